@@ -1,0 +1,45 @@
+"""Timing and tables for the benchmarks."""
+
+import statistics
+import time
+
+
+def best_time(function, budget=1.0, repeats=3):
+    """The shortest of at least `repeats` calls, in seconds, repeating until `budget` is spent."""
+    times = []
+    end = time.perf_counter() + budget
+    while len(times) < repeats or time.perf_counter() < end:
+        times.append(timed(function)[0])
+    return min(times)
+
+
+def timed(function):
+    """The seconds that one call takes, and its result."""
+    start = time.perf_counter()
+    result = function()
+    return time.perf_counter() - start, result
+
+
+def duration(seconds):
+    for unit, size in (("s", 1), ("ms", 1e-3)):
+        if seconds >= size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds * 1e6:.3g} µs"
+
+
+def header(*names):
+    """Start a Markdown table."""
+    print()
+    row(*names)
+    row("---", *["--:"] * (len(names) - 1))
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def verdict(claim, met):
+    print(f"\n{'met' if met else 'MISSED'}: {claim}", flush=True)
+
+
+geometric_mean = statistics.geometric_mean

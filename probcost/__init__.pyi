@@ -1,0 +1,16 @@
+from . import costs as costs
+from . import divergences as divergences
+from . import kernels as kernels
+from ._warnings import AccuracyWarning as AccuracyWarning
+from .costs.fitting import fit_function as fit_function
+from .divergences.fitting import fit_density as fit_density
+from .gaussian import Gaussian as Gaussian
+from .gp import solvers as solvers
+from .gp.regressor import GPRegressor as GPRegressor
+from .kernels import Fixed as Fixed
+from .montecarlo import Estimate as Estimate
+from .montecarlo import expectation as expectation
+from .montecarlo import integrate as integrate
+from .vi import LogDensity as LogDensity
+from .vi import elbo as elbo
+from .vi import fit_vi as fit_vi

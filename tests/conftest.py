@@ -1,0 +1,20 @@
+"""Fixtures that all tests share."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    """Public data sets, which may not be redistributed. Tests that read them skip without."""
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("PROBCOST_DATA", default))
+    if not folder.is_dir():
+        pytest.skip("set PROBCOST_DATA to the folder of public data sets")
+    return folder
