@@ -1,0 +1,5 @@
+"""Monte Carlo integrals and expectations, each with its error and a verdict."""
+
+from .estimate import Estimate
+
+__all__ = ["Estimate"]

@@ -1,0 +1,232 @@
+"""One face for `Gaussian` and for SciPy's several kinds of distribution."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .._checks import Array
+from .points import sobol_points
+
+_SMALLEST = np.finfo(float).tiny
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """A distribution whose points are always rows of an (n, dim) array.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        The shape of one point to the distribution's owner: () if it is univariate.
+    logpdf : callable
+        (n, dim) -> (n,). The log mass if `discrete`.
+    sample : callable
+        (n, generator) -> (n, dim) independent draws.
+    from_normal : callable or None
+        (n, latent_dim) standard normal points -> (n, dim) draws. It stays exact far into both
+        tails. None for the few distributions that can only be sampled.
+    latent_dim : int
+        How many numbers make one draw.
+    discrete : bool
+    """
+
+    shape: tuple[int, ...]
+    logpdf: Callable[[Array], Array]
+    sample: Callable[[int, np.random.Generator], Array]
+    from_normal: Callable[[Array], Array] | None
+    latent_dim: int
+    discrete: bool = False
+
+    @property
+    def dim(self) -> int:
+        return math.prod(self.shape)
+
+    def from_uniform(self, u: Array) -> Array:
+        """(n, latent_dim) points inside the unit cube -> (n, dim) draws."""
+        if self.from_normal is None:
+            raise TypeError("This distribution can only be sampled; it has no quantile map.")
+        return self.from_normal(special.ndtri(u))
+
+    def sobol(self, n: int, rng: np.random.Generator) -> Array:
+        """(n, dim) draws, spread evenly where that is possible. Calls are independent."""
+        if self.from_normal is None:
+            return self.sample(n, rng)
+        return self.from_uniform(sobol_points(n, self.latent_dim, rng))
+
+
+def as_distribution(dist: Any, name: str = "dist") -> Distribution:
+    """Adapt a `Gaussian`, a SciPy distribution, or a list of independent ones."""
+    from scipy import stats
+
+    from ..gaussian import Gaussian
+
+    if isinstance(dist, Distribution):
+        return dist
+    if isinstance(dist, Gaussian):
+        return _gaussian(dist.mean, dist.cov, dist.logpdf)
+    if isinstance(dist, list | tuple) and dist:
+        return _independent([as_distribution(d, f"{name}[{i}]") for i, d in enumerate(dist)])
+    if isinstance(dist, stats.rv_continuous | stats.rv_discrete) and dist.numargs:
+        raise TypeError(f"{name} needs its parameters, as in {dist.name}({dist.shapes}).")
+    if hasattr(dist, "ppf"):
+        discrete = hasattr(dist, "logpmf")
+        log_density = dist.logpmf if discrete else dist.logpdf
+        return _by_quantiles(dist.ppf, dist.isf, log_density, discrete, name)
+    if hasattr(dist, "icdf") and not isinstance(dist, type):
+        # SciPy gives these both a density and a mass; that of the wrong kind is 0 or infinite.
+        discrete = hasattr(dist, "pmf") and bool(np.all(dist.pmf(dist.median()) > 0))
+        log_density = dist.logpmf if discrete else dist.logpdf
+        return _by_quantiles(dist.icdf, dist.iccdf, log_density, discrete, name)
+    if isinstance(dist, type(stats.multivariate_normal())):
+        return _gaussian(dist.mean, dist.cov, dist.logpdf)
+    if isinstance(dist, type(stats.multivariate_t())):
+        return _student(dist)
+    if isinstance(dist, type(stats.dirichlet([1, 1]))):
+        return _dirichlet(dist)
+    if hasattr(dist, "rvs") and not callable(dist):
+        return _by_sampling(dist)
+    raise TypeError(
+        f"{name} must be a probcost.Gaussian or a SciPy distribution with its parameters set, "
+        f"such as scipy.stats.norm(0, 1), not {type(dist).__name__}."
+    )
+
+
+def _mapped(
+    shape: tuple[int, ...],
+    logpdf: Callable[[Array], Any],
+    from_normal: Callable[[Array], Array],
+    latent_dim: int,
+    discrete: bool = False,
+) -> Distribution:
+    return Distribution(
+        shape,
+        lambda x: np.reshape(logpdf(x), len(x)),
+        lambda n, rng: from_normal(rng.standard_normal((n, latent_dim))),
+        from_normal,
+        latent_dim,
+        discrete,
+    )
+
+
+def _quantiles(lower: Callable[[Array], Any], upper: Callable[[Array], Any], z: Array) -> Array:
+    """The quantiles at normal scores `z`, each from its nearer tail: 1 - p rounds to 1."""
+    tail = np.maximum(special.ndtr(-np.abs(z)), _SMALLEST)
+    if z.shape[1] > 1:  # parameters differ by column, so the columns must stay in place
+        return np.where(z > 0, upper(tail), lower(tail))
+    x, high = np.empty_like(z), z > 0
+    x[high], x[~high] = upper(tail[high]), lower(tail[~high])
+    return x
+
+
+def _by_quantiles(
+    lower: Any, upper: Any, log_density: Any, discrete: bool, name: str
+) -> Distribution:
+    """A univariate distribution, or independent ones if its parameters are vectors."""
+    median = np.asarray(lower(0.5))
+    if np.isnan(median).any():
+        raise ValueError(f"{name} has parameters outside their range: its median is NaN.")
+    if median.ndim > 1:
+        raise ValueError(f"{name} must have scalar or vector parameters, not {median.shape}.")
+    return _mapped(
+        median.shape,
+        lambda x: log_density(x).sum(axis=1),
+        lambda z: _quantiles(lower, upper, z),
+        median.size,
+        discrete,
+    )
+
+
+def _root(cov: Array) -> Array:
+    """R with R' R = cov, which may be singular, and the widest directions first.
+
+    Sobol points are most even in their first coordinates. Factoring the correlation, not the
+    covariance, keeps small-scale coordinates accurate beside large ones.
+    """
+    std = np.sqrt(np.diag(cov))
+    if np.count_nonzero(cov) == np.count_nonzero(std):
+        return np.diag(std)
+    unit = np.where(std > 0, std, 1.0)
+    values, vectors = np.linalg.eigh(cov / unit / unit[:, None])
+    values[values < len(cov) * np.finfo(float).eps * values[-1]] = 0
+    return (vectors * np.sqrt(values)).T[::-1] * std
+
+
+def _gaussian(mean: Array, cov: Array, logpdf: Any) -> Distribution:
+    root = _root(cov)
+    return _mapped(mean.shape, logpdf, lambda z: z @ root + mean, len(mean))
+
+
+def _gamma(shape: Any, z: Array) -> Array:
+    return _quantiles(
+        lambda p: special.gammaincinv(shape, p), lambda p: special.gammainccinv(shape, p), z
+    )
+
+
+def _student(dist: Any) -> Distribution:
+    """A Gaussian whose precision is drawn from a gamma distribution."""
+    if np.isinf(dist.df):
+        return _gaussian(dist.loc, dist.shape, dist.logpdf)
+    root, half = _root(dist.shape), dist.df / 2
+
+    def from_normal(z: Array) -> Array:
+        precision = np.maximum(_gamma(half, z[:, :1]) / half, _SMALLEST)
+        return z[:, 1:] @ root / np.sqrt(precision) + dist.loc
+
+    return _mapped((dist.dim,), dist.logpdf, from_normal, dist.dim + 1)
+
+
+def _dirichlet(dist: Any) -> Distribution:
+    """Independent gamma draws over their sum."""
+
+    def from_normal(z: Array) -> Array:
+        parts = np.maximum(_gamma(dist.alpha, z), _SMALLEST)
+        return parts / parts.sum(axis=1, keepdims=True)
+
+    return _mapped(dist.alpha.shape, lambda x: dist.logpdf(x.T), from_normal, len(dist.alpha))
+
+
+def _by_sampling(dist: Any) -> Distribution:
+    from scipy import stats
+
+    shape = np.shape(dist.rvs(size=2, random_state=np.random.default_rng(0)))[1:]
+    discrete = hasattr(dist, "logpmf")
+    # These two draw with the batch first, but want it last for their density.
+    batch_last = isinstance(dist, type(stats.wishart(1, 1)) | type(stats.invwishart(1, 1)))
+
+    def logpdf(x: Array) -> Array:
+        points = x.reshape(len(x), *shape)
+        points = np.moveaxis(points, 0, -1) if batch_last else points
+        return np.reshape((dist.logpmf if discrete else dist.logpdf)(points), len(x))
+
+    def sample(n: int, rng: np.random.Generator) -> Array:
+        return np.asarray(dist.rvs(size=n, random_state=rng), dtype=float).reshape(n, -1)
+
+    return Distribution(shape, logpdf, sample, None, math.prod(shape), discrete)
+
+
+def _independent(parts: list[Distribution]) -> Distribution:
+    """The joint distribution of independent parts, side by side."""
+    ends = np.cumsum([part.dim for part in parts])
+    latent_ends = np.cumsum([part.latent_dim for part in parts])
+    maps = [part.from_normal for part in parts if part.from_normal]
+
+    def logpdf(x: Array) -> Array:
+        blocks = np.hsplit(x, ends[:-1])
+        return np.sum([p.logpdf(block) for p, block in zip(parts, blocks, strict=True)], axis=0)
+
+    def from_normal(z: Array) -> Array:
+        blocks = np.hsplit(z, latent_ends[:-1])
+        return np.hstack([draw(block) for draw, block in zip(maps, blocks, strict=True)])
+
+    return Distribution(
+        (int(ends[-1]),),
+        logpdf,
+        lambda n, rng: np.hstack([part.sample(n, rng) for part in parts]),
+        from_normal if len(maps) == len(parts) else None,
+        int(latent_ends[-1]),
+        all(part.discrete for part in parts),
+    )
