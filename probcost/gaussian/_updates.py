@@ -1,0 +1,130 @@
+"""Bayes' rule for a linear observation of a Gaussian.
+
+The textbook formulas subtract covariances or add precisions, so they lose every digit when the
+prior is vague or the noise tiny. These write x = mean + F z, with z standard normal, and update
+z by orthogonal transformations, which keeps the result accurate and positive semidefinite.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from .._checks import Array
+from ._cholesky import regression, root_of_factor, solve_rows, triangularise
+from ._covariance import (
+    Covariance,
+    Dense,
+    Diagonal,
+    Indices,
+    LowRank,
+    diagonal_plus_factor,
+)
+
+
+class Update(NamedTuple):
+    shift: Array  # The posterior mean less the prior mean.
+    covariance: Covariance
+    log_evidence: float
+
+
+class Surprise(NamedTuple):
+    """What was observed less what was expected, and the size of the terms in that difference."""
+
+    residual: Array
+    magnitude: Array
+
+    def log_density(self, covariance: Covariance) -> float:
+        """Its log density, provided that it can occur."""
+        if covariance.off_support(self.residual[None], self.magnitude[None])[0]:
+            raise ImpossibleError
+        return float(covariance.log_density(self.residual[None])[0])
+
+
+class ImpossibleError(ValueError):
+    """An observation lies outside the support of its distribution."""
+
+
+def condition(prior: Covariance, given: Indices, rest: Indices, surprise: Surprise) -> Update:
+    """The update of the coordinates `rest` when those in `given` are seen exactly."""
+    if isinstance(prior, Diagonal):
+        evidence = surprise.log_density(prior.take(given))
+        return Update(np.zeros(len(rest)), prior.take(rest), evidence)
+    if isinstance(prior, LowRank):
+        # The given coordinates are noisy observations of the few latent factors.
+        noise = Diagonal(prior.diagonal[given])
+        shift, factor, evidence = _regress(
+            prior.loadings[rest], prior.loadings[given], noise, surprise.residual
+        )
+        return Update(shift, diagonal_plus_factor(prior.diagonal[rest], factor), evidence)
+    factor, blur = prior.factor(), prior.blur()
+    return _constrain(factor[rest], blur[rest], factor[given], blur[given], surprise)
+
+
+def observe(prior: Covariance, A: Array, noise: Covariance, surprise: Surprise) -> Update:
+    """The update of x when A x + noise is seen. A is a matrix, or a scalar of no dimensions."""
+    if A.ndim == 0 and isinstance(prior, Diagonal) and isinstance(noise, Diagonal):
+        return _observe_each(prior.variances, A, noise.variances, surprise)
+    factor = prior.factor()
+    seen, blur = image(prior, A)
+    if noise.rank == noise.dim:
+        shift, factor, evidence = _regress(factor, seen, noise, surprise.residual)
+        return Update(shift, prior.with_factor(factor), evidence)
+    # With the noise counted among the unknowns, the observation is exact.
+    factor = np.pad(factor, [(0, 0), (0, noise.rank)])
+    seen = np.hstack([seen, noise.factor()])
+    return _constrain(factor, prior.blur(), seen, blur + noise.blur(), surprise)
+
+
+def image(covariance: Covariance, A: Array) -> tuple[Array, Array]:
+    """A factor of the covariance of A x, and the blur of its rows."""
+    factor = covariance.project(A) if A.ndim else A * covariance.factor()
+    return factor, np.dot(np.abs(A), covariance.blur())
+
+
+def _observe_each(variances: Array, slope: Array, noise: Array, surprise: Surprise) -> Update:
+    """Independent coordinates, each seen with its own noise."""
+    total = slope**2 * variances + noise
+    evidence = surprise.log_density(Diagonal(total))
+    informative = total > 0
+    gain = np.divide(slope * variances, total, out=np.zeros_like(total), where=informative)
+    kept = np.divide(noise, total, out=np.ones_like(total), where=informative)
+    return Update(gain * surprise.residual, Diagonal(kept * variances), evidence)
+
+
+def _regress(
+    factor: Array, seen: Array, noise: Covariance, residual: Array
+) -> tuple[Array, Array, float]:
+    """The mean and a factor of ``factor @ z`` given ``seen @ z + noise``, and the log evidence.
+
+    This is least squares, with the prior on z as extra rows, so it is linear in the number of
+    observations when their noise is diagonal.
+    """
+    rank = factor.shape[1]
+    if rank == 0:
+        return np.zeros(len(factor)), factor, float(noise.log_density(residual[None])[0])
+    design = np.vstack([noise.whiten(seen.T).T, np.eye(rank)])
+    target = np.concatenate([noise.whiten(residual[None])[0], np.zeros(rank)])
+    # Heaviest rows first, with pivoting, keeps the light rows' information.
+    rows = np.argsort(-np.abs(design).max(axis=1))
+    reflectors, upper, columns = linalg.qr(design[rows], mode="raw", pivoting=True)
+    rotated = lapack.dormqr("L", "T", *reflectors, target[rows, None], lwork=1)[0][:, 0]
+    fitted, misfit = rotated[:rank], rotated[rank:]
+    factor = solve_rows(upper.T, factor[:, columns])
+    evidence = noise.log_peak - np.log(np.abs(upper.diagonal())).sum() - 0.5 * misfit @ misfit
+    return factor @ fitted, factor, float(evidence)
+
+
+def _constrain(
+    factor: Array, blur: Array, seen: Array, seen_blur: Array, surprise: Surprise
+) -> Update:
+    """The update of ``factor @ z`` when ``seen @ z`` is known exactly."""
+    observed = Dense(root_of_factor(seen, seen_blur))
+    evidence = surprise.log_density(observed)
+    rank, order = observed.rank, observed.root.order
+    free = slice(None) if order is None else order[:rank]  # The others only repeat these.
+    lower = triangularise(np.vstack([seen[free], factor]))
+    gain = regression(lower, rank)
+    root = root_of_factor(lower[rank:, rank:], blur + np.abs(gain) @ seen_blur[free])
+    return Update(gain @ surprise.residual[free], Dense(root), evidence)
