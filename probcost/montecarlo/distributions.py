@@ -2,16 +2,25 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import special
 
 from .._checks import Array
+from ..gaussian import Gaussian
 from .points import sobol_points
+from .quantiles import (
+    FARTHEST,
+    SMALLEST,
+    continuous_quantiles,
+    discrete_quantiles,
+    from_nearer_tail,
+    reach,
+)
 
-_SMALLEST = np.finfo(float).tiny
+Reach: TypeAlias = tuple[Array | float, Array | float]
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,8 @@ class Distribution:
     latent_dim : int
         How many numbers make one draw.
     discrete : bool
+    reach : callable
+        () -> the lowest and highest normal points at which `from_normal` is exact.
     """
 
     shape: tuple[int, ...]
@@ -40,6 +51,7 @@ class Distribution:
     from_normal: Callable[[Array], Array] | None
     latent_dim: int
     discrete: bool = False
+    reach: Callable[[], Reach] = lambda: (-FARTHEST, FARTHEST)
 
     @property
     def dim(self) -> int:
@@ -62,27 +74,18 @@ def as_distribution(dist: Any, name: str = "dist") -> Distribution:
     """Adapt a `Gaussian`, a SciPy distribution, or a list of independent ones."""
     from scipy import stats
 
-    from ..gaussian import Gaussian
-
     if isinstance(dist, Distribution):
         return dist
     if isinstance(dist, Gaussian):
-        return _gaussian(dist.mean, dist.cov, dist.logpdf)
+        return _gaussian(dist, dist.logpdf)
     if isinstance(dist, list | tuple) and dist:
         return _independent([as_distribution(d, f"{name}[{i}]") for i, d in enumerate(dist)])
     if isinstance(dist, stats.rv_continuous | stats.rv_discrete) and dist.numargs:
         raise TypeError(f"{name} needs its parameters, as in {dist.name}({dist.shapes}).")
-    if hasattr(dist, "ppf"):
-        discrete = hasattr(dist, "logpmf")
-        log_density = dist.logpmf if discrete else dist.logpdf
-        return _by_quantiles(dist.ppf, dist.isf, log_density, discrete, name)
-    if hasattr(dist, "icdf") and not isinstance(dist, type):
-        # SciPy gives these both a density and a mass; that of the wrong kind is 0 or infinite.
-        discrete = hasattr(dist, "pmf") and bool(np.all(dist.pmf(dist.median()) > 0))
-        log_density = dist.logpmf if discrete else dist.logpdf
-        return _by_quantiles(dist.icdf, dist.iccdf, log_density, discrete, name)
+    if hasattr(dist, "ppf") or (hasattr(dist, "icdf") and not isinstance(dist, type)):
+        return _univariate(dist, name)
     if isinstance(dist, type(stats.multivariate_normal())):
-        return _gaussian(dist.mean, dist.cov, dist.logpdf)
+        return _gaussian(Gaussian(dist.mean, dist.cov), dist.logpdf)
     if isinstance(dist, type(stats.multivariate_t())):
         return _student(dist)
     if isinstance(dist, type(stats.dirichlet([1, 1]))):
@@ -100,7 +103,6 @@ def _mapped(
     logpdf: Callable[[Array], Any],
     from_normal: Callable[[Array], Array],
     latent_dim: int,
-    discrete: bool = False,
 ) -> Distribution:
     return Distribution(
         shape,
@@ -108,73 +110,54 @@ def _mapped(
         lambda n, rng: from_normal(rng.standard_normal((n, latent_dim))),
         from_normal,
         latent_dim,
-        discrete,
     )
 
 
-def _quantiles(lower: Callable[[Array], Any], upper: Callable[[Array], Any], z: Array) -> Array:
-    """The quantiles at normal scores `z`, each from its nearer tail: 1 - p rounds to 1."""
-    tail = np.maximum(special.ndtr(-np.abs(z)), _SMALLEST)
-    if z.shape[1] > 1:  # parameters differ by column, so the columns must stay in place
-        return np.where(z > 0, upper(tail), lower(tail))
-    x, high = np.empty_like(z), z > 0
-    x[high], x[~high] = upper(tail[high]), lower(tail[~high])
-    return x
-
-
-def _by_quantiles(
-    lower: Any, upper: Any, log_density: Any, discrete: bool, name: str
-) -> Distribution:
-    """A univariate distribution, or independent ones if its parameters are vectors."""
-    median = np.asarray(lower(0.5))
+def _univariate(dist: Any, name: str) -> Distribution:
+    """From either of SciPy's interfaces. Vector parameters give independent coordinates."""
+    median = np.asarray(dist.median(), dtype=float)
     if np.isnan(median).any():
         raise ValueError(f"{name} has parameters outside their range: its median is NaN.")
     if median.ndim > 1:
         raise ValueError(f"{name} must have scalar or vector parameters, not {median.shape}.")
-    return _mapped(
-        median.shape,
-        lambda x: log_density(x).sum(axis=1),
-        lambda z: _quantiles(lower, upper, z),
-        median.size,
-        discrete,
-    )
+    classic, shape, dim = hasattr(dist, "ppf"), median.shape, median.size
+    # In the newer interface every distribution has a mass function; a continuous one's is 0.
+    discrete = hasattr(dist, "pmf") and (classic or bool(np.all(dist.pmf(median) > 0)))
+    log_density = dist.logpmf if discrete else dist.logpdf
+
+    def logpdf(x: Array) -> Array:
+        return log_density(x).sum(axis=1)
+
+    def sample(n: int, rng: np.random.Generator) -> Array:
+        x = dist.rvs(size=(n, *shape), random_state=rng) if classic else dist.sample(n, rng=rng)
+        return np.asarray(x, dtype=float).reshape(n, dim)
+
+    if discrete:
+        table = discrete_quantiles(log_density, median)
+        return Distribution(shape, logpdf, sample, table, dim, discrete=True)
+    lower, upper = (dist.ppf, dist.isf) if classic else (dist.icdf, dist.iccdf)
+    quantiles = continuous_quantiles(lower, upper, dist.support())
+    return Distribution(shape, logpdf, sample, quantiles, dim, reach=lambda: reach(quantiles, dim))
 
 
-def _root(cov: Array) -> Array:
-    """R with R' R = cov, which may be singular, and the widest directions first.
-
-    Sobol points are most even in their first coordinates. Factoring the correlation, not the
-    covariance, keeps small-scale coordinates accurate beside large ones.
-    """
-    std = np.sqrt(np.diag(cov))
-    if np.count_nonzero(cov) == np.count_nonzero(std):
-        return np.diag(std)
-    unit = np.where(std > 0, std, 1.0)
-    values, vectors = np.linalg.eigh(cov / unit / unit[:, None])
-    values[values < len(cov) * np.finfo(float).eps * values[-1]] = 0
-    return (vectors * np.sqrt(values)).T[::-1] * std
-
-
-def _gaussian(mean: Array, cov: Array, logpdf: Any) -> Distribution:
-    root = _root(cov)
-    return _mapped(mean.shape, logpdf, lambda z: z @ root + mean, len(mean))
+def _gaussian(gaussian: Gaussian, logpdf: Any) -> Distribution:
+    adapted = _mapped((gaussian.dim,), logpdf, gaussian.unwhiten, gaussian.dim)
+    return replace(adapted, reach=lambda: (-math.inf, math.inf))
 
 
 def _gamma(shape: Any, z: Array) -> Array:
-    return _quantiles(
+    return from_nearer_tail(
         lambda p: special.gammaincinv(shape, p), lambda p: special.gammainccinv(shape, p), z
     )
 
 
 def _student(dist: Any) -> Distribution:
     """A Gaussian whose precision is drawn from a gamma distribution."""
-    if np.isinf(dist.df):
-        return _gaussian(dist.loc, dist.shape, dist.logpdf)
-    root, half = _root(dist.shape), dist.df / 2
+    half, normal = dist.df / 2, Gaussian(0 * dist.loc, dist.shape)
 
     def from_normal(z: Array) -> Array:
-        precision = np.maximum(_gamma(half, z[:, :1]) / half, _SMALLEST)
-        return z[:, 1:] @ root / np.sqrt(precision) + dist.loc
+        precision = np.maximum(_gamma(half, z[:, :1]) / half, SMALLEST)
+        return normal.unwhiten(z[:, 1:]) / np.sqrt(precision) + dist.loc
 
     return _mapped((dist.dim,), dist.logpdf, from_normal, dist.dim + 1)
 
@@ -183,7 +166,7 @@ def _dirichlet(dist: Any) -> Distribution:
     """Independent gamma draws over their sum."""
 
     def from_normal(z: Array) -> Array:
-        parts = np.maximum(_gamma(dist.alpha, z), _SMALLEST)
+        parts = np.maximum(_gamma(dist.alpha, z), SMALLEST)
         return parts / parts.sum(axis=1, keepdims=True)
 
     return _mapped(dist.alpha.shape, lambda x: dist.logpdf(x.T), from_normal, len(dist.alpha))
@@ -222,6 +205,11 @@ def _independent(parts: list[Distribution]) -> Distribution:
         blocks = np.hsplit(z, latent_ends[:-1])
         return np.hstack([draw(block) for draw, block in zip(maps, blocks, strict=True)])
 
+    def joint_reach() -> Reach:
+        ends = [[np.broadcast_to(end, p.latent_dim) for end in p.reach()] for p in parts]
+        low, high = np.hstack(ends)
+        return low, high
+
     return Distribution(
         (int(ends[-1]),),
         logpdf,
@@ -229,4 +217,5 @@ def _independent(parts: list[Distribution]) -> Distribution:
         from_normal if len(maps) == len(parts) else None,
         int(latent_ends[-1]),
         all(part.discrete for part in parts),
+        joint_reach,
     )
