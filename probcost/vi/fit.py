@@ -1,0 +1,235 @@
+"""Variational inference from start to verdict."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+from scipy.special import softmax
+
+from .._checks import Seed, as_count
+from .._runtime import Progress, progress_bar
+from .._warnings import warn_accuracy
+from ..gaussian import Gaussian
+from ..montecarlo.distributions import Distribution
+from ..montecarlo.estimate import Estimate
+from .bound import average, replicates
+from .evaluator import Evaluator
+from .families import FullRank, LowRank
+from .importance import Pool, improve
+from .modes import find_modes, find_start, tiny_scale
+from .optimize import Outcome, Search
+from .proposal import Mixture
+from .result import VIResult
+from .target import LogDensity, as_target
+
+FamilyName = Literal["auto", "fullrank", "meanfield", "lowrank"]
+
+# Limits in the number of parameters. A full-rank step costs 2 dim gradients and dim^3 arithmetic.
+_FULL_RANK_LIMIT = 500
+_FULL_RANK_PILOT_LIMIT = 100
+_DEFAULT_RANK = 10
+_LARGEST_ARRAY = 2**24  # elements in a table of draws
+
+
+@dataclass(frozen=True)
+class _Budget:
+    """How many evaluations each stage may spend."""
+
+    first_draws: int
+    most_draws: int
+    scouts: int
+    pools: tuple[int, ...]
+    wanted_error: float  # of a mean or an sd, in posterior sds
+    allowed_error: float
+
+
+_USUAL = _Budget(32, 4096, 24, (4096, 8192, 8192, 16384, 16384, 32768), 0.02, 0.035)
+_THRIFTY = _Budget(8, 128, 6, (512, 1024, 1024, 2048), 0.05, 0.08)
+
+
+def fit_vi(
+    target: Any,
+    family: FamilyName = "auto",
+    rng: Seed = 0,
+    *,
+    dim: int | None = None,
+    rank: int | None = None,
+    progress: Progress = "auto",
+) -> VIResult:
+    """Fit the Gaussian q that maximises the ELBO, E_q[log p(x) - log q(x)], and judge it.
+
+    There is no learning rate and no step count. After the fit, importance sampling corrects what
+    a Gaussian cannot capture, estimates the evidence, and tells whether to trust the result.
+
+    Parameters
+    ----------
+    target : pymc.Model, LogDensity or callable
+        A model with continuous free variables, or an unnormalised log density. A callable maps
+        (n, dim) to (n,), and is differentiated by finite differences.
+    family : {"auto", "fullrank", "lowrank", "meanfield"}
+        The covariance of q: any matrix, diagonal plus low rank, or diagonal. "auto" is full rank up
+        to 500 parameters, and low rank beyond that or when `rank` is given.
+    rng : int, Generator or None
+        The seed.
+    dim : int, optional
+        The number of parameters of a plain callable.
+    rank : int, optional
+        The rank of the low-rank family; 10 by default.
+    progress : bool or "auto"
+        "auto" shows a bar in terminals and notebooks once the fit proves long.
+
+    Returns
+    -------
+    VIResult
+
+    Raises
+    ------
+    ValueError
+        For discrete variables, a wrong gradient, a wrongly shaped return, or if no start has a
+        finite density.
+
+    Warns
+    -----
+    AccuracyWarning
+        Whenever the result's `reliable` is False.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import probcost as pc
+    >>> y = np.array([248.0, 249.0, 250.0, 251.0, 252.0])
+    >>> fit = pc.fit_vi(lambda mu: -0.5 * ((y - mu) ** 2).sum(axis=1), dim=1)
+    >>> fit.q.mean.round(3), fit.q.std.round(3), fit.reliable
+    (array([250.]), array([0.447]), True)
+    >>> fit.sample(1000)["x"].shape
+    (1000, 1)
+    """
+    _check_options(family, rank)
+    density = as_target(target, dim)
+    if family == "auto":
+        family = "fullrank" if density.dim <= _FULL_RANK_LIMIT and rank is None else "lowrank"
+    rank = min(int(rank or _DEFAULT_RANK), density.dim) if family == "lowrank" else 0
+    generator = np.random.default_rng(rng)
+    # Trial steps overflow as a matter of course; what is not finite is rejected or counted.
+    with progress_bar(progress, "fit_vi", unit=" points") as bar, np.errstate(all="ignore"):
+        evaluator = Evaluator(density, bar.update)
+        modes = optimize(evaluator, family, rank, generator)
+        result = _judge(modes, family, generator)
+    if not result.reliable:
+        warn_accuracy(result.reason)
+    return result
+
+
+def _check_options(family: Any, rank: Any) -> None:
+    if not isinstance(family, str) or family not in get_args(FamilyName):
+        raise ValueError(f"family must be one of {get_args(FamilyName)}, not {family!r}.")
+    if rank is not None and as_count(rank, "rank") and family not in ("auto", "lowrank"):
+        raise ValueError(f"rank belongs to family='lowrank', not to {family!r}.")
+
+
+def _budget(target: LogDensity) -> _Budget:
+    return _THRIFTY if target.costly else _USUAL
+
+
+def optimize(
+    evaluator: Evaluator, family: str, rank: int, rng: np.random.Generator
+) -> list[Search]:
+    """The optimum in the family, followed by rough fits to any other modes that matter."""
+    dim, budget = evaluator.target.dim, _budget(evaluator.target)
+
+    def draw_noise(search: Search) -> bool:
+        n = max(budget.first_draws, search.q.fewest_draws)
+        return search.use_noise(search.q.noise(n, rng))
+
+    # A pilot of whichever family is cheap travels to the posterior, and looks for other modes.
+    start = find_start(evaluator, rng)
+    evaluator.check_gradient(start, 100 * tiny_scale(start), rng)
+    kind = FullRank if dim <= _FULL_RANK_PILOT_LIMIT else LowRank
+    pilot = Search(evaluator, kind.diagonal(start, tiny_scale(start)))
+    if not draw_noise(pilot):
+        raise ValueError(
+            "The log density or its gradient is not finite around the start. Give a start well "
+            "inside the support (start= for a LogDensity, initval= in PyMC)."
+        )
+    pilot.climb()
+    if pilot.outcome is not Outcome.DIVERGED:
+        evaluator.check_gradient(pilot.q.mean, pilot.q.conditional_std, rng)
+    best, *others = find_modes(pilot, start, budget.scouts, rng)
+    if best.outcome is Outcome.DIVERGED:
+        return [best]
+
+    q = best.q
+    if family == "fullrank" and isinstance(q, LowRank):
+        best.q = FullRank.diagonal(q.mean, q.scale)
+        if draw_noise(best):
+            best.climb()
+    elif family != "fullrank" and (rank or isinstance(q, FullRank)):
+        best.q = q.reduced(rank) if isinstance(q, FullRank) else q.with_rank(rank, rng)
+        if draw_noise(best):
+            best.polish()
+    best.refine(max(min(budget.most_draws, _LARGEST_ARRAY // 8 // dim), 8 * len(best.z)), rng)
+    return [best, *others]
+
+
+def _judge(modes: list[Search], family: str, rng: np.random.Generator) -> VIResult:
+    best, evaluator = modes[0], modes[0].evaluator
+    q, budget = best.q.gaussian(), _budget(evaluator.target)
+    first, *later = budget.pools
+    most = max(2 * _LARGEST_ARRAY // q.dim, 256)
+    elbo, pool = _own_draws(evaluator, q, min(first, most), rng)
+    if len(modes) > 1:
+        shares = (softmax([mode.value for mode in modes]) + 1 / len(modes)) / 2
+        mixture = Mixture([mode.q.gaussian() for mode in modes], shares)
+        pool = Pool.draw(evaluator.logp, mixture, len(pool.points), rng)
+    if best.outcome is not Outcome.DIVERGED:
+        sizes = [n for n in later if n <= most]
+        adapt = family == "fullrank" and q.dim <= _FULL_RANK_PILOT_LIMIT
+        pool = improve(pool, evaluator.logp, sizes, budget.wanted_error, adapt, rng)
+
+    reason = _reason(modes, elbo, pool.problem(budget.allowed_error), family)
+    return VIResult(
+        q=q,
+        family=family,
+        elbo=elbo,
+        log_evidence=pool.log_evidence(reason),
+        pareto_k=pool.pareto_k,
+        ess=pool.ess,
+        converged=best.outcome is Outcome.CONVERGED and bool(np.isfinite(elbo.value)),
+        reason=reason,
+        history=np.array(best.history),
+        n_values=evaluator.n_values,
+        n_gradients=evaluator.n_gradients,
+        _target=evaluator.target,
+        _pool=pool if pool.usable else None,
+    )
+
+
+def _own_draws(
+    evaluator: Evaluator, q: Gaussian, n: int, rng: np.random.Generator
+) -> tuple[Estimate, Pool]:
+    """The ELBO on fresh draws from q, which are also the first importance sample."""
+    distribution = Distribution((q.dim,), q.logpdf, q.sample, q.unwhiten, q.dim)
+    points, sets = zip(*replicates(evaluator.logp, distribution, n, rng), strict=True)
+    own = Mixture([q], np.ones(1), heavy_share=0)
+    return average(list(sets)), Pool(own, np.vstack(points), np.concatenate(sets))
+
+
+def _reason(modes: list[Search], elbo: Estimate, poor_weights: str, family: str) -> str:
+    """The gravest thing wrong with a fit, and what to try; empty if nothing is."""
+    outcome = modes[0].outcome
+    if outcome is Outcome.DIVERGED:
+        return outcome.value
+    if elbo.n_nonfinite:
+        return elbo.reason
+    if outcome is not Outcome.CONVERGED:
+        return outcome.value
+    if len(modes) > 1:
+        return (
+            f"The posterior has at least {len(modes)} separate modes, and q covers only one. "
+            "Resampled draws cover those found, but there may be more. Break the symmetry (order "
+            "the components, fix a sign), or use sequential Monte Carlo."
+        )
+    if poor_weights:
+        richer = "" if family == "fullrank" else "family='fullrank', "
+        return f"{poor_weights} Try {richer}a non-centred parameterisation, or MCMC."
+    return elbo.reason

@@ -1,0 +1,124 @@
+"""Where to start, and whether there are other modes. Importance weights cannot see those."""
+
+import numpy as np
+
+from .._checks import Array
+from .evaluator import Evaluator
+from .families import Family
+from .optimize import Outcome, Search
+
+_START_RADII = (0.1, 1, 2, 5, 10, 30, 100, 1e3, 1e4, 1e6)
+_SCOUT_STEPS = 40
+_MOST_CLIMBS = 3
+_TINY = 1e-3
+
+
+def find_start(evaluator: Evaluator, rng: np.random.Generator) -> Array:
+    """The target's own guess if the density is finite around it, else a good point nearby."""
+    target = evaluator.target
+    guess = target.guess
+    # A batch that is not square exposes a function that confuses rows with columns.
+    nudges = 1e-9 * tiny_scale(guess) * rng.standard_normal((1 + (target.dim == 3), target.dim))
+    value, *around = evaluator.logp(np.vstack([guess, guess + nudges, guess - nudges]))
+    if np.isfinite([value, *around]).all():
+        return guess
+    if target.start is not None and not np.isfinite(value):
+        raise ValueError(f"The log density must be finite at start, but it is {value}.")
+    for radius in _START_RADII:
+        offsets = radius * rng.uniform(-1, 1, (32, target.dim))
+        points = guess + np.vstack([offsets, np.abs(offsets), -np.abs(offsets)])
+        values = evaluator.logp(points)
+        if np.isfinite(values).any():
+            return points[np.argmax(np.where(np.isfinite(values), values, -np.inf))]
+    raise ValueError(
+        f"Found no start with a finite log density: it is {value} at the initial point, and not "
+        f"finite at any point tried around it.{target.describe_nonfinite(guess)} Check the data "
+        "for NaN and for values outside the likelihood's support, or give a valid start "
+        "(start= for a LogDensity, initval= in PyMC)."
+    )
+
+
+def tiny_scale(start: Array) -> Array:
+    return _TINY * np.maximum(1, _TINY * np.abs(start))
+
+
+def find_modes(
+    first: Search, start: Array, n_scouts: int, rng: np.random.Generator
+) -> list[Search]:
+    """The optima that hold a share of the posterior, best first.
+
+    Dispersed points walk uphill together. Most come back to the first optimum; from those that end
+    high up elsewhere, whole approximations climb.
+    """
+    if first.outcome is Outcome.DIVERGED:
+        return [first]
+    modes, tried = [first], []
+    for point in _scout(first, _dispersed(first.q, start, n_scouts, rng)):
+        if len(tried) < _MOST_CLIMBS and not _is_near(point, [*(m.q for m in modes), *tried]):
+            shape = first.q.scaled(0.1)
+            search = Search(first.evaluator, type(shape).diagonal(point, shape.conditional_std))
+            tried.append(type(shape).diagonal(point, first.q.std))
+            known = [mode.q for mode in modes]
+            if search.use_noise(first.z):
+                search.climb(stop=lambda q, known=known: _is_near(q.mean, known))
+                settled = search.outcome is Outcome.CONVERGED and not _is_near(search.q.mean, known)
+                if settled or search.value > max(mode.value for mode in modes) + 1:
+                    modes.append(search)
+    best, *others = sorted(modes, key=lambda mode: -mode.value)
+    return [best, *(other for other in others if _matters(other, best))]
+
+
+def _dispersed(q: Family, start: Array, n: int, rng: np.random.Generator) -> Array:
+    """Mirrored pairs: around the start, at the distance travelled from it, and at many widths."""
+    noise = rng.standard_normal((3, n // 6, len(start)))
+    reach = np.maximum(np.abs(q.mean - start), q.std)
+    near_start = noise[0] * np.geomspace(1, 10, n // 6)[:, None]
+    travelled = np.vstack([q.mean - start, noise[1, 1:] * reach])
+    wide = noise[2] * q.std * np.geomspace(4, 100, n // 6)[:, None]
+    around_start = np.vstack([near_start, -near_start, travelled, -travelled])
+    return np.vstack([start + around_start, q.mean + wide, q.mean - wide])
+
+
+def _scout(first: Search, x: Array) -> Array:
+    """Barzilai-Borwein ascent in q's metric. Gives the promising end points, highest first."""
+    q, gaussian, scale = first.q, first.q.gaussian(), first.q.conditional_std
+    values, gradients = first.evaluator.value_and_grad(x, lambda: scale)
+    away = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
+    rates = np.ones(len(x))
+    for _ in range(_SCOUT_STEPS):
+        distances = np.linalg.norm(gaussian.whiten(x), axis=1)
+        away &= distances > _radius(q)
+        directions = q.times_cov(gradients)
+        slopes = (directions * gradients).sum(axis=1)
+        (i,) = np.nonzero(away & (slopes > 1e-4) & (slopes < np.inf))
+        if not len(i):
+            break
+        rates[i] = np.minimum(rates[i], distances[i] / np.sqrt(slopes[i]))
+        trial = x[i] + rates[i, None] * directions[i]
+        new_values, new_gradients = first.evaluator.value_and_grad(trial, lambda: scale)
+        better = (new_values > values[i]) & np.isfinite(new_values + new_gradients.sum(axis=1))
+        fall = 1 - (directions[i] * new_gradients).sum(axis=1) / slopes[i]
+        rates[i] /= np.where(better, np.maximum(fall, 0.1), 4)
+        i = i[better]
+        x[i], values[i], gradients[i] = trial[better], new_values[better], new_gradients[better]
+    floor = first.evaluator.logp(q.mean[None])[0] - 30 - len(q.mean)
+    (i,) = np.nonzero(away & ~(values < floor))
+    return x[i[np.argsort(-values[i])]]
+
+
+def _radius(q: Family) -> float:
+    """In standard deviations, the distance within which q's own draws would notice a mode."""
+    return 2 + np.sqrt(len(q.mean))
+
+
+def _is_near(point: Array, known: list[Family]) -> bool:
+    return any(np.linalg.norm(q.gaussian().whiten(point)) <= _radius(q) for q in known)
+
+
+def _matters(other: Search, best: Search) -> bool:
+    """Whether it is a separate mode that would add a percent to the mass or to some variance."""
+    if other.outcome is not Outcome.CONVERGED or best.outcome is Outcome.DIVERGED:
+        return False
+    gap = np.abs(other.q.mean - best.q.mean) / best.q.std
+    share = np.exp(other.value - best.value)
+    return share * (1 + gap.max() ** 2) > 0.01 and not _is_near(other.q.mean, [best.q])

@@ -1,0 +1,210 @@
+"""Maximise the ELBO on fixed draws, and add draws until they no longer matter."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum
+
+import numpy as np
+
+from .._checks import Array
+from .evaluator import Evaluator
+from .families import Family, FullRank
+
+_MOST_NATURAL_STEPS = 200
+_MOST_HALVINGS = 40
+_STEPS_PER_FRAME = 40  # then the local coordinates are laid out afresh
+_MOST_FRAMES = 25
+_MEMORY = 20
+_LARGEST_SCALE = 1e60
+_RESOLUTION = 1e-14  # of one number beside another
+
+
+class Outcome(Enum):
+    """How a search ended. The value is what to tell the user."""
+
+    CONVERGED = ""
+    UNFINISHED = (
+        "The ELBO was still rising when the search ran out of steps. The posterior may be "
+        "improper, or badly scaled: try proper priors and centred predictors."
+    )
+    STALLED = (
+        "The search stalled before the ELBO's gradient vanished. The log density may be "
+        "discontinuous, noisy or improper, or not finite nearby."
+    )
+    DIVERGED = (
+        "The approximation spread or collapsed without limit, so the posterior looks improper. "
+        "Give every parameter a proper prior."
+    )
+    NOISY = (
+        "The optimum kept moving as draws were added, as it does when the posterior is far from "
+        "Gaussian. Try another parameterisation, or MCMC."
+    )
+
+
+@dataclass
+class Search:
+    """An approximation on its way up, with the ELBO after each step."""
+
+    evaluator: Evaluator
+    q: Family
+    history: list[float] = field(default_factory=list)
+    outcome: Outcome = Outcome.UNFINISHED
+    z: Array = field(init=False)
+    value: float = field(init=False)
+    gradients: Array = field(init=False)
+
+    @property
+    def tolerance(self) -> float:
+        """A gain in nats that is not worth more work."""
+        return max(0.01, 0.002 * len(self.q.mean))
+
+    def use_noise(self, z: Array) -> bool:
+        """Take new draws, shrinking q until they all have a finite density. False if none do."""
+        self.z = z
+        for ratio in [1, *np.cumprod(np.geomspace(0.8, 0.001, 16))]:
+            if self._accept(self.q.scaled(ratio), -np.inf):
+                return True
+        self.value, self.outcome = -np.inf, Outcome.STALLED
+        return False
+
+    def climb(self, stop: Callable[[Family], bool] = lambda q: False) -> None:
+        """Natural-gradient steps for as long as they pay, then quasi-Newton ones."""
+        for _ in range(_MOST_NATURAL_STEPS):
+            before = self.value
+            path, slope = self.q.natural_path(self.z, self.gradients)
+            if slope < self.tolerance / 10 or not self._line_search(path, 0, stretch=slope):
+                break
+            if stop(self.q) or self._diverged():
+                return
+            # A diagonal Hessian sets the scales well, but creeps along correlations.
+            creeping = not isinstance(self.q, FullRank) and len(self.history) > 10
+            if creeping or self.value - before < self.tolerance:
+                break
+        self.polish(stop)
+
+    def polish(self, stop: Callable[[Family], bool] = lambda q: False) -> None:
+        """Find the optimum for the present draws."""
+        for _ in range(_MOST_FRAMES):
+            self.outcome = self._quasi_newton()
+            if self._diverged() or stop(self.q) or self.outcome is not Outcome.UNFINISHED:
+                return
+
+    def refine(self, most_draws: int, rng: np.random.Generator) -> None:
+        """Double the draws, and refit, until that gains next to nothing."""
+        while self.outcome is not Outcome.DIVERGED:
+            unfinished = self.outcome is Outcome.UNFINISHED
+            if not self.use_noise(self.q.noise(2 * len(self.z), rng)):
+                return
+            before = self.value
+            self.polish()
+            gain = self.value - before
+            if gain < self.tolerance or (unfinished and self.outcome is Outcome.UNFINISHED):
+                return
+            if 2 * len(self.z) > most_draws:
+                if self.outcome is Outcome.CONVERGED and gain > 20 * self.tolerance:
+                    self.outcome = Outcome.NOISY
+                return
+
+    def _quasi_newton(self) -> Outcome:
+        """L-BFGS in the coordinates around the present q.
+
+        SciPy's cannot back away from points where the density is not finite, nor stop in nats.
+        """
+        frame, theta = self.q, np.zeros(self.q.n_coordinates)
+        gradient = frame.pullback(theta, self.z, self.gradients)
+        pairs: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
+        # Without a whole covariance to steer by, slow progress can be a plateau and not the top.
+        steered = isinstance(frame, FullRank) or frame.guide is not None
+        enough = self.tolerance / (10 if steered else 1000)
+        for _ in range(_STEPS_PER_FRAME):
+            direction = _inverse_hessian_times(gradient, pairs)
+            slope = gradient @ direction
+            if max(slope, gradient @ gradient / 10) < enough + self._rounding():
+                return Outcome.CONVERGED
+            direction /= max(1, np.abs(direction).max()) if not pairs else 1
+            t = self._line_search(
+                lambda t, a=theta, b=direction: frame.moved(a + t * b), gradient @ direction
+            )
+            if not t:
+                return Outcome.CONVERGED if slope < 10 * self.tolerance else Outcome.STALLED
+            theta = theta + t * direction
+            previous, gradient = gradient, frame.pullback(theta, self.z, self.gradients)
+            if direction @ (previous - gradient) > 1e-10 * slope:
+                pairs.append((t * direction, previous - gradient))
+            if self._diverged():
+                return Outcome.DIVERGED
+        return Outcome.UNFINISHED
+
+    def _line_search(
+        self, path: Callable[[float], Family], slope: float, stretch: float = np.inf
+    ) -> float:
+        """Move along the path; returns the step length, or 0 if no step gains.
+
+        A full step that gains well over half of `stretch`, which is all that a quadratic would
+        give, is on an exponential wall. There Newton's steps are short, so longer ones are tried.
+        """
+        start = self.value
+        if self._accept(path(1), start + 1e-4 * slope):
+            t = 1.0
+            if self.value - start > max(0.55 * stretch, 10):
+                while t < 1000 and self._improves(path(2 * t), self.value):
+                    t *= 2
+            return t
+        for t in 0.5 ** np.arange(1, _MOST_HALVINGS):
+            if self._improves(path(t), start + 1e-4 * t * slope):
+                return t
+        return 0
+
+    def _improves(self, q: Family, floor: float) -> bool:
+        """`_accept`, for a step that may well fail: it spends no gradients on that."""
+        x = self._points(q)
+        return x is not None and _elbo(self.evaluator.logp(x), q) > floor and self._accept(q, floor)
+
+    def _accept(self, q: Family, floor: float) -> bool:
+        """Move to q if its ELBO is above `floor` and everything about it is finite."""
+        x = self._points(q)
+        if x is None:
+            return False
+        values, gradients = self.evaluator.value_and_grad(x, lambda: q.conditional_std)
+        value = _elbo(values, q)
+        if not (value > floor and np.abs(gradients * q.std).max() < 1e150):
+            return False
+        self.q, self.value, self.gradients = q, value, gradients
+        self.history.append(value)
+        return True
+
+    def _points(self, q: Family) -> Array | None:
+        """None for an approximation so wild that arithmetic on it would overflow."""
+        x = q.points(self.z)
+        return x if np.abs(x).max() < 1e140 and q.std.min() > 1e-140 else None
+
+    def _rounding(self) -> float:
+        return _RESOLUTION * abs(self.value)
+
+    def _diverged(self) -> bool:
+        std = self.q.std
+        flattened = (self.q.conditional_std < _RESOLUTION * std).any()
+        if std.max() > _LARGEST_SCALE or std.min() < 1 / _LARGEST_SCALE or flattened:
+            self.outcome = Outcome.DIVERGED
+        return self.outcome is Outcome.DIVERGED
+
+
+def _elbo(values: Array, q: Family) -> float:
+    """-inf unless every draw has a finite density."""
+    value = values.mean() + q.log_scale + len(q.mean) * (1 + np.log(2 * np.pi)) / 2
+    return float(value) if np.isfinite(value) else -np.inf
+
+
+def _inverse_hessian_times(gradient: Array, pairs: deque[tuple[Array, Array]]) -> Array:
+    """The two-loop recursion, over pairs of a step and the fall in gradient that it caused."""
+    direction, weights = gradient.copy(), []
+    for step, fall in reversed(pairs):
+        weights.append(step @ direction / (step @ fall))
+        direction -= weights[-1] * fall
+    if pairs:
+        step, fall = pairs[-1]
+        direction *= step @ fall / (fall @ fall)
+    for (step, fall), weight in zip(pairs, reversed(weights), strict=True):
+        direction += (weight - fall @ direction / (step @ fall)) * step
+    return direction

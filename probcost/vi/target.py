@@ -1,0 +1,200 @@
+"""The log density: all that the ELBO and variational inference need to know about a model."""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._checks import Array, as_count, as_finite, as_real
+
+# Users' functions often build (rows, data) arrays, so they never see more rows than this at once.
+_ROWS_PER_CALL = 1024
+
+
+class LogDensity:
+    """An unnormalised log density on all of R^dim, evaluated on batches of points.
+
+    Parameters
+    ----------
+    logp : callable
+        Maps points of shape (n, dim) to log densities of shape (n,). Keep its constants if you
+        want the evidence; -inf marks points outside the support.
+    grad : callable or True, optional
+        Maps points of shape (n, dim) to gradients of shape (n, dim). True says that `logp` returns
+        the pair (values, gradients). Without it, `fit_vi` takes finite differences, at 2 dim
+        evaluations a gradient.
+    dim : int
+        The number of parameters. Optional when `start` is given.
+    start : array_like of shape (dim,), optional
+        Where the search begins; the density must be finite there. By default it begins at zero,
+        or near it if the density is not finite at zero.
+    to_variables : callable, optional
+        Maps points of shape (n, dim) to a dict of named arrays of shape (n, ...), which is what
+        a fit's `sample`, `summary` and `to_arviz` show. By default, ``{"x": points}``.
+    costly : bool
+        Set it when an evaluation takes milliseconds or more. A fit then spends several times
+        fewer, and its Monte Carlo errors are two to three times larger.
+
+    Examples
+    --------
+    A Gamma(3, 1) variable, on the log scale and so with the Jacobian of that change:
+
+    >>> import numpy as np
+    >>> import probcost as pc
+    >>> target = pc.LogDensity(
+    ...     lambda x: 3 * x[:, 0] - np.exp(x[:, 0]),
+    ...     grad=lambda x: 3 - np.exp(x),
+    ...     dim=1,
+    ...     to_variables=lambda x: {"rate": np.exp(x[:, 0])},
+    ... )
+    >>> target.logp([[0.0], [1.0]]).round(3)
+    array([-1.   ,  0.282])
+    >>> print(pc.fit_vi(target).sample(4000)["rate"].mean().round(1))
+    3.0
+    """
+
+    def __init__(
+        self,
+        logp: Callable[[Array], Any],
+        grad: Callable[[Array], ArrayLike] | bool | None = None,
+        dim: int | None = None,
+        *,
+        start: ArrayLike | None = None,
+        to_variables: Callable[[Array], Mapping[str, ArrayLike]] | None = None,
+        costly: bool = False,
+    ) -> None:
+        if not callable(logp):
+            raise TypeError(f"logp must be a function, not {type(logp).__name__}.")
+        if not (grad is None or isinstance(grad, bool) or callable(grad)):
+            raise TypeError(
+                f"grad must be a function, True or None, not {type(grad).__name__}. "
+                "Give the number of parameters by name, as in dim=3."
+            )
+        self.start = None if start is None else np.array(as_finite(start, "start"), ndmin=1)
+        if dim is None and self.start is None:
+            raise TypeError("A log density needs its number of parameters, as in dim=3.")
+        self.dim = as_count(np.size(start) if dim is None else dim, "dim")
+        if self.start is not None and self.start.shape != (self.dim,):
+            raise ValueError(f"start must have shape ({self.dim},), not {self.start.shape}.")
+        self.costly = bool(costly)
+        self._logp, self._grad, self._to_variables = logp, grad, to_variables
+
+    @property
+    def has_grad(self) -> bool:
+        """Whether a gradient was given."""
+        return self._grad is True or callable(self._grad)
+
+    def logp(self, x: ArrayLike) -> Array:
+        """The log density, of shape (n,), at points of shape (n, dim)."""
+        return np.concatenate([self._values(batch) for batch in self._batches(x)])
+
+    def value_and_grad(self, x: ArrayLike) -> tuple[Array, Array]:
+        """The log density (n,) and its gradient (n, dim), at points of shape (n, dim)."""
+        if not self.has_grad:
+            raise TypeError("This log density has no gradient.")
+        values, gradients = zip(*map(self._pair, self._batches(x)), strict=True)
+        return np.concatenate(values), np.concatenate(gradients)
+
+    def to_variables(self, x: ArrayLike) -> dict[str, Any]:
+        """Named arrays of shape (n, ...), from points of shape (n, dim)."""
+        points = self._points(x).copy()
+        if self._to_variables is None:
+            return {"x": points}
+        named = self._to_variables(points)
+        if not isinstance(named, Mapping):
+            raise TypeError(f"to_variables must return a dict, not {type(named).__name__}.")
+        for name, values in named.items():
+            if np.shape(values)[:1] != (len(points),):
+                raise ValueError(
+                    f"to_variables must return one row a point, but for {len(points)} points "
+                    f"{name!r} has shape {np.shape(values)}."
+                )
+        return {name: np.asarray(values) for name, values in named.items()}
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(dim={self.dim}, has_grad={self.has_grad})"
+
+    # What a fit asks of its target. A PyMC model has more to say than plain functions.
+
+    @property
+    def guess(self) -> Array:
+        """The point at which, or around which, the search begins."""
+        return np.zeros(self.dim) if self.start is None else self.start
+
+    @property
+    def checks_grad(self) -> bool:
+        """Whether the gradient is the user's own, and so worth checking."""
+        return self.has_grad
+
+    def describe_nonfinite(self, x: Array) -> str:
+        """A sentence on why the density is not finite at the point `x`, if that can be told."""
+        return ""
+
+    def log_likelihood(self, x: Array) -> dict[str, Array]:
+        """For each observed variable, the log density of each observation, of shape (n, ...)."""
+        return {}
+
+    def data_and_labels(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """ArviZ's groups of fixed data, and its ``coords`` and ``dims`` arguments."""
+        return {}, {}
+
+    def _points(self, x: ArrayLike) -> Array:
+        points = as_real(x, "x")
+        if points.ndim != 2 or points.shape[1] != self.dim or not len(points):
+            raise ValueError(f"x must have shape (n, {self.dim}) with n > 0, not {points.shape}.")
+        return points
+
+    def _batches(self, x: ArrayLike) -> list[Array]:
+        points = self._points(x)
+        return np.split(points, range(_ROWS_PER_CALL, len(points), _ROWS_PER_CALL))
+
+    def _values(self, x: Array) -> Array:
+        if self._grad is True:
+            return self._pair(x)[0]
+        return _checked(_call(self._logp, x), "logp", x, (len(x),))
+
+    def _pair(self, x: Array) -> tuple[Array, Array]:
+        if callable(self._grad):
+            return self._values(x), _checked(_call(self._grad, x), "grad", x, x.shape)
+        pair = _call(self._logp, x)
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise TypeError("With grad=True, logp must return the pair (values, gradients).")
+        return _checked(pair[0], "logp", x, (len(x),)), _checked(pair[1], "grad", x, x.shape)
+
+
+def _call(function: Callable[[Array], Any], x: Array) -> Any:
+    """On a copy, which it may overwrite. Overflow in far tails is counted later, not warned of."""
+    with np.errstate(all="ignore"):
+        return function(x.copy())
+
+
+def _checked(result: Any, name: str, x: Array, shape: tuple[int, ...]) -> Array:
+    array = np.array(as_real(result, f"What {name} returns"))
+    if array.shape != shape:
+        raise ValueError(
+            f"{name} must return shape {shape} for points of shape {x.shape}, but returned shape "
+            f"{array.shape}. It is called on a batch, one point a row: take parameter j as "
+            "x[:, j], and sum with axis=1."
+        )
+    return array
+
+
+def as_target(target: Any, dim: int | None = None) -> LogDensity:
+    """Adapt a `LogDensity`, a PyMC model, or a callable on `dim` parameters."""
+    pymc = sys.modules.get("pymc")  # nobody holds a model without having imported PyMC
+    if pymc and isinstance(target, pymc.Model):
+        from .pymc_model import ModelDensity
+
+        target = ModelDensity(target)
+    if isinstance(target, LogDensity):
+        if dim is not None and dim != target.dim:
+            raise ValueError(f"The target has {target.dim} unconstrained parameters, not {dim}.")
+        return target
+    if callable(target):
+        return LogDensity(target, dim=dim)
+    raise TypeError(
+        "target must be a pymc.Model, a probcost.LogDensity or a function, "
+        f"not {type(target).__name__}."
+    )
