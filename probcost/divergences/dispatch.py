@@ -1,0 +1,116 @@
+"""Choosing a method: a table's sum, a closed form, summation, quadrature or sampling."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .._checks import Array, Seed
+from ..montecarlo.distributions import Distribution, as_distribution
+from . import formulas
+from .formulas import Formula
+from .gaussians import closed_form, simplest_pair
+from .lattice import Discrete, lattice_divergence
+from .line import line_divergence
+from .logits import logit_divergence
+from .operands import (
+    as_domain,
+    as_gaussian,
+    is_function,
+    is_table,
+    log_of_function,
+    univariate_distribution,
+    univariate_function,
+)
+from .sampling import Boxed, sampled_divergence
+from .tables import Axis, as_tables, plain_divergence, table_divergence
+
+
+def divergence(
+    formula: Formula,
+    operands: Sequence[Any],
+    axis: Axis,
+    logits: bool,
+    normalize: bool,
+    domain: Any,
+    n: int,
+    rng: Seed,
+) -> Any:
+    """Add up `formula` over p, or over p and q."""
+    if axis is None and domain is None and not logits:
+        value = plain_divergence(formula, operands)
+        if value is not None:
+            return value
+    functions = any(map(is_function, operands))
+    if domain is not None and not functions:
+        raise ValueError("domain is for density callables; anything else has its own support.")
+    if all(map(is_table, operands)):
+        tables = as_tables(operands)
+        if logits:
+            return logit_divergence(formula, tables, axis)
+        return table_divergence(formula, tables, axis, normalize)
+    if any(map(is_table, operands)):
+        raise TypeError(
+            "An array cannot be compared with a distribution or a callable. If it holds "
+            "probabilities, make the other a table too, as with q.pmf(values). If it holds "
+            "samples, use empirical_cross_entropy."
+        )
+    if axis is not None:
+        raise ValueError("axis is for tables, not for distributions or callables.")
+    if functions:
+        return _numerical(formula, operands, as_domain(domain), logits, normalize or logits, n, rng)
+    if logits:
+        raise ValueError("logits is for tables and callables, not for distributions.")
+    return _of_distributions(formula, operands, n, rng)
+
+
+def _of_distributions(formula: Formula, operands: Sequence[Any], n: int, rng: Seed) -> Any:
+    gaussians = [as_gaussian(dist, name) for name, dist in zip("pq", operands, strict=False)]
+    p, q = gaussians[0], gaussians[-1]
+    if p is not None and q is not None:
+        _check_dimensions(p.dim, q.dim)
+        value = closed_form(formula, p, q)
+        if value is not None:
+            return value
+        operands = simplest_pair(p, q)
+    # SciPy has closed forms for its multivariate families; a univariate entropy may be rough.
+    dist = operands[0]
+    if formula is formulas.ENTROPY and hasattr(dist, "entropy") and not hasattr(dist, "support"):
+        as_distribution(dist, "p")  # refuses a family without its parameters
+        return float(dist.entropy())
+    return _numerical(formula, operands, None, False, False, n, rng)
+
+
+def _numerical(
+    formula: Formula,
+    operands: Sequence[Any],
+    box: Array | None,
+    logits: bool,
+    normalize: bool,
+    n: int,
+    rng: Seed,
+) -> Any:
+    named = list(zip("pq", operands, strict=False))
+    sides: list[Distribution | Boxed] = [
+        Boxed(name, log_of_function(operand, name, logits), box)
+        if box is not None and is_function(operand)
+        else as_distribution(operand, name)
+        for name, operand in named
+    ]
+    _check_dimensions(sides[0].dim, sides[-1].dim)
+    if sides[0].discrete != sides[-1].discrete:
+        raise ValueError("One of p and q is discrete and the other continuous.")
+    if sides[0].dim > 1:
+        return sampled_divergence(formula, sides, normalize, n, rng)
+    densities = [
+        univariate_function(side.formula, name, side.box)
+        if isinstance(side, Boxed)
+        else univariate_distribution(operand, side, name)
+        for (name, operand), side in zip(named, sides, strict=True)
+    ]
+    if masses := [d for d in densities if isinstance(d, Discrete)]:
+        return lattice_divergence(formula, masses)
+    return line_divergence(formula, densities, normalize)
+
+
+def _check_dimensions(p: int, q: int) -> None:
+    if p != q:
+        raise ValueError(f"p and q differ in dimension: {p} and {q}.")

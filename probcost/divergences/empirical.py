@@ -1,0 +1,111 @@
+"""The cross entropy of samples under a model."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._checks import Array, as_finite, at_index, first_index
+from ..costs._softmax import log_softmax_rows
+from ..gaussian import Gaussian
+from ..montecarlo.distributions import as_distribution
+from .logits import check_logits
+from .operands import is_function, is_table, log_of_function
+from .tables import as_table, check_entries, check_masses
+
+
+def empirical_cross_entropy(
+    samples: ArrayLike, q: Any, *, logits: bool = False, normalize: bool = False
+) -> float:
+    """The mean of ``-log q(sample)``, in nats. The maximum-likelihood model minimises it.
+
+    Parameters
+    ----------
+    samples : array_like of shape (n,) or (n, d)
+    q : Gaussian, SciPy distribution, callable or array_like
+        The model. A callable gives densities, and is trusted to integrate to 1. A table of shape
+        (k,) gives the probabilities of the samples 0 to k - 1.
+
+        A conditional model has one distribution for each of n scalar samples: a SciPy
+        distribution with parameters of length n, a `Gaussian` in n dimensions, or an (n, k) table.
+    logits : bool
+        If True, a table holds logits, and a callable gives log densities.
+    normalize : bool
+        If True, a table is divided by its row totals, which otherwise must be 1.
+
+    Examples
+    --------
+    >>> from probcost import divergences
+    >>> from scipy import stats
+    >>> round(divergences.empirical_cross_entropy([0, 1, 1], [0.25, 0.75]), 6)
+    0.653886
+    >>> round(divergences.empirical_cross_entropy([1.0, 5.0], stats.norm(loc=[1, 5])), 6)
+    0.918939
+    """
+    x = as_samples(samples, "samples")
+    with np.errstate(all="ignore"):
+        logs = _log_likelihoods(x, q, logits, normalize)
+    if np.isnan(logs).any():
+        raise ValueError(
+            f"q gives NaN for the sample{at_index(first_index(np.isnan(logs)))}. Its parameters "
+            "may be outside their range."
+        )
+    return np.inf if np.isneginf(logs).any() else 0.0 - float(logs.sum()) / len(x)
+
+
+def as_samples(samples: ArrayLike, name: str) -> Array:
+    """Samples along the first axis. A single column counts as scalars."""
+    x = as_finite(samples, name)
+    if not x.ndim or not x.size:
+        raise ValueError(f"{name} must have shape (n,) or (n, d), not {x.shape}.")
+    return x[:, 0] if x.shape[1:] == (1,) else x
+
+
+def _log_likelihoods(x: Array, q: Any, logits: bool, normalize: bool) -> Array:
+    """Numbers that add up to the log likelihood."""
+    if is_table(q):
+        return _from_table(x, q, logits, normalize)
+    if normalize or (logits and not is_function(q)):
+        raise ValueError("normalize is for tables, and logits for tables and callables.")
+    if is_function(q):
+        return log_of_function(q, "q", logits)(x)
+    if hasattr(q, "ppf"):  # the adapter would find a median for every row, which is slow
+        _check_shape(np.shape(q.support()[0]), x)
+        return (q.logpmf if hasattr(q, "logpmf") else q.logpdf)(x)
+    model = q if isinstance(q, Gaussian) else as_distribution(q, "q")
+    if x.ndim == 1 and model.dim == len(x):
+        return model.logpdf(x[None])
+    if x[0].size != model.dim:
+        raise ValueError(f"q has {model.dim} dimensions, but the samples have shape {x.shape}.")
+    return model.logpdf(x.reshape(len(x), -1))
+
+
+def _check_shape(parameters: tuple[int, ...], x: Array) -> None:
+    trailing = x.shape[x.ndim - len(parameters) :]
+    if len(parameters) > x.ndim or any(
+        size not in (1, wanted) for size, wanted in zip(parameters, trailing, strict=True)
+    ):
+        raise ValueError(f"q has parameters of shape {parameters}, but the samples {x.shape}.")
+
+
+def _from_table(x: Array, q: Any, logits: bool, normalize: bool) -> Array:
+    table = as_table(q, "q")
+    if x.ndim > 1 or table.shape[:-1] not in {(), x.shape}:
+        raise ValueError(
+            f"For samples of shape (n,), a table q must have shape (k,) or (n, k). These have "
+            f"{x.shape} and {table.shape}."
+        )
+    if (wrong := (x < 0) | (x >= table.shape[-1]) | (x % 1 != 0)).any():
+        index = first_index(wrong)
+        raise ValueError(
+            f"The sample {x[index]:g}{at_index(index)} is not one of the table's outcomes, the "
+            f"whole numbers from 0 to {table.shape[-1] - 1}."
+        )
+    chosen = (x.astype(np.intp),) if table.ndim == 1 else (np.arange(len(x)), x.astype(np.intp))
+    if logits:
+        check_logits("q", table, -1)
+        return log_softmax_rows(np.atleast_2d(table)).reshape(table.shape)[chosen]
+    check_entries("q", table)
+    masses = np.asarray(table.sum(axis=-1, dtype=float))
+    check_masses("q", table, masses, normalize)
+    return np.log(table[chosen] / masses)

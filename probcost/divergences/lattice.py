@@ -1,0 +1,98 @@
+"""Divergences between discrete distributions, by summation.
+
+Terms near the ends, medians and modes are added one by one. Further out a mass function changes
+slowly, and the sum equals the integral of the straight lines through its terms, which quadrature
+takes however wide or heavy the tail.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._checks import Array
+from .formulas import Formula
+from .line import Totals, conclude, summands
+from .quadrature import Indices, Rays, integrate_rays
+from .survey import Univariate, survey
+
+_WINDOW = 8192
+_SCAN_SIZE = 512
+
+
+@dataclass(frozen=True)
+class Discrete(Univariate):
+    """A mass function, on `atoms` if they are listed, and otherwise on `offset` plus integers."""
+
+    offset: float = 0.0
+    atoms: Array | None = None
+
+
+@np.errstate(all="ignore")
+def lattice_divergence(formula: Formula, masses: Sequence[Discrete]) -> float:
+    """Sum `formula` over every point at which p or q has mass."""
+    offsets = {d.offset for d in masses if d.atoms is None}
+    atoms = np.unique(np.concatenate([[], *(d.atoms for d in masses if d.atoms is not None)]))
+    loose = atoms[~np.isin(atoms % 1, list(offsets))]
+    totals, error = _summands(formula, masses, loose).sum(axis=1), 0.0
+    for offset in offsets:
+        part, part_error = _sum_lattice(formula, [_on_integers(d, offset) for d in masses])
+        totals, error = totals + part, error + part_error
+    return conclude(formula, masses, Totals(*totals), error)
+
+
+def _summands(
+    formula: Formula, masses: Sequence[Univariate], x: Array, log_weight: Array | None = None
+) -> Array:
+    log_weight = np.zeros_like(x) if log_weight is None else log_weight
+    return summands(formula, masses, x, [d.log_density(x) for d in masses], log_weight)
+
+
+def _on_integers(mass: Discrete, offset: float) -> Univariate:
+    """Shift the lattice onto the integers, and find the modes."""
+    shifted = Univariate(
+        mass.name,
+        lambda k: mass.formula(np.round(k) + offset),
+        (np.ceil(mass.support[0] - offset - 1e-9), np.floor(mass.support[1] - offset + 1e-9)),
+        tuple(np.round(np.subtract(mass.landmarks, offset))),
+        known=True,
+    )
+    if mass.atoms is not None:
+        return replace(shifted, landmarks=tuple(np.round(mass.atoms - offset)))
+    if shifted.support[1] - shifted.support[0] <= 2 * _WINDOW:
+        return shifted
+    return survey(shifted, _SCAN_SIZE)[0]
+
+
+def _sum_lattice(formula: Formula, masses: Sequence[Univariate]) -> tuple[Array, float]:
+    lower = min(d.support[0] for d in masses)
+    upper = max(d.support[1] for d in masses)
+    marks = np.unique(np.round([m for d in masses for m in (*d.support, *d.landmarks)]))
+    firsts, lasts = _windows(marks[np.isfinite(marks)], lower, upper)
+    totals = sum(
+        _summands(formula, masses, np.arange(k, min(k + 4 * _WINDOW, last + 1))).sum(axis=1)
+        for first, last in zip(firsts, lasts, strict=True)
+        for k in np.arange(first, last + 1, 4 * _WINDOW)
+    )
+    gaps = [(a, b) for a, b in zip([lower, *lasts], [*firsts, upper], strict=True) if a < b]
+    if not gaps or np.isinf(totals[0]):
+        return totals, 0.0
+    rays = Rays.covering(gaps)
+
+    def integrand(ray: Indices, u: Array) -> Array:
+        steps, part = np.divmod(np.exp(u), 1)
+        near = rays.origin[ray] + rays.direction[ray] * steps
+        before = _summands(formula, masses, near, u)
+        after = _summands(formula, masses, near + rays.direction[ray], u)
+        return np.where(np.isinf(before), before, before + part * (after - before))
+
+    rest, errors = integrate_rays(integrand, rays, np.full(len(rays.origin), -36.0), controlled=3)
+    counted_twice = _summands(formula, masses, rays.origin).sum(axis=1) / 2
+    return totals + rest - counted_twice, errors[0]
+
+
+def _windows(marks: Array, lower: float, upper: float) -> tuple[Array, Array]:
+    """The first and last points of the runs of integers that lie near sorted `marks`."""
+    apart = np.diff(marks) > 2 * _WINDOW + 1
+    firsts, lasts = marks[np.r_[True, apart]] - _WINDOW, marks[np.r_[apart, True]] + _WINDOW
+    return np.maximum(firsts, lower), np.minimum(lasts, upper)

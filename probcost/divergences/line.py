@@ -1,0 +1,178 @@
+"""Divergences between densities on the line, by quadrature."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from .._checks import Array
+from .._warnings import warn_accuracy
+from .formulas import L1, Formula
+from .quadrature import Indices, Rays, integrate_rays
+from .survey import Univariate, survey
+
+MASS_TOLERANCE = 1e-6
+
+_SCAN_SIZES = (1 << 9, 1 << 13, 1 << 17, 1 << 21)
+_ACCURACY = 1e-6
+_NEGLIGIBLE_MASS = 1e-12
+_EPS = np.finfo(float).eps
+
+
+class Totals(NamedTuple):
+    """What one pass adds up. The first three decide where quadrature refines."""
+
+    terms: float
+    p_mass: float
+    q_mass: float
+    stranded: float  # the mass of one where, inside both supports, the other evaluates to zero
+    fading: float  # the mass of one where the other is about to underflow
+
+
+def summands(
+    formula: Formula,
+    densities: Sequence[Univariate],
+    x: Array,
+    logs: list[Array],
+    log_weight: Array,
+) -> Array:
+    """The fields of `Totals` at `x`, weighted, as a (5, n) array."""
+    terms = formula.weighted(log_weight, *logs)
+    p, q = np.exp(logs[0] + log_weight), np.exp(logs[-1] + log_weight)
+    least = np.minimum(logs[0], logs[-1])
+    stranded = np.isinf(terms) & np.isneginf(least)
+    stranded &= densities[0].covers(x) & densities[-1].covers(x)
+    fading = (least > -746) & (least < -690)
+    masses = [np.where(mask, p + q, 0.0) for mask in (stranded, fading)]
+    return np.array([np.where(stranded, 0.0, terms), p, q, *masses])
+
+
+def conclude(
+    formula: Formula, densities: Sequence[Univariate], totals: Totals, error: float
+) -> float:
+    """The divergence, with a warning if it is in doubt."""
+    value = float(totals.terms)
+    for density, mass in zip(densities, totals[1:], strict=False):
+        if not abs(mass - 1) <= MASS_TOLERANCE:
+            if not density.known:
+                raise wrong_mass(density.name, mass)
+            warn_accuracy(
+                f"{formula.name} may be wrong: the density that SciPy gives for {density.name} "
+                f"adds up to {mass:.9g}, not 1. It may be periodic, or inaccurate with these "
+                "parameters."
+            )
+            return value
+    if totals.stranded and value > 1e100:  # the terms grew until a log density overflowed
+        return math.inf
+    if totals.stranded > _NEGLIGIBLE_MASS and value < math.inf:
+        if totals.fading > _NEGLIGIBLE_MASS / 100:
+            warn_accuracy(
+                f"{formula.name} came out infinite because one density underflows to zero where "
+                "the other has mass. Pass log densities, as callables with logits=True."
+            )
+        return math.inf
+    if not math.isinf(value) and not error <= _ACCURACY * abs(value) + 1e-11:
+        warn_accuracy(
+            f"{formula.name} is {value:.9g} only to within about {error:.1g}. A density is rough "
+            "or noisy, is narrow for its distance from 0, or has a tail that barely converges."
+        )
+    return value
+
+
+def wrong_mass(name: str, mass: float) -> ValueError:
+    unseen = " If it has a very narrow peak, pass a domain that is tight around it."
+    return ValueError(
+        f"{name} integrates to {mass:.9g} over the domain, not 1. Widen the domain if it cuts off "
+        f"mass, or pass normalize=True to rescale.{unseen if mass < 1 else ''}"
+    )
+
+
+@np.errstate(all="ignore")
+def line_divergence(formula: Formula, densities: Sequence[Univariate], normalize: bool) -> float:
+    """Integrate `formula`, scanning ever more finely until all the mass is accounted for."""
+    if normalize:
+        densities = [d if d.known else _normalized(d) for d in densities]
+    # A distribution's median is a landmark already, and its density can be slow.
+    sizes = _SCAN_SIZES[:2] if all(d.known for d in densities) else _SCAN_SIZES[1:]
+    for size in sizes:
+        surveyed = [
+            survey(d, _SCAN_SIZES[0] if d.known and size > _SCAN_SIZES[1] else size)[0]
+            for d in densities
+        ]
+        totals, error = _integrate(formula, surveyed)
+        if min(totals.p_mass, totals.q_mass) > 1 - MASS_TOLERANCE:
+            break
+    return conclude(formula, densities, totals, error)
+
+
+def _normalized(density: Univariate) -> Univariate:
+    """With no total to check against, a missed peak would go unnoticed. So scan finely at once."""
+    for size in _SCAN_SIZES[-2:]:
+        surveyed, top = survey(density, size)
+        if top > -np.inf:
+            break
+    # The first pass finds the scale of the mass, which the second needs for its tolerance.
+    log_mass = top
+    for _ in range(2):
+        mass = _integrate(L1, [surveyed.divided(log_mass)])[0].p_mass if top > -np.inf else 0.0
+        if not 0 < mass < np.inf:
+            raise ValueError(
+                f"{density.name} cannot be normalized: it integrates to {mass} over the domain."
+            )
+        log_mass += math.log(mass)
+    return surveyed.divided(log_mass)
+
+
+def _integrate(formula: Formula, densities: Sequence[Univariate]) -> tuple[Totals, float]:
+    rays = Rays.covering(list(pairwise(_breakpoints(densities))))
+    nearest, slopes, lawful = _power_laws(densities, rays)
+
+    def integrand(ray: Indices, u: Array) -> Array:
+        origin = rays.origin[ray]
+        x = origin + rays.direction[ray] * np.maximum(np.exp(u), nearest[ray])
+        # The power law bridges from the float x to the point that was asked for.
+        shortfall = u - np.log(np.abs(x - origin))
+        logs = [
+            density.log_density(x) + slope[ray] * shortfall
+            for density, slope in zip(densities, slopes, strict=True)
+        ]
+        return summands(formula, densities, x, logs, u)
+
+    start = np.log(nearest) - np.where(lawful, 4096, 0)
+    values, errors = integrate_rays(integrand, rays, start, controlled=3)
+    return Totals(*values), errors[0]
+
+
+def _breakpoints(densities: Sequence[Univariate]) -> list[float]:
+    """The ends of the supports and the landmarks, less any that differ only by rounding."""
+    kept: list[float] = []
+    ends = [end for density in densities for end in density.support]
+    marks = [mark for d in densities for mark in d.landmarks if d.covers(np.array(mark))]
+    for point in ends + marks:
+        if not any(math.isclose(point, k, rel_tol=64 * _EPS, abs_tol=1e-90) for k in kept):
+            kept.append(point)
+    return sorted(kept)
+
+
+def _power_laws(densities: Sequence[Univariate], rays: Rays) -> tuple[Array, Array, Array]:
+    """How each density behaves at the origin of each ray.
+
+    Floats are too coarse to resolve a singularity anywhere but at 0: Beta(0.1, 0.1) has 1% of its
+    mass between 1 and the float before. But it follows a power of the distance there. Returns the
+    distance at which that law is clearest, each density's exponent, and whether the law holds.
+    """
+    spacing = np.maximum(_EPS * np.abs(rays.origin), 1e-110)
+    rungs = np.minimum(spacing * 3.7 ** np.arange(1, 20)[:, None], rays.length)
+    x = rays.origin + rays.direction * rungs
+    distance = np.abs(x - rays.origin)
+    logs = np.array([density.log_density(x.ravel()).reshape(x.shape) for density in densities])
+    slopes = np.diff(logs, axis=1) / np.diff(np.log(distance), axis=0)
+    slopes[np.isneginf(logs[:, 1:]) & np.isneginf(logs[:, :-1])] = 0.0
+    rounding = np.abs(slopes[:, 1:]) * spacing / distance[:-2]
+    doubt = np.nan_to_num(np.abs(np.diff(slopes, axis=1)) + rounding, nan=np.inf).sum(axis=0)
+    rung, ray = doubt.argmin(axis=0), np.arange(len(spacing))
+    lawful = doubt[rung, ray] < 1e-3
+    rung = np.where(lawful, rung, 0)
+    return distance[rung, ray], np.where(lawful, slopes[:, rung, ray], 0.0), lawful

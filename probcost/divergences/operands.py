@@ -1,0 +1,131 @@
+"""From what users pass as p and q to what each method needs."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._checks import Array, as_real, first_index
+from ..gaussian import Gaussian
+from ..montecarlo.distributions import Distribution
+from .lattice import Discrete
+from .survey import Univariate
+
+
+def is_distribution(value: Any) -> bool:
+    """Whether this is a Gaussian, a SciPy distribution, or a list of independent ones."""
+    if isinstance(value, list | tuple):
+        return bool(value) and is_distribution(value[0])
+    return hasattr(value, "logpdf") or hasattr(value, "logpmf")
+
+
+def is_function(value: Any) -> bool:
+    return callable(value) and not is_distribution(value)
+
+
+def is_table(value: Any) -> bool:
+    return isinstance(value, np.ndarray) or not (callable(value) or is_distribution(value))
+
+
+def as_gaussian(dist: Any, name: str) -> Gaussian | None:
+    """The `Gaussian` that equals a distribution, if there is one."""
+    if isinstance(dist, Gaussian):
+        return dist
+    from scipy import stats
+
+    if isinstance(dist, stats.Normal) or isinstance(getattr(dist, "dist", dist), type(stats.norm)):
+        mean = dist.mean()
+        if np.isnan(mean).any():
+            raise ValueError(f"{name} has parameters outside their range: its mean is NaN.")
+        return Gaussian(mean, dist.variance() if isinstance(dist, stats.Normal) else dist.var())
+    if isinstance(dist, type(stats.multivariate_normal())):
+        return Gaussian(dist.mean, dist.cov)
+    return None
+
+
+def as_domain(domain: Any) -> Array:
+    """The (d, 2) ends of a box."""
+    if domain is None:
+        raise ValueError(
+            "A density callable needs domain=(lower, upper), or a pair for each dimension. "
+            "The ends may be infinite."
+        )
+    box = np.atleast_2d(as_real(domain, "domain"))
+    if box.ndim != 2 or box.shape[1] != 2 or not (box[:, 0] < box[:, 1]).all():
+        raise ValueError(f"domain must be pairs (lower, upper) with lower < upper, not {domain!r}.")
+    return box
+
+
+def log_of_function(function: Callable[..., Any], name: str, logits: bool) -> Callable[..., Array]:
+    """A callable's log density at n points, with what it returns checked."""
+
+    def log_density(x: Array) -> Array:
+        try:
+            with np.errstate(all="ignore"):
+                returned = function(x.copy())
+        except (TypeError, ValueError) as error:
+            error.add_note(
+                f"{name} was called with points of shape {x.shape}. If it takes one point at a "
+                "time, wrap it in numpy.vectorize."
+            )
+            raise
+        values = as_real(returned, f"What {name} returns")
+        if values.ndim and values.shape not in {(len(x),), (len(x), 1)}:
+            raise ValueError(
+                f"{name} must return one value a point, but gave shape {values.shape} for points "
+                f"of shape {x.shape}."
+            )
+        values = np.broadcast_to(values.ravel(), len(x))
+        if logits:
+            return values
+        # A formula such as 1 - x**2 can round to just below zero where it ends.
+        if (negative := values < -1e-14 * np.fmax.reduce(values, initial=0)).any():
+            (i,) = first_index(negative)
+            raise ValueError(
+                f"{name} is negative, {values[i]:g}, at x = {x[i]}. For a log density, pass "
+                "logits=True."
+            )
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(values, 0))
+
+    return log_density
+
+
+def univariate_function(log_density: Callable[..., Array], name: str, box: Array) -> Univariate:
+    lower, upper = box[0].tolist()
+    centre = 0.0 if lower <= 0 <= upper else lower if math.isfinite(lower) else upper
+    return Univariate(name, log_density, (lower, upper), (centre,), known=False)
+
+
+def univariate_distribution(dist: Any, adapted: Distribution, name: str) -> Univariate:
+    def formula(x: Array) -> Array:
+        return adapted.logpdf(x[:, None])
+
+    if isinstance(dist, list | tuple):
+        return univariate_distribution(dist[0], adapted, name)
+    if isinstance(dist, Gaussian) and not dist.rank:
+        raise ValueError(f"{name} has no variance, so it has no density to compare.")
+    if not hasattr(dist, "support"):  # a multivariate family, in one dimension
+        centre = adapted.sample(1, np.random.default_rng(0)).item()
+        return Univariate(name, formula, (-math.inf, math.inf), (centre,), known=True)
+    lower, upper = (float(np.ravel(end)[0]) for end in dist.support())
+    centre = float(np.ravel(dist.median())[0])
+    family = getattr(dist, "dist", dist)
+    if getattr(family, "name", None) == "vonmises":  # SciPy repeats it along the whole line
+        return Univariate(name, formula, (-math.pi, math.pi), (0.0,), known=True)
+    if not adapted.discrete:
+        return Univariate(name, formula, (lower, upper), (centre,), known=True)
+    if hasattr(family, "xk"):
+        return _listed_mass(name, family.xk + (lower - family.xk[0]), family.pk)
+    return Discrete(name, formula, (lower, upper), (centre,), known=True, offset=centre % 1)
+
+
+def _listed_mass(name: str, atoms: Array, masses: Array) -> Discrete:
+    """SciPy compares every point with every atom; a search takes less time and memory."""
+
+    def formula(x: Array) -> Array:
+        i = np.minimum(np.searchsorted(atoms, x), len(atoms) - 1)
+        return np.where(atoms[i] == x, np.log(masses[i]), -np.inf)
+
+    return Discrete(name, formula, (atoms[0], atoms[-1]), (atoms[0],), known=True, atoms=atoms)

@@ -1,0 +1,172 @@
+"""Finding where a density on the line has its mass, before integrating it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from .._checks import Array
+
+LogDensity: TypeAlias = Callable[[Array], Array]
+
+_REACH = 1e30
+_MAX_PEAKS = 256
+_ZOOM = np.linspace(0, 1, 33)
+_ZOOM_ROUNDS = 15  # each narrows by 16, so this many reach neighbouring floats
+_FADED = 80.0  # this far below the peak's log, a drop to zero is taken for underflow
+
+
+@dataclass(frozen=True)
+class Univariate:
+    """A density or mass function on the line.
+
+    Attributes
+    ----------
+    name : str
+        The argument it came from.
+    formula : callable
+        (n,) -> (n,). Its log, inside `support`. It may be NaN where it overflows.
+    support : (float, float)
+    landmarks : tuple of float
+        Points at which mass gathers. The first is its centre.
+    known : bool
+        True for a distribution, whose support and total mass are known; False for a callable.
+    """
+
+    name: str
+    formula: LogDensity
+    support: tuple[float, float]
+    landmarks: tuple[float, ...]
+    known: bool
+
+    def covers(self, x: Array) -> Array:
+        return (self.support[0] <= x) & (x <= self.support[1])
+
+    def log_density(self, x: Array) -> Array:
+        logs, inside = np.full(x.shape, -np.inf), self.covers(x)
+        if inside.any():
+            logs[inside] = np.fmax(self.formula(x[inside]), -np.inf)  # NaN counts as no mass
+        return logs
+
+    def divided(self, log_mass: float) -> "Univariate":
+        return replace(self, formula=lambda x: self.formula(x) - log_mass)
+
+
+def survey(density: Univariate, size: int) -> tuple[Univariate, float]:
+    """Scan about `size` points each way. Returns the density and the highest log met.
+
+    The density comes back with its peaks as landmarks, its support trimmed to where it is
+    positive, and its tails carried on past underflow where their form is plain.
+    """
+    x = _grid(density, size)
+    logs = density.formula(x)
+    if not density.known:
+        _refuse_nan(density.name, x, logs)
+    logs = np.fmax(logs, -np.inf)
+    if not np.isfinite(logs).any():
+        return density, -np.inf
+    peaks, top = _peaks(density, x, logs)
+    density = replace(density, landmarks=(*density.landmarks, *peaks))
+    for side in (0, 1):
+        outward = slice(None, None, 1 if side else -1)
+        density = _settle_end(density, side, x[outward], logs[outward], top)
+    return density, top
+
+
+def _grid(density: Univariate, size: int) -> Array:
+    """Points at all scales around the centre and the ends, and evenly between the ends."""
+    lower, upper = density.support
+    steps = np.geomspace(1 / _REACH, _REACH, size)
+    centre = density.landmarks[0]
+    parts = [[centre], centre - steps, centre + steps, lower + steps, upper - steps]
+    if np.isfinite(upper - lower):
+        parts.append(np.linspace(lower, upper, size))
+    x = np.unique(np.concatenate(parts))
+    return x[(lower < x) & (x < upper)]
+
+
+def _refuse_nan(name: str, x: Array, logs: Array) -> None:
+    """Allow NaN only where the density has died out, as when x**9 * exp(-x) overflows."""
+    missing = np.isnan(logs)
+    if not missing.any():
+        return
+    alive = logs > np.max(logs, where=np.isfinite(logs), initial=-np.inf) - _FADED
+    beside_mass = np.convolve(alive, [1, 0, 1], mode="same") > 0
+    lone = np.convolve(missing, [1, 0, 1], mode="same") == 0  # such as sin(x) / x at 0
+    wrong = missing & ((beside_mass & ~lone) | missing.all())
+    if wrong.any():
+        raise ValueError(
+            f"{name} returns NaN at x = {x[wrong][0]:.6g}. Return 0 where there is no mass, or "
+            "narrow the domain."
+        )
+
+
+def _peaks(density: Univariate, x: Array, logs: Array) -> tuple[list[float], float]:
+    """The local maxima that stand above rounding, located by zooming, and the highest log."""
+    left, middle, right = logs[:-2], logs[1:-1], logs[2:]
+    stands_out = middle - np.minimum(left, right) > 1e-9 * np.minimum(1 + np.abs(middle), 1e9)
+    found = 1 + np.flatnonzero((middle > left) & (middle >= right) & stands_out)
+    mass = logs[found] + np.log(x[found + 1] - x[found - 1])
+    found = found[np.argsort(-mass)[:_MAX_PEAKS]]
+    lower, best, upper = x[found - 1], x[found], x[found + 1]
+    top = logs[np.isfinite(logs)].max()
+    active = np.flatnonzero(logs[found] < np.inf)
+    for _ in range(_ZOOM_ROUNDS):
+        if not active.size:
+            break
+        # The best point so far stays among the next, or a narrow peak could slip between them.
+        ends = np.column_stack([lower, best, upper])[active]
+        points = np.array([np.interp(2 * _ZOOM, [0, 1, 2], row) for row in ends])
+        heights = density.log_density(points.ravel()).reshape(points.shape)
+        row = np.arange(len(active))[:, None]
+        around = np.clip(heights.argmax(axis=1)[:, None] + [-1, 0, 1], 0, len(_ZOOM) - 1)
+        lower[active], best[active], upper[active] = points[row, around].T
+        top = np.max(heights, where=np.isfinite(heights), initial=top)
+        active = active[np.ptp(heights[row, around], axis=1) > 1e-3]
+    return best.tolist(), float(top)
+
+
+def _settle_end(density: Univariate, side: int, x: Array, logs: Array, top: float) -> Univariate:
+    """Explain the zeros at the end of `x`: either the support stops, or the formula underflows."""
+    last = np.flatnonzero(logs > -np.inf)[-1]
+    if last == len(x) - 1:
+        return density
+    if logs[last] > top - _FADED:
+        edge, height = _edge(density, x[last], x[last + 1])
+        if height > top - _FADED and not density.known:
+            support = (density.support[0], edge) if side else (edge, density.support[1])
+            return replace(density, support=support)
+    # Nearer to underflow, a density is subnormal and has too few digits to fit.
+    precise = np.flatnonzero(logs > -650)
+    if not precise.size:
+        return density
+    return _continue_tail(density, x[logs.argmax()], x[precise[-1]])
+
+
+def _edge(density: Univariate, inside: float, outside: float) -> tuple[float, float]:
+    """The first point at which the density is zero, and its log just before."""
+    for _ in range(_ZOOM_ROUNDS):
+        points = np.linspace(inside, outside, len(_ZOOM))
+        logs = density.log_density(points)
+        last = np.flatnonzero(logs[:-1] > -np.inf)[-1]
+        inside, outside = points[last : last + 2]
+    return float(outside), float(logs[last])
+
+
+def _continue_tail(density: Univariate, peak: float, start: float) -> Univariate:
+    """Carry an exponential or Gaussian tail on from `start`. Any other is left alone."""
+    step = (start - peak) / 6
+    logs = density.log_density(start - step * np.arange(4, -1, -1))
+    slope, bend = logs[-1] - logs[-2], np.diff(logs, 2)[-1]
+    noise = 1e-9 * abs(slope)
+    if not (slope < 0 and bend < noise and np.abs(np.diff(logs, 3)).max() < noise):
+        return density
+    bend = bend if bend < -noise else 0.0
+
+    def formula(x: Array) -> Array:
+        t = (x - start) / step
+        tail = logs[-1] + t * slope + t * (t + 1) / 2 * bend
+        return np.where(t > 0, tail, density.formula(x))
+
+    return replace(density, formula=formula)

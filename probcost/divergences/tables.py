@@ -1,0 +1,244 @@
+"""Divergences between tables of probabilities.
+
+One pass in cache-sized blocks checks the tables and adds up the textbook formula. Only where that
+would lose digits, or meets an infinity, does a second pass add up the exact terms.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import NDArray
+
+from .._checks import Array, as_finite, at_index, first_index
+from .._chunks import row_chunks
+from ..costs._rows import as_numbers
+from . import formulas
+from .formulas import Formula, FromProbabilities
+
+Axis = int | tuple[int, ...] | None
+Table = NDArray[Any]
+
+_BLOCK = 8192  # OpenBLAS would wake its threads for the dot product of anything much longer
+_ONES = np.ones(_BLOCK)
+_TINY = np.array(np.finfo(float).tiny)
+_SUMMING_ERROR = 2e-14
+_FLOAT64 = np.dtype(np.float64)
+
+
+def total(block: Array) -> Any:
+    """The sum along the last axis. BLAS is several times faster than `sum` on short rows."""
+    return block.dot(_ONES[: block.shape[-1]])
+
+
+def _dot(a: Array, b: Array) -> Any:
+    return a.dot(b) if a.ndim == 1 else total(a * b)
+
+
+def _mass(block: Array) -> Any:
+    """The sum along the last axis, or NaN if any entry is negative or NaN."""
+    mass = total(block)
+    return mass if block.item(block.argmin()) >= 0 else mass * math.nan
+
+
+def _log_ratio_sum(p: Array, q: Array) -> Any:
+    """The sum of p log(p / q). Raising the ratio to a tiny number settles 0 log 0 and 0 / 0."""
+    ratio = p / q
+    return _dot(p, np.log(np.fmax(ratio, _TINY, ratio), ratio))
+
+
+def _entropy(p: Array) -> Any:
+    logs = np.fmax(p, _TINY)
+    return 0.0 - _dot(p, np.log(logs, logs))
+
+
+def _cross_entropy(p: Array, q: Array) -> Any:
+    return 0.0 - _dot(p, np.log(q))
+
+
+def _l1(p: Array, q: Array) -> Any:
+    gap = p - q
+    return total(np.abs(gap, gap))
+
+
+def _squared_l2(p: Array, q: Array) -> Any:
+    gap = p - q
+    return _dot(gap, gap)
+
+
+def _hellinger(p: Array, q: Array) -> Any:
+    gap = np.sqrt(p)
+    gap -= np.sqrt(q)
+    return _dot(gap, gap)
+
+
+def _jeffreys(p: Array, q: Array) -> Any:
+    ratio = p / q
+    return _dot(p - q, np.log(ratio, ratio))
+
+
+def _jensen_shannon(p: Array, q: Array) -> Any:
+    middle = p + q
+    middle *= 0.5
+    return 0.5 * (_log_ratio_sum(p, middle) + _log_ratio_sum(q, middle))
+
+
+class Shortcut(NamedTuple):
+    """A textbook sum along the last axis. A finite one of `floor` or more has ten good digits."""
+
+    add_up: Callable[..., Any]
+    floor: float
+
+
+_SHORTCUTS = {
+    formulas.ENTROPY: Shortcut(_entropy, 0.0),
+    formulas.CROSS_ENTROPY: Shortcut(_cross_entropy, 0.0),
+    formulas.KL: Shortcut(_log_ratio_sum, 1e-4),
+    formulas.L1: Shortcut(_l1, 0.0),
+    formulas.SQUARED_L2: Shortcut(_squared_l2, 0.0),
+    formulas.HELLINGER: Shortcut(_hellinger, 1e-9),
+    formulas.JEFFREYS: Shortcut(_jeffreys, 1e-9),
+    formulas.JENSEN_SHANNON: Shortcut(_jensen_shannon, 1e-5),
+}
+
+
+@np.errstate(all="ignore")
+def plain_divergence(formula: Formula, tables: Sequence[Any]) -> float | None:
+    """The divergence of short, clean float64 vectors, with least overhead; otherwise None."""
+    for table in tables:
+        if type(table) is not np.ndarray or table.dtype is not _FLOAT64 or table.ndim != 1:
+            return None
+    size = len(table)
+    if not 0 < size <= _BLOCK or len(tables[0]) != size:
+        return None
+    ones = _ONES[:size]
+    for table in tables:
+        if not (table.item(table.argmin()) >= 0 and abs(table.dot(ones) - 1) <= _SUMMING_ERROR):
+            return None
+    add_up, floor = _SHORTCUTS[formula]
+    value = float(add_up(*tables))
+    return value if floor <= value < math.inf else None
+
+
+@np.errstate(all="ignore")
+def table_divergence(formula: Formula, tables: list[Table], axis: Axis, normalize: bool) -> Any:
+    """The divergence of tables of one shape, over `axis`."""
+    rows, shape = as_rows(tables, axis)
+    shortcut, floor = _SHORTCUTS[formula]
+    # Tables that will have to be rescaled anyway skip the shortcut on the first pass.
+    hopeful = [shortcut] if not normalize and all(t.dtype == _FLOAT64 for t in tables) else []
+    sums = add_up(lambda *blocks: [*map(_mass, blocks), *(f(*blocks) for f in hopeful)], rows)
+    masses, values = sums[: len(rows)], sums[-1]
+    divisors = None
+    if not (hopeful and np.abs(masses - 1).max(initial=0) <= _SUMMING_ERROR):
+        for name, table, mass in zip("pq", tables, masses, strict=False):
+            check_masses(name, table, mass.reshape(shape), normalize)
+        divisors = masses
+        values = add_up(lambda *blocks: [shortcut(*blocks)], rows, divisors)[0]
+    doubtful = ~((floor <= values) & (values < np.inf))
+    if doubtful.any():
+        which = slice(None) if doubtful.all() else doubtful
+        values[which] = add_up(
+            lambda *blocks: [total(formula.terms(FromProbabilities(*blocks)))],
+            [table[which] for table in rows],
+            None if divisors is None else divisors[:, which],
+        )[0]
+    return values.reshape(shape) if shape else float(values[0])
+
+
+def add_up(function: Callable[..., Any], rows: list[Table], divisors: Array | None = None) -> Array:
+    """The (k, n_rows) totals of `function`, which gives k row sums of matching float64 blocks."""
+    n_rows, n_columns = rows[0].shape
+    by_column = n_rows > 1 and abs(rows[0].strides[0]) < abs(rows[0].strides[1])
+    results = []
+    for band in row_chunks(n_rows, min(n_columns, 16) if by_column else n_columns, _BLOCK):
+        height = len(range(n_rows)[band])
+        index = band if height > 1 else band.start  # vectors take a faster route than rows
+        bands, sums = [table[index] for table in rows], []
+        for columns in row_chunks(n_columns, height, _BLOCK):
+            blocks = [part[..., columns].astype(_FLOAT64, copy=False) for part in bands]
+            if divisors is not None:
+                blocks = [b / d[index, None] for b, d in zip(blocks, divisors, strict=True)]
+            sums.append(function(*blocks))
+        results.append(np.add.reduce(sums).reshape(-1, height))
+    return np.concatenate(results, axis=1)
+
+
+def as_tables(values: Sequence[Any]) -> list[Table]:
+    """p and q as real arrays of one shape. Arrays keep their type, so they are not copied."""
+    tables = [as_table(v, name) for name, v in zip("pq", _aligned(values), strict=False)]
+    if tables[0].shape != tables[-1].shape:
+        raise ValueError(
+            f"p and q must have the same shape, not {tables[0].shape} and {tables[-1].shape}. "
+            "To compare many with one, use numpy.broadcast_to."
+        )
+    return tables
+
+
+def as_table(value: Any, name: str) -> Table:
+    table = as_numbers(value, name)
+    if not table.ndim:
+        raise ValueError(f"{name} must be a table of probabilities, not the single number {table}.")
+    return table
+
+
+def _aligned(values: Sequence[Any]) -> Sequence[Any]:
+    """Match pandas objects by label: two `value_counts` rarely come in the same order."""
+    p, q = values[0], values[-1]
+    if not (hasattr(q, "axes") and hasattr(q, "reindex_like") and type(p) is type(q)):
+        return values
+    if all(a.equals(b) for a, b in zip(p.axes, q.axes, strict=True)):
+        return values
+    for a, b in zip(p.axes, q.axes, strict=True):
+        if len(unshared := a.symmetric_difference(b)):
+            raise ValueError(
+                f"Only one of p and q has the label {unshared[0]!r}. To count what is missing as "
+                "zero, use p.align(q, fill_value=0); to match by position, use to_numpy()."
+            )
+    return p, q.reindex_like(p)
+
+
+def as_rows(tables: list[Table], axis: Axis) -> tuple[list[Table], tuple[int, ...]]:
+    """The tables with one distribution a row, and the shape of the result."""
+    if axis is None:
+        order: Any = "F" if all(table.flags.f_contiguous for table in tables) else "C"
+        return [table.reshape(1, -1, order=order) for table in tables], ()
+    summed = normalize_axis_tuple(axis, tables[0].ndim)
+    kept = [i for i in range(tables[0].ndim) if i not in summed]
+    shape = tuple(tables[0].shape[i] for i in kept)
+    return [t.transpose(*kept, *summed).reshape(math.prod(shape), -1) for t in tables], shape
+
+
+def sum_tolerance(table: Table) -> float:
+    """How far from 1 a sum may be: what single precision commits, or half a narrower type's."""
+    narrow = table.dtype.kind == "f" and table.itemsize < 8
+    return float(np.finfo(table.dtype).eps) ** 0.5 if narrow else 1e-6
+
+
+def check_entries(name: str, table: Table) -> None:
+    if (negative := as_finite(table, name) < 0).any():
+        index = first_index(negative)
+        raise ValueError(
+            f"{name} has a negative probability, {table[index]:g}{at_index(index)}. "
+            "For log probabilities or logits, pass logits=True."
+        )
+
+
+def check_masses(name: str, table: Table, masses: Array, normalize: bool) -> None:
+    """Refuse a table that does not hold probabilities. `masses` is NaN if an entry is bad."""
+    if not np.isfinite(masses).all():
+        check_entries(name, table)
+    tolerance = sum_tolerance(table)
+    wrong = (masses == 0) | np.isinf(masses) if normalize else np.abs(masses - 1) > tolerance
+    if not wrong.any():
+        return
+    index = first_index(wrong)
+    problem = f"{name} sums to {masses[index]:.9g}{at_index(index)}"
+    if normalize:
+        raise ValueError(f"{problem}, so it cannot be normalized.")
+    for axis in range(table.ndim):
+        if (np.abs(table.sum(axis, dtype=float) - 1) <= tolerance).all():
+            raise ValueError(f"{problem}, not 1. It does sum to 1 along axis={axis}; pass that.")
+    raise ValueError(f"{problem}, not 1. To rescale counts or weights, pass normalize=True.")
