@@ -7,9 +7,9 @@ one piece at a time reads the input once, and its temporaries stay small.
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-CHUNK_SIZE = 16384  # Elements: a few float64 arrays of this size fit in a level-2 cache.
+# In elements. A few float64 arrays of this size fit in a level-2 cache, and OpenBLAS takes their
+# dot products on one thread.
+CHUNK_SIZE = 10_000
 
 
 def row_chunks(n_rows: int, row_size: int = 1, size: int = CHUNK_SIZE) -> list[slice]:
@@ -21,26 +21,12 @@ def row_chunks(n_rows: int, row_size: int = 1, size: int = CHUNK_SIZE) -> list[s
 def map_chunks(function: Callable[..., Any], *arrays: Any) -> list[Any]:
     """The results of `function` on matching pieces of the arrays, cut along their first axis.
 
-    The first array sets the size of the pieces. None is passed on as it is.
+    The first array sets the size of the pieces.
     """
     first = arrays[0]
     if first.size <= CHUNK_SIZE:
         return [function(*arrays)]
     return [
-        function(*[None if array is None else array[rows] for array in arrays])
+        function(*[array[rows] for array in arrays])
         for rows in row_chunks(len(first), first.size // len(first))
     ]
-
-
-def map_rows(function: Callable[..., Any], *arrays: Any) -> Any:
-    """`function(*arrays)`, a piece at a time, where each row of the result needs only its own."""
-    first = arrays[0]
-    if first.size <= CHUNK_SIZE:
-        return function(*arrays)
-    result = None
-    for rows in row_chunks(len(first), first.size // len(first)):
-        piece = function(*[array[rows] for array in arrays])
-        if result is None:
-            result = np.empty((len(first), *piece.shape[1:]), piece.dtype)
-        result[rows] = piece
-    return result

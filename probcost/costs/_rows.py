@@ -1,0 +1,91 @@
+"""What all costs share: their arguments, and the weighted mean over rows.
+
+Checking every entry first would cost as much as the cost itself. So each formula is written to
+turn a bad entry into a result that is not finite, and only then are the entries searched.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._checks import Array, as_finite, as_real, at_index, first_index
+from .._chunks import CHUNK_SIZE, row_chunks
+
+Numbers: TypeAlias = NDArray[Any]  # Of any real type.
+
+
+def as_numbers(value: ArrayLike, name: str) -> Numbers:
+    """A non-empty real array. It keeps its type, since widening it whole would cost a copy."""
+    array = value if type(value) is np.ndarray else np.asanyarray(value)
+    if type(array) is not np.ndarray or array.dtype.kind not in "fiub":
+        array = as_real(array, name)
+    if not array.size:
+        raise ValueError(f"{name} is empty.")
+    return array
+
+
+def shape_mismatch(name: str, array: Numbers, other_name: str, other: Numbers) -> ValueError:
+    return ValueError(
+        f"{name} has shape {array.shape} but {other_name} has shape {other.shape}. "
+        "They must match: shapes are never broadcast."
+    )
+
+
+def refuse(wrong: NDArray[np.bool_], array: Numbers, rule: str) -> None:
+    """Raise an error that states the rule and the first entry to break it, if any does."""
+    if wrong.any():
+        index = first_index(wrong)
+        raise ValueError(f"{rule}, but found {array[index]}{at_index(index)}.")
+
+
+def as_weights(sample_weight: ArrayLike, n_rows: int) -> Array:
+    weights = as_finite(sample_weight, "sample_weight")
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight must have shape ({n_rows},), not {weights.shape}.")
+    refuse(weights < 0, weights, "sample_weight must not be negative")
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row.")
+    return weights
+
+
+def as_shares(sample_weight: ArrayLike, n_rows: int) -> Array:
+    """The weights, scaled to sum to 1."""
+    weights = as_weights(sample_weight, n_rows)
+    shares = weights / weights.max()
+    shares /= shares.sum()
+    return shares
+
+
+def weigh(values: Array, weights: Array) -> Array:
+    """Each row times its weight. A row of no weight gives 0 even if infinite; NaN stays."""
+    weighted = (values.T * weights).T
+    if not weights.all():
+        weighted[(np.isinf(values).T & (weights == 0)).T] = 0
+    return weighted
+
+
+def mean_over_rows(
+    formula: Callable[..., tuple[Array, ...]],
+    arrays: tuple[Numbers, ...],
+    sample_weight: ArrayLike | None,
+    grad: bool,
+) -> tuple[float, list[Array]]:
+    """The weighted mean of the rows' costs, and its gradients.
+
+    ``formula(*pieces, grad)`` takes some rows of each array. It returns their costs, summed over
+    any further axes here, then their derivatives if asked.
+    """
+    n_rows, size = len(arrays[0]), max(arrays[0].size, arrays[1].size)
+    if size <= CHUNK_SIZE and sample_weight is None and not grad:
+        return float(np.add.reduce(formula(*arrays, False)[0], axis=None)) / n_rows, []
+    shares = None if sample_weight is None else as_shares(sample_weight, n_rows)
+    total, gradients = 0.0, list[Array]()
+    for rows in row_chunks(n_rows, size // n_rows):
+        costs, *slopes = formula(*[array[rows] for array in arrays], grad)
+        total += costs.sum() / n_rows if shares is None else weigh(costs, shares[rows]).sum()
+        gradients = gradients or [np.empty((n_rows, *slope.shape[1:])) for slope in slopes]
+        for gradient, slope in zip(gradients, slopes, strict=True):
+            gradient[rows] = slope / n_rows if shares is None else weigh(slope, shares[rows])
+    return float(total), gradients

@@ -1,0 +1,231 @@
+"""Sizes of the difference between predictions and the truth."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg.blas import daxpy, ddot, idamax
+
+from .._checks import Array, as_finite
+from .._chunks import CHUNK_SIZE, map_chunks, row_chunks
+from ._rows import Numbers, as_numbers, as_shares, as_weights, shape_mismatch, weigh
+
+Function: TypeAlias = Callable[[Any], ArrayLike]
+
+
+def sup_error(
+    y_true: ArrayLike | Function,
+    y_pred: ArrayLike | Function,
+    *,
+    domain: ArrayLike | None = None,
+    grad: bool = False,
+) -> Any:
+    """The largest absolute error: ``max |y_pred - y_true|``.
+
+    Parameters
+    ----------
+    y_true, y_pred : arrays of one shape, or functions
+        Functions map n points, of shape (n,) on an interval and (n, d) on a box, to values of
+        shape (n,) or (n, outputs).
+    domain : (lower, upper), or d such pairs
+        Where to compare functions. An interval may be infinite. The supremum is sought by
+        scanning 65,536 points and refining the highest, so a spike between them can be missed.
+    grad : bool
+        Also return a subgradient in `y_pred`: the sign of the error at the first worst entry.
+
+    Returns
+    -------
+    float, or (float, array like `y_pred`)
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from probcost import costs
+    >>> costs.sup_error([1, 2, 3], [1, 4, 2])
+    2.0
+    >>> round(costs.sup_error(np.sqrt, lambda x: x, domain=(0, 1)), 9)
+    0.25
+    """
+    if domain is not None or callable(y_true) or callable(y_pred):
+        from ._functions import Gap, supremum
+
+        return supremum(Gap(y_true, y_pred, domain, on_points=grad))
+    true, pred = _as_pair(y_true, y_pred)
+    if true.size <= CHUNK_SIZE:
+        value = _largest_error(true, pred)
+    else:
+        value = float(np.max(map_chunks(_largest_error, true, pred)))
+    if not math.isfinite(value):
+        _refuse_nonfinite(true, pred)
+    if not grad:
+        return value
+    errors, gradient = _errors(true, pred), np.zeros(pred.shape)
+    worst = idamax(errors)
+    gradient.flat[worst] = np.sign(errors[worst])
+    return value, gradient
+
+
+def l2_error(
+    y_true: ArrayLike | Function,
+    y_pred: ArrayLike | Function,
+    *,
+    domain: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    grad: bool = False,
+) -> Any:
+    """The sum of squared errors, with no root: ``sum (y_pred - y_true)^2``.
+
+    Between functions it is the integral of the squared difference.
+
+    Parameters
+    ----------
+    y_true, y_pred : arrays of one shape, (n,) or (n, outputs), or functions
+        Functions are as for `sup_error`.
+    domain : (lower, upper), or d such pairs
+        Where to integrate functions. Ends may be infinite.
+    sample_weight : array of shape (n,), optional
+        Multiplies each row's squared error.
+    grad : bool
+        Also return the gradient in `y_pred`.
+
+    Returns
+    -------
+    float, or (float, array like `y_pred`)
+        Over a box of several dimensions, which is sampled, an `Estimate`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from probcost import costs
+    >>> costs.l2_error([1, 2, 3], [1, 4, 2])
+    5.0
+    >>> round(costs.l2_error(np.sin, np.cos, domain=(0, np.pi)), 6)
+    3.141593
+    """
+    if domain is not None or callable(y_true) or callable(y_pred):
+        from ._functions import Gap, squared_integral
+
+        on_points = grad or sample_weight is not None
+        return squared_integral(Gap(y_true, y_pred, domain, on_points))
+    true, pred = _as_pair(y_true, y_pred)
+    weights = None if sample_weight is None else as_weights(sample_weight, _n_rows(true))
+    return _sum_of_squares(true, pred, weights, 1.0, grad)
+
+
+def mse(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    grad: bool = False,
+) -> Any:
+    """The mean over rows of ``||y_pred - y_true||^2``.
+
+    Several outputs are summed, where scikit-learn averages them.
+
+    Parameters
+    ----------
+    y_true, y_pred : arrays of one shape, (n,) or (n, outputs)
+    sample_weight : array of shape (n,), optional
+        Makes the mean a weighted one.
+    grad : bool
+        Also return the gradient in `y_pred`.
+
+    Returns
+    -------
+    float, or (float, array like `y_pred`)
+
+    Examples
+    --------
+    >>> from probcost import costs
+    >>> costs.mse([1, 2], [1, 5], grad=True)
+    (4.5, array([0., 3.]))
+    """
+    return _mean_square(y_true, y_pred, sample_weight, 1.0, grad)
+
+
+def half_mse(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    grad: bool = False,
+) -> Any:
+    """Half of `mse`, whose arguments it takes. Its gradient is the error over n.
+
+    Examples
+    --------
+    >>> from probcost import costs
+    >>> costs.half_mse([1, 2], [1, 5])
+    2.25
+    """
+    return _mean_square(y_true, y_pred, sample_weight, 0.5, grad)
+
+
+def _mean_square(
+    y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None, scale: float, grad: bool
+) -> Any:
+    true, pred = _as_pair(y_true, y_pred)
+    if sample_weight is None:
+        return _sum_of_squares(true, pred, None, scale / _n_rows(true), grad)
+    return _sum_of_squares(true, pred, as_shares(sample_weight, _n_rows(true)), scale, grad)
+
+
+def _sum_of_squares(
+    true: Numbers, pred: Numbers, weights: Array | None, scale: float, grad: bool
+) -> Any:
+    if true.size <= CHUNK_SIZE and weights is None and not grad:
+        errors = _errors(true, pred)
+        total, gradient = ddot(errors, errors), None
+    else:
+        gradient = np.empty(pred.shape) if grad else None
+        total = _sum_in_pieces(true, pred, weights, 2 * scale, gradient)
+    if not math.isfinite(total):
+        _refuse_nonfinite(true, pred)
+    return (scale * total, gradient) if grad else scale * total
+
+
+@np.errstate(all="ignore")
+def _sum_in_pieces(
+    true: Numbers, pred: Numbers, weights: Array | None, slope: float, gradient: Array | None
+) -> float:
+    """The weighted sum of squares. `gradient` is filled with `slope` times the weighted errors."""
+    n_rows, total = _n_rows(true), 0.0
+    true, pred = true.reshape(n_rows, -1), pred.reshape(n_rows, -1)
+    for rows in row_chunks(*true.shape):
+        errors = np.subtract(pred[rows], true[rows], dtype=np.float64)
+        weighted = errors if weights is None else weigh(errors, weights[rows])
+        total += ddot(errors.ravel(), weighted.ravel())
+        if gradient is not None:
+            np.multiply(weighted, slope, out=gradient.reshape(n_rows, -1)[rows])
+    return total
+
+
+def _errors(true: Numbers, pred: Numbers) -> Array:
+    """``pred - true``, flat. Unlike a ufunc, BLAS meets inf - inf without a warning to silence."""
+    if true.ndim != 1:
+        true, pred = true.ravel(), pred.ravel()
+    return daxpy(true, pred.astype(np.float64), true.size, -1.0)
+
+
+def _largest_error(true: Numbers, pred: Numbers) -> float:
+    sizes = np.abs(_errors(true, pred))
+    return sizes.item(sizes.argmax())  # Quicker than max, and it finds NaN too.
+
+
+def _as_pair(y_true: ArrayLike, y_pred: ArrayLike) -> tuple[Numbers, Numbers]:
+    true, pred = as_numbers(y_true, "y_true"), as_numbers(y_pred, "y_pred")
+    if true.shape != pred.shape:
+        raise shape_mismatch("y_true", true, "y_pred", pred)
+    return true, pred
+
+
+def _n_rows(array: Numbers) -> int:
+    return len(array) if array.ndim else 1
+
+
+def _refuse_nonfinite(true: Numbers, pred: Numbers) -> None:
+    as_finite(true, "y_true")
+    as_finite(pred, "y_pred")

@@ -1,0 +1,40 @@
+"""Scorers for scikit-learn's model selection, which takes greater to be better."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._checks import Array
+from .scores import crps, nll
+
+
+def nll_scorer(
+    estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+) -> float:
+    """Minus the `nll` of ``estimator.predict(X, return_std=True)``. Pass it as ``scoring=``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import BayesianRidge
+    >>> from sklearn.model_selection import cross_val_score
+    >>> from probcost import costs
+    >>> X = np.arange(20.0)[:, None]
+    >>> cross_val_score(BayesianRidge(), X, np.sin(X[:, 0]), scoring=costs.nll_scorer).shape
+    (5,)
+    """
+    return -nll(*_forecast(estimator, X, y), sample_weight=sample_weight)
+
+
+def crps_scorer(
+    estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+) -> float:
+    """Minus the `crps` of ``estimator.predict(X, return_std=True)``. Use it like `nll_scorer`."""
+    return -crps(*_forecast(estimator, X, y), sample_weight=sample_weight)
+
+
+def _forecast(estimator: Any, X: Any, y: ArrayLike) -> list[Array]:
+    """The truth, mean and std, with a single output as a vector: estimators differ on that."""
+    arrays = map(np.asanyarray, (y, *estimator.predict(X, return_std=True)))
+    return [array[:, 0] if array.shape[1:] == (1,) else array for array in arrays]
