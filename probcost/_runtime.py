@@ -1,8 +1,8 @@
-"""Services that long computations share: thread limits, progress bars, optional packages."""
+"""Services that long computations share: thread and memory limits, progress, optional packages."""
 
 import importlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from types import ModuleType
@@ -11,10 +11,11 @@ from typing import Any, Literal, TypeAlias
 Progress: TypeAlias = bool | Literal["auto"]
 
 _QUIET_SECONDS = 2.0
+_ALWAYS_FITS = 1e7  # doubles
 
 _lock = threading.Lock()
-_limits = ExitStack()
-_holders = 0
+_restore = ExitStack()
+_limits: list[int] = []
 
 
 @cache
@@ -29,24 +30,41 @@ def _blas() -> Any:
 def blas_threads(limit: int | None) -> Iterator[None]:
     """Run BLAS on at most `limit` threads; None leaves it alone.
 
-    The limit belongs to the process. So when blocks overlap, the first to start sets it and the
-    last to end restores it; restoring in each could leave another's limit in place for good.
+    The limit belongs to the process. So when blocks overlap the smallest applies, and the last to
+    end restores the original; restoring in each could leave another's limit in place for good.
     """
-    global _holders
     if limit is None:
         yield
         return
-    with _lock:
-        if not _holders:
-            _limits.enter_context(_blas().limit(limits=limit))
-        _holders += 1
+    _change_limits(_limits.append, limit)
     try:
         yield
     finally:
-        with _lock:
-            _holders -= 1
-            if not _holders:
-                _limits.close()
+        _change_limits(_limits.remove, limit)
+
+
+def _change_limits(change: Callable[[int], None], limit: int) -> None:
+    with _lock:
+        before = min(_limits, default=None)
+        change(limit)
+        if (after := min(_limits, default=None)) != before:
+            _restore.close()
+            if after:
+                _restore.enter_context(_blas().limit(limits=after))
+
+
+def refuse_if_too_large(doubles: float, what: str, advice: str) -> None:
+    """Raise MemoryError if this many numbers would not fit, before anything allocates them."""
+    if doubles < _ALWAYS_FITS:
+        return
+    import psutil
+
+    available = psutil.virtual_memory().available
+    if 8 * doubles > available:
+        raise MemoryError(
+            f"{what} needs {8 * doubles / 1e9:.3g} GB of memory, but only "
+            f"{available / 1e9:.3g} GB is available. {advice}"
+        )
 
 
 def progress_bar(progress: Progress, description: str, **options: Any) -> Any:

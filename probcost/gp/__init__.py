@@ -1,0 +1,1 @@
+"""Gaussian process estimators, their hyperparameter search and their solvers."""

@@ -1,0 +1,165 @@
+"""What the Gaussian process estimators share: reading tables, and their fitted attributes."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+from joblib import effective_n_jobs
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from .._checks import Array, as_finite
+from .._runtime import blas_threads
+from .._table import Schema
+from ..kernels import Kernel
+from .model import Model
+from .summary import Text, summarise
+
+
+class GPEstimator(BaseEstimator):
+    """Holds one `Model` for each output. Every fitted attribute is a read-only view of them."""
+
+    n_jobs: int | None
+
+    _models: list[Model]
+    _kernel: Kernel  # as the user gave it, completed for the table
+    _inputs: Schema
+    _outputs: Schema
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_models" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        return tags
+
+    @property
+    def kernel_(self) -> Any:
+        """A copy of the kernel with its fitted hyperparameters, in the units of the data."""
+        return self._each(self._fitted_kernel, list)
+
+    @property
+    def mean_(self) -> Any:
+        """The prior mean: a number, the intercept then a slope per column, or the callable."""
+        return self._each(lambda model: model.fitted_mean)
+
+    @property
+    def theta_(self) -> Array:
+        """The logs of the tunable hyperparameters, the noise last."""
+        return self._each(lambda model: model.hyperparameters.theta)
+
+    @property
+    def theta_names_(self) -> list[str]:
+        """A name for each entry of `theta_`."""
+        return self._fitted()[0].hyperparameters.names(self._inputs)
+
+    @property
+    def solver_(self) -> str:
+        """The name of the solver that was used."""
+        return self._fitted()[0].solver.name
+
+    @property
+    def converged_(self) -> bool:
+        """Whether the fit can be trusted to be at an optimum. If not, `fit` warned."""
+        return all(model.converged for model in self._fitted())
+
+    @property
+    def jitter_(self) -> Any:
+        """The most variance that was added to any row's noise against rounding; usually 0."""
+        return self._each(lambda model: float(model.jitter.max()))
+
+    @property
+    def log_marginal_likelihood_value_(self) -> float:
+        """The log evidence at `theta_`, summed over outputs."""
+        return sum(model.posterior.evidence.value for model in self._fitted())
+
+    @property
+    def n_features_in_(self) -> int:
+        self._fitted()
+        return len(self._inputs.columns)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        self._fitted()
+        if not all(isinstance(name, str) for name in self._inputs.names):
+            raise AttributeError("The training columns had no names.")
+        return np.array(self._inputs.names, dtype=object)
+
+    def log_marginal_likelihood(self, theta: Any = None, eval_gradient: bool = False) -> Any:
+        r"""The log evidence, :math:`\log N(y; m, K + \sigma^2 I)`, summed over outputs.
+
+        An estimated mean m is the generalised least-squares one for `theta`.
+
+        Parameters
+        ----------
+        theta : array with the shape of `theta_`, optional
+            Log hyperparameters. By default, the fitted ones.
+        eval_gradient : bool, default False
+
+        Returns
+        -------
+        value : float
+        gradient : ndarray with the shape of `theta_`
+            Only if `eval_gradient`.
+
+        Examples
+        --------
+        >>> import probcost as pc
+        >>> gp = pc.GPRegressor().fit([0, 1, 2, 3, 4, 5], [0.1, 0.7, 1.0, 0.8, 0.1, -0.4])
+        >>> gp.log_marginal_likelihood(gp.theta_ + 1) < gp.log_marginal_likelihood()
+        True
+        """
+        if theta is None and not eval_gradient:
+            return self.log_marginal_likelihood_value_
+        fitted = self.theta_
+        theta = fitted if theta is None else as_finite(theta, "theta")
+        if theta.shape != fitted.shape:
+            raise ValueError(
+                f"theta must have shape {fitted.shape}, for {self.theta_names_}, not {theta.shape}."
+            )
+        with self._threads():
+            rows = zip(self._models, theta.reshape(len(self._models), -1), strict=True)
+            results = [model.objective()(row, int(eval_gradient)) for model, row in rows]
+        value = sum(result.value for result in results)
+        if not eval_gradient:
+            return value
+        return value, np.array([result.gradient for result in results]).reshape(fitted.shape)
+
+    def summary(self) -> str:
+        """The fit in words: kernel, mean, noise, solver, evidence, and anything done to the data.
+
+        Examples
+        --------
+        >>> import probcost as pc
+        >>> pc.GPRegressor().fit([0, 1, 2, 3], [1, 3, 2, 0]).summary()
+        rows          4
+        kernel        Matern(...
+        """
+        texts = [summarise(m, self._fitted_kernel(m), self._inputs) for m in self._fitted()]
+        if len(texts) > 1:
+            names = self._outputs.names
+            texts = [f"Output {name!r}\n\n{text}" for name, text in zip(names, texts, strict=True)]
+        return Text("\n\n".join(texts))
+
+    def _fitted(self) -> list[Model]:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._models
+
+    def _each(self, function: Callable[[Model], Any], gather: Callable = np.array) -> Any:
+        """One model's attribute, or a collection of them if there are several outputs."""
+        values = [function(model) for model in self._fitted()]
+        return values[0] if len(values) == 1 else gather(values)
+
+    def _fitted_kernel(self, model: Model) -> Kernel:
+        fitted = iter(model.hyperparameters.kernel.leaves())
+        return self._kernel.map(lambda template: next(fitted).unbound(template))
+
+    def _encode(self, X: Any) -> tuple[Schema, Array]:
+        self._fitted()
+        return self._inputs.encode(X, type(self).__name__)
+
+    def _threads(self) -> AbstractContextManager:
+        return blas_threads(None if self.n_jobs is None else effective_n_jobs(self.n_jobs))

@@ -1,0 +1,111 @@
+"""One fitted output: its mean, hyperparameters and posterior, and all that they predict."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._checks import Array
+from ..gaussian import Gaussian
+from .means import Mean
+from .objective import Data, Hyperparameters, Objective
+from .solvers.base import Posterior, Solver, residual_weights
+
+
+@dataclass(frozen=True)
+class Model:
+    """A Gaussian process given its data. An estimated mean's uncertainty is in every prediction."""
+
+    mean: Mean
+    hyperparameters: Hyperparameters
+    data: Data
+    solver: Solver
+    posterior: Posterior
+    stands_for: NDArray[np.intp]  # for each of the user's rows, its row in `data`
+    converged: bool
+
+    @cached_property
+    def weights(self) -> Array:
+        return residual_weights(self.posterior.gram)
+
+    @cached_property
+    def _mean_covariance(self) -> Array:
+        """The covariance of the mean's coefficients."""
+        return np.linalg.inv(self.posterior.gram[:-1, :-1])
+
+    @cached_property
+    def jitter(self) -> Array:
+        """For each row, the variance added to its noise to keep rounding error in check."""
+        return self._row_noise(self.data) - (self.hyperparameters.noise + self.data.y_var)
+
+    @property
+    def fitted_mean(self) -> object:
+        return self.mean.report(-self.weights[:-1])
+
+    def predict(self, X: Array, variance: bool = True) -> tuple[Array, Array]:
+        """The latent mean and variance. Unless asked for, the variance is empty."""
+        mean, variances, unexplained = self._condition(X, variance)
+        if variances is None:
+            return mean, np.empty(0)
+        variances += np.einsum("ij,ij->i", unexplained @ self._mean_covariance, unexplained)
+        return mean, np.maximum(variances, 0.0)
+
+    def joint(self, X: Array, noise: Array | float) -> tuple[Array, Array]:
+        """The mean and covariance of the function plus independent noise."""
+        mean, _, unexplained = self._condition(X, False)
+        covariance = self.posterior.covariance(X)
+        if unexplained.size:
+            loadings = unexplained @ np.linalg.cholesky(self._mean_covariance)
+            covariance += loadings @ loadings.T
+        np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0.0) + noise)
+        return mean, covariance
+
+    def gaussian(self, X: Array, noise: Array | float) -> Gaussian:
+        mean, covariance = self.joint(X, noise)
+        prior = np.maximum(self.hyperparameters.kernel.diagonal(X), covariance.diagonal())
+        return Gaussian.from_rounded(mean, covariance, prior)
+
+    def gradients(self, X: Array) -> tuple[Array, Array]:
+        """Gradients of the mean and of the variance in X."""
+        pull = 2 * self._condition(X, False)[2] @ self._mean_covariance
+        of_offset, of_basis = self.mean.gradients(X)
+        through_means = np.column_stack([-pull, np.zeros(len(X))])
+        of_mean, of_variance = self.posterior.gradients(X, self.weights, through_means)
+        return of_mean + of_offset - self.weights[:-1] @ of_basis, of_variance + pull @ of_basis
+
+    def leave_one_out(self) -> tuple[Array, Array]:
+        """Each row's predictive mean and variance given the others, the mean estimated anew."""
+        solved, diagonal = self.posterior.solved, self.posterior.inverse_diagonal()
+        basis = solved[:, :-1]
+        precision = diagonal - np.einsum("ij,ij->i", basis @ self._mean_covariance, basis)
+        # A row that alone determines part of the mean cannot be predicted without itself.
+        known = precision > 1e-12 * diagonal
+        error = np.divide(
+            solved @ self.weights, precision, np.full_like(precision, np.nan), where=known
+        )
+        variance = np.divide(1, precision, np.full_like(precision, np.inf), where=known)
+        y = self.mean.offset(self.data.X) + self.data.targets[:, -1]
+        return (y - error)[self.stands_for], variance[self.stands_for]
+
+    def objective(self) -> Objective:
+        return Objective(self.hyperparameters, self.data, self.solver)
+
+    def extended(self, X: Array, y: Array, y_var: Array) -> "Model":
+        """The model given more rows, with the same hyperparameters."""
+        new = Data(X, self.mean.targets(X, y), y_var)
+        data = Data(*map(np.concatenate, zip(self.data, new, strict=True)))
+        noise = self._row_noise(data)[-len(X) :]
+        stands_for = np.concatenate([self.stands_for, len(self.data.X) + np.arange(len(X))])
+        posterior = self.posterior.extended(X, new.targets, noise)
+        return replace(self, data=data, posterior=posterior, stands_for=stands_for)
+
+    def _row_noise(self, data: Data) -> Array:
+        return self.hyperparameters.row_noise(data, self.solver.noise_floor(len(data.X))).variance
+
+    def _condition(self, X: Array, variance: bool) -> tuple[Array, Array | None, Array]:
+        """The mean, the variance were the prior mean known, and the basis left unexplained."""
+        means, variances = self.posterior.predict(X, variance)
+        basis = self.mean.basis(X)
+        mean = self.mean.offset(X) + (means @ self.weights - basis @ self.weights[:-1])
+        return mean, variances, basis - means[:, :-1]

@@ -1,0 +1,98 @@
+"""The evidence as a function of the vector of log hyperparameters."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._checks import Array
+from .._table import Schema
+from ..kernels import Kernel
+from ..kernels.base import Leaf
+from ..kernels.pairs import ByRow, Diagonal
+from .solvers.base import Evidence, Noise, Posterior, Solver
+
+
+class Data(NamedTuple):
+    """Training rows, as solvers take them."""
+
+    X: Array
+    targets: Array  # the mean's basis functions, then y less the mean's known part
+    y_var: Array
+
+    def take(self, rows: Any) -> "Data":
+        return Data(*(part[rows] for part in self))
+
+
+@dataclass(frozen=True)
+class Hyperparameters:
+    """A bound kernel and a noise variance."""
+
+    kernel: Kernel
+    noise: float
+    tunes_noise: bool
+
+    def slots(self) -> Iterator[tuple[Leaf, str]]:
+        """The kernel's tunable hyperparameters, in the order of theta."""
+        return ((leaf, name) for leaf in self.kernel.leaves() for name in leaf.tuned)
+
+    @property
+    def theta(self) -> Array:
+        values = [getattr(leaf, name) for leaf, name in self.slots()]
+        with np.errstate(divide="ignore"):  # an untuned noise may be 0
+            return np.log(np.hstack([*values, [self.noise] * self.tunes_noise]))
+
+    def at(self, theta: Array) -> "Hyperparameters":
+        values = np.exp(theta)
+        noise = float(values[-1]) if self.tunes_noise else self.noise
+        return Hyperparameters(self.kernel.with_values(values), noise, self.tunes_noise)
+
+    def names(self, schema: Schema) -> list[str]:
+        """A name for each entry of theta, such as ``Matern.lengthscale[age]``."""
+        leaves = self.kernel.leaves()
+        kinds = [type(leaf).__name__ for leaf in leaves]
+        names = []
+        for i, (leaf, kind) in enumerate(zip(leaves, kinds, strict=True)):
+            owner = kind if kinds.count(kind) == 1 else f"{kind}{kinds[: i + 1].count(kind)}"
+            for name in leaf.tuned:
+                columns = [f"[{schema.names[position]}]" for position in leaf.positions]
+                suffixes = columns if np.size(getattr(leaf, name)) > 1 else [""]
+                names += [f"{owner}.{name}{suffix}" for suffix in suffixes]
+        return names + ["noise"] * self.tunes_noise
+
+    def row_noise(self, data: Data, floor: float) -> Noise:
+        """Each row's noise variance, raised where needed to `floor` times its prior variance."""
+        variance = self.noise + data.y_var
+        jacobian = np.full((1, len(variance)), self.noise)
+        pairs = Diagonal(data.X)
+        prior, pullback = self.kernel.evaluate(pairs)
+        raised = variance < floor * prior
+        if not raised.any():
+            return Noise(variance, jacobian)
+        jacobian = np.vstack([*pullback(floor * raised, ByRow(pairs)), jacobian * ~raised])
+        return Noise(np.maximum(variance, floor * prior), jacobian)
+
+
+class Objective:
+    """The evidence of some rows under one solver's plan."""
+
+    def __init__(self, template: Hyperparameters, data: Data, solver: Solver) -> None:
+        self.template, self.data = template, data
+        self.plan = solver.prepare(data.X, data.targets, template.kernel)
+        self.floor = solver.noise_floor(len(data.X))
+
+    def __call__(self, theta: Array, order: int = 0) -> Evidence:
+        """The value; from order 1 the gradient; from order 2 the information, if there is any."""
+        point = self.template.at(theta)
+        evidence = self.plan.evidence(point.kernel, point.row_noise(self.data, self.floor), order)
+        if evidence.gradient is not None:
+            evidence = replace(evidence, gradient=evidence.gradient[: len(theta)])
+        if evidence.information is not None:
+            evidence.information = evidence.information[: len(theta), : len(theta)]
+        return evidence
+
+    def posterior(self) -> Posterior:
+        """The posterior at the template's own values."""
+        noise = self.template.row_noise(self.data, self.floor)
+        return self.plan.posterior(self.template.kernel, noise.variance)

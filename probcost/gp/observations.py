@@ -1,0 +1,37 @@
+"""Reading the observations that go with a table of inputs."""
+
+from typing import Any
+
+import numpy as np
+
+from .._checks import Array, as_finite, at_index, first_index
+from .._table import Schema
+
+
+def read_y(y: Any, rows: int, trained: Schema | None = None) -> tuple[Schema, Array]:
+    """The observations as floats of shape (rows, outputs), in the order of a `trained` schema."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    schema, values = trained.encode(y, "the model", "y") if trained else Schema.read(y, "y")
+    for column in schema.columns:
+        if column.kind not in ("numbers", "booleans"):
+            raise ValueError(
+                f"y must hold numbers, but column {column.name!r} holds {column.kind}."
+            )
+    if len(values) != rows:
+        raise ValueError(f"X has {rows} rows, but y has {len(values)}.")
+    return schema, values
+
+
+def read_y_var(y_var: Any, rows: int, outputs: int) -> Array:
+    """Known noise variances, for all rows, each row or each cell, with shape (rows, outputs)."""
+    if y_var is None:
+        return np.zeros((rows, outputs))
+    values = as_finite(y_var, "y_var")
+    if values.shape not in ((), (rows,), (rows, 1), (rows, outputs)):
+        raise ValueError(
+            f"y_var must have one variance for each of {rows} rows, not {values.shape}."
+        )
+    if (values < 0).any():
+        raise ValueError(f"y_var is negative{at_index(first_index(values < 0))}.")
+    return np.full((rows, outputs), values.reshape(-1, 1) if values.ndim < 2 else values)

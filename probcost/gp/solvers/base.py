@@ -1,0 +1,109 @@
+"""The seam between a model and its linear algebra.
+
+A solver works with the covariance C = K + diag(noise) of some rows, and with `targets` of shape
+(rows, q + 1): q basis functions of an estimated mean, then the observations. It knows nothing of
+what kind of mean or noise those came from.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from ..._checks import Array
+from ...kernels import Kernel
+
+
+class Noise(NamedTuple):
+    """Each row's noise variance, and its derivatives in the last few log hyperparameters."""
+
+    variance: Array  # (rows,)
+    jacobian: Array  # (few, rows)
+
+    def complete(self, kernel_part: Array, noise_part: Array) -> Array:
+        """Join derivatives through the kernel with those through the noise, noise level last."""
+        joined = np.zeros((len(kernel_part) + 1, *noise_part.shape[1:]))
+        joined[:-1] = kernel_part
+        joined[-len(noise_part) :] += noise_part
+        return joined
+
+
+@dataclass
+class Evidence:
+    """The log marginal likelihood, or what a solver offers in its place."""
+
+    value: float
+    misfit: float  # r' C^-1 r for the residual r, which tells how far off the overall scale is
+    gradient: Array | None = None  # in the log hyperparameters, the noise level last
+    information: Array | None = None  # a positive semidefinite stand-in for minus the Hessian
+
+    @classmethod
+    def of_gaussian(cls, rows: int, log_determinant: float, misfit: float) -> Self:
+        return cls(-0.5 * float(misfit + log_determinant + rows * np.log(2 * np.pi)), misfit)
+
+
+class Posterior(ABC):
+    """A zero-mean process conditioned on each column of the targets. It never changes."""
+
+    evidence: Evidence
+    solved: Array  # C^-1 targets
+    gram: Array  # targets' C^-1 targets
+
+    @abstractmethod
+    def predict(self, X: Array, variance: bool) -> tuple[Array, Array | None]:
+        """Conditional means, of shape (rows, q + 1), and the latent variance if asked for."""
+
+    @abstractmethod
+    def covariance(self, X: Array) -> Array:
+        """The joint latent covariance."""
+
+    @abstractmethod
+    def gradients(self, X: Array, first: Array, second: Array) -> tuple[Array, Array]:
+        """Gradients in X of ``means @ first`` and of ``variance + (means * second).sum(1)``."""
+
+    @abstractmethod
+    def inverse_diagonal(self) -> Array:
+        """The diagonal of C^-1, from which leave-one-out follows."""
+
+    @abstractmethod
+    def extended(self, X: Array, targets: Array, noise: Array) -> "Posterior":
+        """The posterior given these further rows."""
+
+
+class Plan(ABC):
+    """What a solver keeps fixed while hyperparameters vary, so that its objective is smooth."""
+
+    @abstractmethod
+    def evidence(self, kernel: Kernel, noise: Noise, order: int) -> Evidence:
+        """The value; from order 1 the gradient; from order 2 the information, if it is cheap."""
+
+    @abstractmethod
+    def posterior(self, kernel: Kernel, noise: Array) -> Posterior: ...
+
+
+class Solver(BaseEstimator, ABC):
+    """The settings of one way to compute evidence and posterior."""
+
+    name: ClassVar[str]
+    evidence_is: ClassVar[Literal["exact", "a lower bound", "an approximation"]]
+
+    @abstractmethod
+    def check(self, rows: int, outputs: int = 1) -> None:
+        """Refuse a problem that is too large, before any work is done."""
+
+    @abstractmethod
+    def prepare(self, X: Array, targets: Array, kernel: Kernel) -> Plan:
+        """A plan that suits kernels near this one."""
+
+    @abstractmethod
+    def noise_floor(self, rows: int) -> float:
+        """The least noise, relative to the prior variance, that rounding error allows."""
+
+
+def residual_weights(gram: Array) -> Array:
+    """(-beta, 1) for the generalised least-squares beta; targets times this is the residual."""
+    weights = np.ones(len(gram))
+    weights[:-1] = -np.linalg.solve(gram[:-1, :-1], gram[:-1, -1])
+    return weights

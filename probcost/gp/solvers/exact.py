@@ -1,0 +1,223 @@
+"""The exact solver: one Cholesky factorisation of the whole covariance.
+
+One triangle of one n x n array holds in turn the covariance, its factor and its inverse. The
+kernel is evaluated and pulled back a tile at a time, so everything else stays in cache.
+"""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from itertools import combinations_with_replacement, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from ..._checks import Array
+from ..._chunks import row_chunks
+from ..._runtime import blas_threads, refuse_if_too_large
+from ...kernels import Kernel
+from ...kernels.base import Pullback, input_gradient
+from ...kernels.pairs import Grid, Points, TimesVector, Total
+from .base import Evidence, Noise, Plan, Posterior, Solver, residual_weights
+
+_TILE_ROWS = 200
+_KEEP_TILES_ROWS = 1600  # up to here, keeping the tiles' intermediates beats computing them twice
+_THREADED_ROWS = 700  # below this, a second BLAS thread costs more than it gains
+_CROSS_PAIRS = 2**20  # in the cross-covariance of one chunk of predictions
+_NEGLIGIBLE = 1e-100  # added to covariances, relative to the noise, to keep out slow subnormals
+
+
+class Exact(Solver):
+    """Cholesky factorisation: O(n^3) time and n^2 numbers of memory, for any kernel.
+
+    Examples
+    --------
+    >>> import probcost as pc
+    >>> pc.GPRegressor(solver=pc.solvers.Exact()).fit([0, 1, 2], [1, 3, 2]).solver_
+    'exact'
+    """
+
+    name = "exact"
+    evidence_is = "exact"
+
+    def check(self, rows: int, outputs: int = 1) -> None:
+        doubles = (outputs + 0.2) * rows**2
+        refuse_if_too_large(doubles, f"An exact fit to {rows:,} rows", "Use fewer rows.")
+
+    def prepare(self, X: Array, targets: Array, kernel: Kernel) -> Plan:
+        return _ExactPlan(X, targets)
+
+    def noise_floor(self, rows: int) -> float:
+        # Rounding moves eigenvalues by about 1e-15 sqrt(n); this keeps the evidence smooth.
+        return 1e-12 * rows**0.5
+
+
+class _Tile(NamedTuple):
+    rows: slice
+    columns: slice
+    pairs: Grid
+
+    @property
+    def on_diagonal(self) -> bool:
+        return self.rows == self.columns
+
+
+class _ExactPlan(Plan):
+    def __init__(self, X: Array, targets: Array) -> None:
+        self.X, self.targets = X, np.asfortranarray(targets)
+        edges = np.linspace(0, len(X), -(-len(X) // _TILE_ROWS) + 1).astype(int).tolist()
+        origin = X.mean(axis=0)
+        blocks = [(slice(a, b), Points(X[a:b], origin)) for a, b in pairwise(edges)]
+        self.tiles = [
+            _Tile(rows, columns, Grid(left, right))
+            for (rows, left), (columns, right) in combinations_with_replacement(blocks, 2)
+        ]
+
+    def evidence(self, kernel: Kernel, noise: Noise, order: int) -> Evidence:
+        kept: list[Pullback] | None = [] if order and len(self.X) <= _KEEP_TILES_ROWS else None
+        with _threads_for(len(self.X)):
+            factor = self._factor(kernel, noise.variance, kept)
+            evidence, gram, solved = _solve(factor, self.targets)
+            if order == 0:
+                return evidence
+            inverse = lapack.dpotri(factor, lower=1, overwrite_c=1)[0]
+        with blas_threads(1):
+            alpha = solved @ residual_weights(gram)
+            noise_weights = 0.5 * (alpha**2 - inverse.diagonal())
+            pullbacks = kept or (kernel.evaluate(tile.pairs)[1] for tile in self.tiles)
+            gradient, products = self._pull_back(pullbacks, inverse.T, alpha, order)
+            evidence.gradient = noise.complete(gradient, noise.jacobian @ noise_weights)
+            if order == 2:
+                products = noise.complete(products, noise.jacobian * alpha)
+                evidence.information = _average_information(products, inverse, solved, gram)
+        return evidence
+
+    def posterior(self, kernel: Kernel, noise: Array) -> Posterior:
+        with _threads_for(len(self.X)):
+            return _ExactPosterior(kernel, self.X, self.targets, self._factor(kernel, noise, None))
+
+    def _factor(self, kernel: Kernel, noise: Array, kept: list[Pullback] | None) -> Array:
+        """The lower Cholesky factor, in Fortran order. Pullbacks are added to `kept`."""
+        upper = np.empty((len(noise), len(noise)))
+        tiny = _NEGLIGIBLE * noise[0]
+        for tile in self.tiles:
+            values, pullback = kernel.evaluate(tile.pairs)
+            np.add(values, tiny, out=upper[tile.rows, tile.columns])
+            if kept is not None:
+                kept.append(pullback)
+        upper.flat[:: len(noise) + 1] += noise
+        return _cholesky(upper.T, clean=kept is None)
+
+    def _pull_back(
+        self, pullbacks: list[Pullback] | Iterator[Pullback], upper: Array, alpha: Array, order: int
+    ) -> tuple[Array, Array]:
+        """The gradient through the kernel and, at order 2, each derivative of K times alpha."""
+        gradient, products = np.zeros(0), np.zeros(0)
+        for tile, pullback in zip(self.tiles, pullbacks, strict=True):
+            left, right = alpha[tile.rows], alpha[tile.columns]
+            weights = np.multiply.outer(left, right)
+            weights -= upper[tile.rows, tile.columns]
+            if tile.on_diagonal:
+                weights = np.triu(weights)
+                weights.flat[:: len(left) + 1] /= 2
+            part = pullback(weights, Total(tile.pairs))
+            if tile is self.tiles[0]:
+                gradient, products = np.zeros(len(part)), np.zeros((len(part), len(alpha)))
+            gradient += part
+            if order == 2 and part:
+                over = TimesVector(tile.pairs, None if tile.on_diagonal else left, right)
+                both = np.array(pullback(None, over))
+                products[:, tile.rows] += both[:, : len(left)]
+                if not tile.on_diagonal:
+                    products[:, tile.columns] += both[:, len(left) :]
+        return gradient, products
+
+
+class _ExactPosterior(Posterior):
+    def __init__(self, kernel: Kernel, X: Array, targets: Array, factor: Array) -> None:
+        self.kernel, self.X, self.targets, self.factor = kernel, X, targets, factor
+        self.evidence, self.gram, self.solved = _solve(factor, targets)
+
+    def predict(self, X: Array, variance: bool) -> tuple[Array, Array | None]:
+        means = np.empty((len(X), self.solved.shape[1]))
+        variances = self.kernel.diagonal(X) if variance else None
+        for rows in self._chunks(X):
+            cross = self.kernel.matrix(X[rows], self.X).T
+            means[rows] = blas.dgemm(1.0, cross, self.solved, trans_a=1)
+            if variances is not None:
+                whitened = self._whiten(cross)
+                variances[rows] -= np.einsum("ij,ij->j", whitened, whitened)
+        return means, variances
+
+    def covariance(self, X: Array) -> Array:
+        whitened = self._whiten(self.kernel.matrix(X, self.X).T)
+        covariance = self.kernel.matrix(X, X)
+        covariance -= whitened.T @ whitened
+        return covariance
+
+    def gradients(self, X: Array, first: Array, second: Array) -> tuple[Array, Array]:
+        of_mean, of_variance = np.empty_like(X), self.kernel.diagonal_gradient(X)
+        training = Points(self.X, self.X[0])
+        for rows in row_chunks(len(X), len(self.X), _CROSS_PAIRS // 8):
+            pairs = Grid(Points(X[rows], training.origin), training)
+            cross, pullback = self.kernel.evaluate(pairs)
+            solved = lapack.dpotrs(self.factor, np.broadcast_to(cross, pairs.shape).T, lower=1)[0]
+            weights = blas.dgemm(1.0, self.solved, second[rows].T, beta=-2.0, c=solved).T
+            of_mean[rows] = input_gradient(pullback, self.solved @ first, pairs, X.shape[1])
+            of_variance[rows] += input_gradient(pullback, weights, pairs, X.shape[1])
+        return of_mean, of_variance
+
+    def inverse_diagonal(self) -> Array:
+        inverse_factor = lapack.dtrtri(self.factor, lower=1)[0]
+        return np.einsum("ij,ij->j", inverse_factor, inverse_factor)
+
+    def extended(self, X: Array, targets: Array, noise: Array) -> Posterior:
+        old, total = len(self.X), len(self.X) + len(X)
+        whitened = self._whiten(self.kernel.matrix(X, self.X).T)
+        corner = self.kernel.matrix(X, X) + np.diag(noise) - whitened.T @ whitened
+        factor = np.zeros((total, total), order="F")
+        factor[:old, :old] = self.factor
+        factor[old:, :old] = whitened.T
+        factor[old:, old:] = _cholesky(corner.T, clean=True)
+        X, targets = np.vstack([self.X, X]), np.vstack([self.targets, targets])
+        return _ExactPosterior(self.kernel, X, targets, factor)
+
+    def _chunks(self, X: Array) -> list[slice]:
+        # At least 256 rows, so that each pass over the factor does enough work.
+        return row_chunks(len(X), len(self.X), max(_CROSS_PAIRS, 256 * len(self.X)))
+
+    def _whiten(self, columns: Array) -> Array:
+        """L^-1 columns, in place."""
+        with _threads_for(len(self.X)):
+            return lapack.dtrtrs(self.factor, columns, lower=1, overwrite_b=1)[0]
+
+
+def _threads_for(rows: int) -> AbstractContextManager:
+    return blas_threads(1 if rows < _THREADED_ROWS else None)
+
+
+def _cholesky(matrix: Array, clean: bool) -> Array:
+    factor, failed = lapack.dpotrf(matrix, lower=1, overwrite_a=1, clean=clean)
+    if failed or not np.isfinite(factor[-1, -1]):
+        raise np.linalg.LinAlgError(
+            "The covariance matrix is not finite and positive definite. "
+            "Check that the kernel is a valid covariance function."
+        )
+    return factor
+
+
+def _solve(factor: Array, targets: Array) -> tuple[Evidence, Array, Array]:
+    """The evidence, targets' C^-1 targets, and C^-1 targets."""
+    whitened = lapack.dtrtrs(factor, targets, lower=1)[0]
+    gram = whitened.T @ whitened
+    residual = whitened @ residual_weights(gram)
+    log_determinant = 2 * np.log(factor.diagonal()).sum()
+    evidence = Evidence.of_gaussian(len(factor), log_determinant, float(residual @ residual))
+    return evidence, gram, lapack.dtrtrs(factor, whitened, lower=1, trans=1)[0]
+
+
+def _average_information(products: Array, inverse: Array, solved: Array, gram: Array) -> Array:
+    """(K_i a)' C^-1 (K_j a) / 2, less what re-estimating the mean would absorb."""
+    absorbed = products @ solved[:, :-1]
+    information = products @ blas.dsymm(1.0, inverse, products.T, lower=1)
+    return 0.5 * (information - absorbed @ np.linalg.solve(gram[:-1, :-1], absorbed.T))

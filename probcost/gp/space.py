@@ -1,0 +1,191 @@
+"""Where hyperparameters may lie and where they are likely to, judged from the data alone.
+
+Every figure scales with the data, so that no fit depends on the units of X or y.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._checks import Array
+from ..kernels import Kernel, Linear, Product, Sum
+from ..kernels.base import Leaf
+from ..kernels.hyperparameters import Role
+from .means import spread
+from .objective import Data, Hyperparameters
+from .periods import strongest_periods
+
+_IGNORED = 1e12  # a constant column's length scale, relative to its value
+
+
+class Range(NamedTuple):
+    """Logs of one hyperparameter's entries: its bounds, and the part worth starting in."""
+
+    lower: Array
+    low: Array
+    high: Array
+    upper: Array
+
+    @classmethod
+    def of(cls, *limits: Array | float) -> "Range":
+        return cls(*np.log(np.broadcast_arrays(*np.atleast_1d(*limits))))
+
+    def shared(self) -> "Range":
+        """The range of one value that serves all columns."""
+        wide = self.lower < self.upper
+        ends = [end[wide] if wide.any() else end for end in self]
+        return Range(*(f(x, keepdims=True) for f, x in zip([np.min] * 2 + [np.max] * 2, ends)))
+
+
+@dataclass
+class Group:
+    """The entries of theta that belong to one hyperparameter."""
+
+    entries: slice
+    role: Role | None  # None for the noise
+    range: Range
+    given: bool  # by the user, as a start
+    columns: np.ndarray
+
+
+class Space:
+    """The start, bounds and likely ranges of a model's hyperparameters."""
+
+    def __init__(self, kernel: Kernel, noise: float | None, tunes_noise: bool, data: Data) -> None:
+        self.data = data
+        self.spreads = spread(data.X)
+        y = data.targets[:, -1]
+        self.y_variance = float(y @ y) / len(y) or float(data.y_var.mean()) or 1.0
+        leaves = kernel.leaves()
+        kernel = kernel.map(self._filled)
+        unset = [
+            new for old, new in zip(leaves, kernel.leaves(), strict=True) if old.variance is None
+        ]
+        self._share_variance(kernel, self.y_variance, unset)
+        start_noise = 0.05 * self.y_variance if noise is None else noise
+        self.start = Hyperparameters(kernel, start_noise, tunes_noise)
+        self._given = [getattr(leaf, name) is not None for leaf in leaves for name in leaf.tuned]
+        self._given.append(noise is not None)
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        groups, end = [], 0
+        for (leaf, name), given in zip(self.start.slots(), self._given, strict=False):
+            role, size = leaf.roles[name], np.size(getattr(leaf, name))
+            limits = self._range(leaf, name)
+            limits = limits if len(limits.low) == size else limits.shared()
+            groups.append(Group(slice(end, end + size), role, limits, given, leaf.positions))
+            end += size
+        if self.start.tunes_noise:
+            limits = Range.of(*(self.y_variance * np.array([1e-14, 1e-3, 0.5, 1e2])))
+            groups.append(Group(slice(end, end + 1), None, limits, self._given[-1], np.zeros(0)))
+        return groups
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        """The bounds, widened to take in the user's own start."""
+        lower = np.concatenate([group.range.lower for group in self.groups])
+        upper = np.concatenate([group.range.upper for group in self.groups])
+        theta = np.where(np.isfinite(self.start.theta), self.start.theta, lower)
+        return np.minimum(lower, theta), np.maximum(upper, theta)
+
+    @cached_property
+    def scaling(self) -> Array | None:
+        """The direction in theta that multiplies the whole covariance, if there is one."""
+        start = self.start
+        carriers = _carriers(start.kernel)
+        if not carriers or self.data.y_var.any() or (start.noise and not start.tunes_noise):
+            return None
+        flags = [
+            np.full(np.size(getattr(leaf, name)), name == "variance" and leaf in carriers)
+            for leaf, name in start.slots()
+        ]
+        return np.hstack([*flags, [1.0] * start.tunes_noise])
+
+    def periods(self, column: int) -> Array:
+        return strongest_periods(self.data.X[:, column], self.data.targets[:, -1])
+
+    def _filled(self, leaf: Leaf) -> Leaf:
+        """A leaf with a start for all that the user left open, of unit variance if that is open."""
+        values: dict[str, Array | float] = {}
+        if isinstance(leaf, Linear) and leaf.center is None:
+            values["center"] = self.data.X[:, leaf.positions].mean(axis=0)
+        for name, role in leaf.roles.items():
+            if getattr(leaf, name) is None:
+                values[name] = self._start(role, leaf.positions)
+        return leaf.replacing(**values)
+
+    def _start(self, role: Role, columns: np.ndarray) -> Array | float:
+        count = max(len(columns), 1)
+        match role:
+            case Role.LENGTH:
+                return self._sizes[columns] * self._count_varying(columns) ** 0.5
+            case Role.SLOPE_VARIANCE:
+                return self._sizes[columns] ** -2.0 / count
+            case Role.PERIOD:
+                return np.array([self.periods(c)[0] if self.spreads[c] else 1.0 for c in columns])
+            case Role.RELATIVE_LENGTH:
+                return np.full(count, count**0.5)
+        return 1.0
+
+    def _range(self, leaf: Leaf, name: str) -> Range:
+        columns, value = leaf.positions, getattr(leaf, name)
+        sizes, varies = self._sizes[columns], self.spreads[columns] > 0
+        match leaf.roles[name]:
+            case Role.LENGTH | Role.PERIOD:
+                count = self._count_varying(columns)
+                gaps = self._gaps[columns]
+                typical = gaps if count == 1 else sizes * len(self.data.X) ** (-1 / count)
+                limits = (
+                    1e-2 * gaps,
+                    np.minimum(typical, sizes),
+                    3 * sizes * count**0.5,
+                    1e6 * sizes,
+                )
+                return Range.of(*(np.where(varies, limit, sizes) for limit in limits))
+            case Role.RELATIVE_LENGTH:
+                return Range.of(*np.outer([1e-3, 0.3, 3, 1e6], np.ones(len(columns))))
+            case Role.SHAPE:
+                return Range.of(1e-4, 0.3, 3, 1e6)
+        # A variance may be given far off, so its range covers the data's scale as well.
+        natural = self.y_variance * self._start(leaf.roles[name], columns)
+        least, most = np.minimum(value, natural), np.maximum(value, natural)
+        return Range.of(1e-12 * least, 1e-2 * value, value, 1e10 * most)
+
+    def _share_variance(self, kernel: Kernel, total: float, unset: list[Leaf]) -> None:
+        """Scale the open variances in place, so that the kernel's is about `total`."""
+        if isinstance(kernel, Sum):
+            self._share_variance(kernel.left, total / 2, unset)
+            self._share_variance(kernel.right, total / 2, unset)
+        elif isinstance(kernel, Product):
+            left_is_open = any(leaf in unset for leaf in kernel.left.leaves())
+            taker, other = (kernel.left, kernel.right)[:: 1 if left_is_open else -1]
+            self._share_variance(taker, total / (other.diagonal(self.data.X).mean() or 1), unset)
+        elif isinstance(kernel, Leaf) and kernel in unset:
+            kernel.variance = kernel.variance * total
+
+    def _count_varying(self, columns: np.ndarray) -> int:
+        return max(int(np.count_nonzero(self.spreads[columns])), 1)
+
+    @cached_property
+    def _sizes(self) -> Array:
+        """Each column's spread. A constant column gets one so large that it has no effect."""
+        return np.where(self.spreads, self.spreads, _IGNORED * (1 + np.abs(self.data.X[0])))
+
+    @cached_property
+    def _gaps(self) -> Array:
+        """The median gap between each column's distinct values."""
+        gaps = [np.diff(np.unique(column)) for column in self.data.X.T]
+        return np.array([np.median(gap) if len(gap) else 1.0 for gap in gaps])
+
+
+def _carriers(kernel: Kernel) -> list[Leaf]:
+    """Leaves whose variances together scale the whole kernel; none if fixed ones prevent it."""
+    if isinstance(kernel, Sum):
+        left, right = _carriers(kernel.left), _carriers(kernel.right)
+        return left + right if left and right else []
+    if isinstance(kernel, Product):
+        return _carriers(kernel.left) or _carriers(kernel.right)
+    return [leaf for leaf in kernel.leaves() if "variance" in leaf.tuned]

@@ -1,0 +1,306 @@
+"""What all kernels share: their algebra, their binding to a table, and the pullback.
+
+Users build kernels whose arguments are None, numbers, timedeltas or `Fixed`. `Kernel.bind` checks
+those against a table and gives a *bound* copy, with plain floats and column positions. Solvers
+see only bound kernels.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from inspect import signature
+from numbers import Real
+from typing import Any, ClassVar, Protocol, Self, TypeAlias
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+
+from .._checks import Array
+from .._chunks import row_chunks
+from .._columns import Kind
+from .._table import Schema
+from .hyperparameters import Fixed, Role, read_vector, show, unwrap
+from .pairs import ByRow, Contraction, Diagonal, Grid, Pairs, Points, Positions, Weights, times
+
+# Sums of weights times the derivatives of a formula in one argument: one for each of its entries.
+Partial: TypeAlias = Callable[[Weights, Contraction], Any]
+
+_STRIP_PAIRS = 2**15  # a few arrays of this size stay in a core's cache
+
+
+class Pullback(Protocol):
+    """Contracts weights with a kernel's derivatives.
+
+    The result has an entry for the log of each tunable number. With ``inputs=True`` it has pairs
+    (column, derivative in that column of the left point), which add up where columns repeat.
+    """
+
+    def __call__(self, weights: Weights, over: Contraction, inputs: bool = False) -> list: ...
+
+
+class Kernel(BaseEstimator, ABC):
+    """A covariance function k(x, z). Kernels add and multiply to give other kernels.
+
+    Examples
+    --------
+    >>> from probcost.kernels import RBF, Constant
+    >>> kernel = RBF(lengthscale=2.0) + Constant(variance=3.0)
+    >>> kernel([0, 2]).round(3)
+    array([[4.   , 3.607],
+           [3.607, 4.   ]])
+    """
+
+    @abstractmethod
+    def evaluate(self, pairs: Pairs) -> tuple[Array, Pullback]:
+        """A bound kernel's values, broadcastable to the pairs' shape, and their pullback."""
+
+    @abstractmethod
+    def leaves(self) -> list["Leaf"]:
+        """The basic kernels in this one, from left to right."""
+
+    @abstractmethod
+    def map(self, function: Callable[["Leaf"], "Leaf"]) -> "Kernel":
+        """The same sums and products of ``function(leaf)``, called from left to right."""
+
+    def __call__(self, X: Any, Z: Any = None) -> Array:
+        """The matrix of k(x, z), with any hyperparameter that is None taken as 1.
+
+        Parameters
+        ----------
+        X : table of shape (n, d) or (n,)
+        Z : table of shape (m, d) or (m,), optional
+            By default X.
+
+        Returns
+        -------
+        ndarray of shape (n, m)
+        """
+        schema, left = Schema.read(X)
+        right = left if Z is None else schema.encode(Z, "the kernel", "Z")[1]
+        return self.bind(schema).map(Leaf.with_defaults).matrix(left, right)
+
+    def bind(self, schema: Schema) -> "Kernel":
+        """A checked copy for a table with these columns. Arguments that are None stay so."""
+        return self.map(lambda leaf: leaf.bound_to(schema))
+
+    def with_values(self, values: Array) -> "Kernel":
+        """A bound kernel with new tunable numbers, in the order of the pullback."""
+        remaining = iter(values.tolist())
+        return self.map(lambda leaf: leaf.taking(remaining))
+
+    def matrix(self, X: Array, Z: Array) -> Array:
+        """A bound kernel's matrix, built in strips so that no temporary is as large as it."""
+        result = np.empty((len(X), len(Z)))
+        right = Points(Z, Z[0])
+        for rows in row_chunks(len(X), len(Z), max(_STRIP_PAIRS, 16 * len(Z))):
+            result[rows] = self.evaluate(Grid(Points(X[rows], Z[0]), right))[0]
+        return result
+
+    def diagonal(self, X: Array) -> Array:
+        """A bound kernel's k(x, x) for each row."""
+        return np.full(len(X), self.evaluate(Diagonal(X))[0])
+
+    def diagonal_gradient(self, X: Array) -> Array:
+        """The gradient of k(x, x) in x, in which both arguments move."""
+        pairs = Diagonal(X)
+        return 2 * input_gradient(self.evaluate(pairs)[1], None, pairs, X.shape[1])
+
+    def __add__(self, other: "Kernel | float") -> "Sum":
+        return Sum(self, _as_kernel(other))
+
+    def __radd__(self, other: float) -> "Kernel":
+        return self if other == 0 else Sum(_as_kernel(other), self)  # sum() starts from 0
+
+    def __mul__(self, other: "Kernel | float") -> "Product":
+        return Product(self, _as_kernel(other))
+
+    def __rmul__(self, other: float) -> "Product":
+        return Product(_as_kernel(other), self)
+
+
+def _as_kernel(term: Any) -> Kernel:
+    from .structured import Constant
+
+    if isinstance(term, Real | Fixed):
+        return Constant(variance=term)
+    if not isinstance(term, Kernel):
+        raise TypeError(f"A kernel combines with kernels and numbers, not with {term!r}.")
+    return term
+
+
+def input_gradient(pullback: Pullback, weights: Weights, pairs: Pairs, width: int) -> Array:
+    """The gradient of sum(weights * values) in each left point, with shape (points, width)."""
+    gradient = np.zeros((pairs.shape[0], width))
+    for column, derivative in pullback(weights, ByRow(pairs), inputs=True):
+        gradient[:, column] += derivative
+    return gradient
+
+
+@dataclass(eq=False, repr=False)
+class _Pair(Kernel):
+    left: Kernel
+    right: Kernel
+
+    def leaves(self) -> list["Leaf"]:
+        return self.left.leaves() + self.right.leaves()
+
+    def map(self, function: Callable[["Leaf"], "Leaf"]) -> Kernel:
+        return type(self)(self.left.map(function), self.right.map(function))
+
+
+class Sum(_Pair):
+    """left(x, z) + right(x, z): independent effects that add. Written ``left + right``.
+
+    Examples
+    --------
+    >>> from probcost.kernels import RBF, Linear
+    >>> (Linear() + RBF()).right
+    RBF()
+    """
+
+    def evaluate(self, pairs: Pairs) -> tuple[Array, Pullback]:
+        a, pull_a = self.left.evaluate(pairs)
+        b, pull_b = self.right.evaluate(pairs)
+
+        def pullback(weights: Weights, over: Contraction, inputs: bool = False) -> list:
+            return pull_a(weights, over, inputs) + pull_b(weights, over, inputs)
+
+        return a + b, pullback
+
+    def __repr__(self) -> str:
+        return f"{self.left!r} + {self.right!r}"
+
+
+class Product(_Pair):
+    """left(x, z) right(x, z): one effect that modulates another. Written ``left * right``.
+
+    Examples
+    --------
+    >>> from probcost.kernels import RBF, Linear, Periodic
+    >>> (Linear() + RBF()) * Periodic()
+    (Linear() + RBF()) * Periodic()
+    """
+
+    def evaluate(self, pairs: Pairs) -> tuple[Array, Pullback]:
+        a, pull_a = self.left.evaluate(pairs)
+        b, pull_b = self.right.evaluate(pairs)
+
+        def pullback(weights: Weights, over: Contraction, inputs: bool = False) -> list:
+            return pull_a(times(weights, b), over, inputs) + pull_b(times(weights, a), over, inputs)
+
+        return a * b, pullback
+
+    def __repr__(self) -> str:
+        factors = (self.left, self.right)
+        return " * ".join(f"({k!r})" if isinstance(k, Sum) else repr(k) for k in factors)
+
+
+class Leaf(Kernel):
+    """A basic kernel: one formula over some columns.
+
+    Once bound, a hyperparameter whose role is per column is an array, with one entry if it is
+    shared, and any other is a float.
+    """
+
+    roles: ClassVar[dict[str, Role]]
+
+    positions: Positions  # once bound, the columns that it reads
+    tuned: tuple[str, ...]  # once bound, the hyperparameters that are not fixed
+
+    @abstractmethod
+    def formula(self, pairs: Pairs) -> tuple[Array, dict[str, Partial]]:
+        """The values, and partials for the log of each hyperparameter and for "inputs"."""
+
+    def evaluate(self, pairs: Pairs) -> tuple[Array, Pullback]:
+        values, partials = self.formula(pairs)
+
+        def pullback(weights: Weights, over: Contraction, inputs: bool = False) -> list:
+            if not inputs:
+                return [entry for name in self.tuned for entry in partials[name](weights, over)]
+            if "inputs" not in partials:
+                return []
+            return list(zip(self.positions, partials["inputs"](weights, over), strict=True))
+
+        return values, pullback
+
+    def leaves(self) -> list["Leaf"]:
+        return [self]
+
+    def map(self, function: Callable[["Leaf"], "Leaf"]) -> Kernel:
+        return function(self)
+
+    def bound_to(self, schema: Schema) -> Self:
+        bound = self.replacing(positions=np.array(self.select_columns(schema), dtype=np.intp))
+        bound.tuned = tuple(n for n in self.roles if not isinstance(getattr(self, n), Fixed))
+        kinds = [schema.columns[position].kind for position in bound.positions]
+        return bound.replacing(**{name: self._read(name, kinds) for name in self.roles})
+
+    def unbound(self, template: "Leaf") -> "Leaf":
+        """The user's `template` of this bound kernel, with the tuned values filled in."""
+        values = {name: np.array(getattr(self, name)) for name in self.tuned}
+        plain = {name: x.item() if x.size == 1 else x for name, x in values.items()}
+        return clone(template).set_params(**plain)
+
+    def with_defaults(self) -> Self:
+        unset = [name for name in self.roles if getattr(self, name) is None]
+        ones = {name: np.ones(1) if self.roles[name].is_per_column else 1.0 for name in unset}
+        return self.replacing(**ones)
+
+    def taking(self, numbers: Iterator[float]) -> Self:
+        """A copy whose tunable numbers are the next ones of an iterator."""
+        changes: dict[str, Any] = {}
+        for name in self.tuned:
+            old = getattr(self, name)
+            is_vector = isinstance(old, np.ndarray)
+            changes[name] = np.fromiter(numbers, float, len(old)) if is_vector else next(numbers)
+        return self.replacing(**changes)
+
+    def replacing(self, **changes: Any) -> Self:
+        copy = object.__new__(type(self))  # copy.copy would take longer than a small evaluation
+        vars(copy).update(vars(self), **changes)
+        return copy
+
+    def select_columns(self, schema: Schema) -> list[int]:
+        """The positions of the columns to read: by default, all that are not categorical."""
+        chosen = self._chosen_columns(schema)
+        if chosen is None:
+            chosen = [i for i, column in enumerate(schema.columns) if not column.is_categorical]
+            chosen = chosen or list(range(len(schema.columns)))
+        for position in chosen:
+            if schema.columns[position].kind == "labels":
+                raise ValueError(
+                    f"{type(self).__name__} needs numbers or dates, but column "
+                    f"{schema.names[position]!r} holds labels. Use Categorical for it."
+                )
+        return chosen
+
+    def _chosen_columns(self, schema: Schema) -> list[int] | None:
+        keys = getattr(self, "columns", None)
+        if keys is None:
+            return None
+        chosen = [schema.position(key) for key in (keys if np.ndim(keys) else [keys])]
+        if not chosen or len(set(chosen)) < len(chosen):
+            raise ValueError(f"columns of {type(self).__name__} must be distinct and not empty.")
+        return chosen
+
+    def _read(self, name: str, kinds: list[Kind]) -> Array | float | None:
+        value, role = getattr(self, name), self.roles[name]
+        if value is None:
+            return None
+        timed = ("dates", "durations") if role in (Role.LENGTH, Role.PERIOD) else ()
+        accepted: list[Kind] = ["durations" if kind in timed else "numbers" for kind in kinds]
+        label = f"{name} of {type(self).__name__}"
+        numbers = read_vector(unwrap(value), label, accepted if role.is_per_column else ["numbers"])
+        if not (numbers > 0).all():
+            raise ValueError(f"{label} must be positive, not {show(value)}.")
+        return numbers if role.is_per_column else float(numbers[0])
+
+    def __repr__(self) -> str:
+        values = {name: getattr(self, name) for name in signature(type(self)).parameters}
+        given = (f"{name}={show(value)}" for name, value in values.items() if value is not None)
+        return f"{type(self).__name__}({', '.join(given)})"
+
+
+def per_entry(by_column: Any, hyperparameter: Array) -> Any:
+    """Derivatives by column, added up if the columns share the hyperparameter."""
+    return by_column if len(hyperparameter) > 1 else [sum(by_column)]

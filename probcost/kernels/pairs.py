@@ -1,0 +1,183 @@
+"""Sets of pairs of points, on which kernels are evaluated.
+
+A kernel asks `Pairs` for coordinates or distances and never learns how they are laid out, so one
+formula serves a tile of a matrix, a diagonal or a batch of neighbourhoods.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
+
+from .._checks import Array
+
+Positions: TypeAlias = NDArray[np.intp]
+Weights: TypeAlias = Array | None  # None stands for ones
+
+# Expanding (x - z)^2 loses the digits of x^2. Allow that up to this many squared length scales.
+_EXPANSION_LIMIT = 1e3
+
+
+def times(weights: Weights, factor: Array) -> Array:
+    return factor if weights is None else weights * factor
+
+
+class Points:
+    """Rows of inputs, with the powers that turn sums over pairs into matrix products."""
+
+    def __init__(self, values: Array, origin: Array) -> None:
+        self.values = values
+        self.origin = origin
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def powers(self) -> Array:
+        """1, x and x^2 about the origin, with shape (1 + 2 columns, rows)."""
+        centred = (self.values - self.origin).T
+        return np.vstack([np.ones(len(self)), centred, centred**2])
+
+    @cached_property
+    def reach(self) -> Array:
+        """The largest squared distance from the origin, by column."""
+        return self.powers[1 + len(self.origin) :].max(axis=1)
+
+
+class Pairs(ABC):
+    """Pairs (x, z), laid out in an array of some `shape`."""
+
+    shape: tuple[int, ...]
+
+    @abstractmethod
+    def sides(self, column: int, transform: Callable[[Array], Any] = np.asarray) -> tuple[Any, Any]:
+        """One column of x and of z, transformed point by point, broadcastable to the layout."""
+
+    @abstractmethod
+    def squared_distance(self, columns: Positions, scale: Array) -> Array:
+        """A new array of the sum over columns of scale (x - z)^2."""
+
+    def difference(self, column: int) -> Array:
+        x, z = self.sides(column)
+        return x - z
+
+
+class Diagonal(Pairs):
+    """Each point with itself. Values that are the same for all points may have length 1."""
+
+    def __init__(self, X: Array) -> None:
+        self.X = X
+        self.shape = (len(X),)
+
+    def sides(self, column: int, transform: Callable[[Array], Any] = np.asarray) -> tuple[Any, Any]:
+        side = transform(self.X[:, column])
+        return side, side
+
+    def squared_distance(self, columns: Positions, scale: Array) -> Array:
+        return np.zeros(1)
+
+
+class Grid(Pairs):
+    """Every point on the left with every point on the right. They share an origin."""
+
+    def __init__(self, left: Points, right: Points) -> None:
+        self.left = left
+        self.right = right
+        self.shape = (len(left), len(right))
+
+    def sides(self, column: int, transform: Callable[[Array], Any] = np.asarray) -> tuple[Any, Any]:
+        x, z = self.left.values[:, column], self.right.values[:, column]
+        return transform(x[:, None]), transform(z[None, :])
+
+    def squared_distance(self, columns: Positions, scale: Array) -> Array:
+        x, z = self.left.values[:, columns], self.right.values[:, columns]
+        return cdist(x, z, "sqeuclidean", w=scale)
+
+
+class Contraction(ABC):
+    """How a pullback sums weighted derivatives over pairs: to a number, or to an array."""
+
+    def __init__(self, pairs: Pairs) -> None:
+        self.pairs = pairs
+
+    @abstractmethod
+    def total(self, weights: Weights, factor: Array) -> Any:
+        """The sum of weights * factor."""
+
+    def squares(self, weights: Array, columns: Positions, scale: Array) -> Array:
+        """For each column, the sum of weights * scale (x - z)^2."""
+        totals = [self.total(weights, self.pairs.difference(c) ** 2) for c in columns]
+        return (np.array(totals).T * scale).T
+
+
+class ByRow(Contraction):
+    """One sum for each left point."""
+
+    def total(self, weights: Weights, factor: Array) -> Array:
+        terms = np.broadcast_to(times(weights, factor), self.pairs.shape)
+        return terms.reshape(len(terms), -1).sum(axis=1)
+
+
+class _Expanding(Contraction):
+    """Contracts a grid's squared differences by matrix products, where that is accurate."""
+
+    pairs: Grid
+
+    @abstractmethod
+    def _expanded(self, weights: Array) -> Array:
+        """For every column, the sum of weights * (x^2 - 2 x z + z^2)."""
+
+    def squares(self, weights: Array, columns: Positions, scale: Array) -> Array:
+        sums = (self._expanded(weights)[columns].T * scale).T
+        far = (self.pairs.left.reach + self.pairs.right.reach)[columns] * scale > _EXPANSION_LIMIT
+        if far.any():
+            sums[far] = super().squares(weights, columns[far], scale[far])
+        return sums
+
+
+class Total(_Expanding):
+    """One sum over a whole grid: the gradient of whatever the weights are the derivative of."""
+
+    def total(self, weights: Weights, factor: Array) -> float:
+        if weights is not None and weights.shape == factor.shape:
+            return float(np.vdot(weights, factor))
+        return float(np.broadcast_to(times(weights, factor), self.pairs.shape).sum())
+
+    def _expanded(self, weights: Array) -> Array:
+        return _square_out(self.pairs.left, self.pairs.right.powers @ weights.T).sum(axis=1)
+
+
+class TimesVector(_Expanding):
+    """Products with a vector, for a tile of a symmetric matrix and its mirror image.
+
+    Each sum is M @ right followed by M.T @ left, where M is the weighted derivative. For a tile on
+    the diagonal, which is its own mirror image, `left` is None and only the first part is given.
+    """
+
+    def __init__(self, pairs: Grid, left: Array | None, right: Array) -> None:
+        super().__init__(pairs)
+        self.left = left
+        self.right = right
+
+    def total(self, weights: Weights, factor: Array) -> Array:
+        matrix = np.broadcast_to(times(weights, factor), self.pairs.shape)
+        near = matrix @ self.right
+        return near if self.left is None else np.concatenate([near, self.left @ matrix])
+
+    def _expanded(self, weights: Array) -> Array:
+        x, z = self.pairs.left, self.pairs.right
+        near = _square_out(x, (z.powers * self.right) @ weights.T)
+        if self.left is None:
+            return near
+        return np.hstack([near, _square_out(z, (x.powers * self.left) @ weights)])
+
+
+def _square_out(points: Points, moments: Array) -> Array:
+    """The sums of w (x - z)^2 by column and point x, from those of w, w z and w z^2."""
+    split = 1 + len(points.origin)
+    x, x_squared = points.powers[1:split], points.powers[split:]
+    return x_squared * moments[0] - 2 * x * moments[1:split] + moments[split:]

@@ -1,0 +1,230 @@
+"""Kernels for particular structure: repetition, trends, offsets and categories."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._checks import Array
+from .._columns import Kind
+from .._table import Schema
+from .base import Leaf, Partial, per_entry
+from .hyperparameters import Role, read_vector, unwrap
+from .pairs import Contraction, Pairs, Weights, times
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Periodic(Leaf):
+    r"""Exact repetition, :math:`v \prod_c \exp(-2 \sin^2(\pi (x_c - z_c) / p_c) / l_c^2)`.
+
+    Multiply it by an `RBF` to let the pattern drift.
+
+    Parameters
+    ----------
+    period : None, float, timedelta, sequence or Fixed
+        With None, a fit tries the strongest periods in the data.
+    lengthscale : None, float, sequence or Fixed
+        A pure number. The smaller it is, the more detail one period has.
+    variance, columns
+        As for `Radial`.
+
+    Examples
+    --------
+    >>> from probcost.kernels import Periodic
+    >>> Periodic(period=4.0)([0], [2, 4]).round(4)
+    array([[0.1353, 1.    ]])
+    """
+
+    period: Any = None
+    lengthscale: Any = None
+    variance: Any = None
+    columns: Any = None
+
+    roles: ClassVar[dict[str, Role]] = {
+        "period": Role.PERIOD,
+        "lengthscale": Role.RELATIVE_LENGTH,
+        "variance": Role.VARIANCE,
+    }
+
+    def formula(self, pairs: Pairs) -> tuple[Array, dict[str, Partial]]:
+        terms = list(np.broadcast(self.positions, self.period, 2 / self.lengthscale**2))
+        values = self.variance * np.exp(sum(-s * _sine(pairs, c, p) ** 2 for c, p, s in terms))
+
+        def lengthscale(weights: Weights, over: Contraction) -> list:
+            weighted = times(weights, values)
+            totals = [2 * s * over.total(weighted, _sine(pairs, c, p) ** 2) for c, p, s in terms]
+            return per_entry(totals, self.lengthscale)
+
+        def log_slopes() -> Iterator[tuple[int, Array]]:
+            """The derivative of log k in each column of x."""
+            return ((c, -np.pi * s / p * _sine(pairs, c, p, 2)) for c, p, s in terms)
+
+        def period(weights: Weights, over: Contraction) -> list:
+            weighted = times(weights, values)
+            totals = [-over.total(weighted, x * pairs.difference(c)) for c, x in log_slopes()]
+            return per_entry(totals, self.period)
+
+        def inputs(weights: Weights, over: Contraction) -> list:
+            weighted = times(weights, values)
+            return [over.total(weighted, slope) for _, slope in log_slopes()]
+
+        return values, {
+            "period": period,
+            "lengthscale": lengthscale,
+            "variance": _proportional(values),
+            "inputs": inputs,
+        }
+
+
+def _sine(pairs: Pairs, column: int, period: float, multiple: int = 1) -> Array:
+    """sin(multiple pi (x - z) / period), up to its sign when the multiple is odd.
+
+    The angle-difference formula needs a sine only for each point, not for each pair. The remainder
+    is exact, so large offsets lose nothing.
+    """
+
+    def on_circle(x: Array) -> Array:
+        angle = np.fmod(x, period) * (multiple * np.pi / period)
+        return np.array([np.sin(angle), np.cos(angle)])
+
+    (sin_x, cos_x), (sin_z, cos_z) = pairs.sides(column, on_circle)
+    return sin_x * cos_z - cos_x * sin_z
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Linear(Leaf):
+    r"""A straight line or plane through a centre, :math:`v\,(x - c) \cdot (z - c)`.
+
+    Parameters
+    ----------
+    variance : None, float, sequence or Fixed
+        The variance of the slope. None gives one for each column, since their units may differ.
+    center : None, float, date or sequence
+        Never tuned. By default the mean of the training inputs, or 0 outside a fit.
+    columns
+        As for `Radial`.
+
+    Examples
+    --------
+    >>> from probcost.kernels import Linear
+    >>> Linear(variance=2.0, center=1.0)([3], [0, 4])
+    array([[-4., 12.]])
+    """
+
+    variance: Any = None
+    center: Any = None
+    columns: Any = None
+
+    roles: ClassVar[dict[str, Role]] = {"variance": Role.SLOPE_VARIANCE}
+
+    def bound_to(self, schema: Schema) -> Self:
+        bound = super().bound_to(schema)
+        if self.center is not None:
+            kinds: list[Kind] = [schema.columns[position].kind for position in bound.positions]
+            bound.center = read_vector(unwrap(self.center), "center of Linear", kinds)
+        return bound
+
+    def unbound(self, template: Leaf) -> Leaf:
+        center = self.center.item() if self.center.size == 1 else self.center.copy()
+        return super().unbound(template).set_params(center=center)
+
+    def with_defaults(self) -> Self:
+        center = np.zeros(1) if self.center is None else self.center
+        return super().with_defaults().replacing(center=center)
+
+    def formula(self, pairs: Pairs) -> tuple[Array, dict[str, Partial]]:
+        def sides() -> Iterator[tuple[Array, Array]]:
+            """x - c and v (z - c), by column."""
+            for column, center, v in np.broadcast(self.positions, self.center, self.variance):
+                x, z = pairs.sides(column)
+                yield x - center, v * (z - center)
+
+        def variance(weights: Weights, over: Contraction) -> list:
+            return per_entry([over.total(weights, x * z) for x, z in sides()], self.variance)
+
+        def inputs(weights: Weights, over: Contraction) -> list:
+            return [over.total(weights, z) for _, z in sides()]
+
+        values: Any = sum(x * z for x, z in sides())
+        return values, {"variance": variance, "inputs": inputs}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Constant(Leaf):
+    """An offset that all points share: k(x, z) = v.
+
+    Parameters
+    ----------
+    variance : None, float or Fixed
+
+    Examples
+    --------
+    >>> from probcost.kernels import Constant
+    >>> Constant(variance=2.0)([0], [5, 7])
+    array([[2., 2.]])
+    """
+
+    variance: Any = None
+
+    roles: ClassVar[dict[str, Role]] = {"variance": Role.VARIANCE}
+
+    def select_columns(self, schema: Schema) -> list[int]:
+        return []
+
+    def formula(self, pairs: Pairs) -> tuple[Array, dict[str, Partial]]:
+        values = np.full(1, self.variance)
+        return values, {"variance": _proportional(values)}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Categorical(Leaf):
+    r"""Labels that are equal or not, :math:`v \exp(-\sum_c [x_c \ne z_c] / l_c)`.
+
+    Parameters
+    ----------
+    lengthscale : None, float, sequence or Fixed
+        A pure number. The larger it is, the more alike the categories are.
+    variance : None, float or Fixed
+    columns : sequence of positions or names, optional
+        By default the text, boolean and categorical columns, or all if there are none.
+
+    Examples
+    --------
+    >>> from probcost.kernels import Categorical
+    >>> Categorical()(["red"], ["red", "blue"]).round(4)
+    array([[1.    , 0.3679]])
+    """
+
+    lengthscale: Any = None
+    variance: Any = None
+    columns: Any = None
+
+    roles: ClassVar[dict[str, Role]] = {
+        "lengthscale": Role.RELATIVE_LENGTH,
+        "variance": Role.VARIANCE,
+    }
+
+    def select_columns(self, schema: Schema) -> list[int]:
+        labelled = [i for i, column in enumerate(schema.columns) if column.is_categorical]
+        return self._chosen_columns(schema) or labelled or list(range(len(schema.columns)))
+
+    def formula(self, pairs: Pairs) -> tuple[Array, dict[str, Partial]]:
+        terms = list(np.broadcast(self.positions, 1 / self.lengthscale))
+
+        def differs(column: int) -> NDArray[np.bool_]:
+            return np.not_equal(*pairs.sides(column))
+
+        def lengthscale(weights: Weights, over: Contraction) -> list:
+            weighted = times(weights, values)
+            totals = [over.total(weighted, rate * differs(c)) for c, rate in terms]
+            return per_entry(totals, self.lengthscale)
+
+        values = self.variance * np.exp(sum(-rate * differs(c) for c, rate in terms))
+        return values, {"lengthscale": lengthscale, "variance": _proportional(values)}
+
+
+def _proportional(values: Array) -> Partial:
+    """The partial in the log of a hyperparameter that merely scales the values."""
+    return lambda weights, over: [over.total(weights, values)]
