@@ -6,139 +6,181 @@ None of the points spent here enters the estimate, which therefore stays unbiase
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._checks import Array
-from .climb import batch_size
 from .integrand import Integrand
-from .mixture import MAX_PEAKS, Mixture, Peak, log_sum, refit, split
+from .logs import EVEN, combined, evenness, units
+from .peak import Peak, envelope
 from .points import power_of_two, sobol_points
-from .search import Search, units
+from .refinement import refine
+from .search import Search
 from .spaces import Proposal, Space
-from .warp import fit_warp
+from .warp import Warp
 
 LEAST_BUDGET = 1024
-_MAX_PILOT = 8192
+MAX_DIM = 256  # a peak's covariance costs dim^2 a point, and as many points to learn
 _MAX_SEARCH = 2**18
-_MAX_DIM = 256  # a peak's covariance costs dim^2 a point, and as many points to learn
+_MAX_STRETCHES = 3
 _TRIAL_REPLICATES = 8
-_EVEN = 0.6  # the effective share of points at which there is little left to gain
-_MAX_ROUNDS = 12
+_PEAKED = 0.05  # the evenness below which an integrand counts as a peak
+_FLAT = 5  # the largest term of a flat sample, in mean terms
+_SEEN = 10  # effective points at which a sample has seen what it is after
+_MANY = 4  # hills
 
 
 class Choice(NamedTuple):
+    """How to sample, and what was learnt on the way that the sample may not show."""
+
     proposal: Proposal
     doubt: str = ""
+    hides_steps: NDArray[np.bool_] | bool = False  # which outputs are constant but for rare points
 
 
 class _Trial(NamedTuple):
-    """Terms of shape (k, replicates, n) that a proposal gave."""
+    """The terms, of shape (k, n), that a proposal gave at uniform points `u`."""
 
     proposal: Proposal
+    u: Array
     log_size: Array
-    sign: Array
+    sign: Array | float
 
     @property
     def evenness(self) -> float:
-        return _evenness(self.log_size.reshape(len(self.log_size), -1))
+        return evenness(self.log_size)
+
+    @property
+    def warp(self) -> Warp:
+        assert isinstance(self.proposal, Warp)
+        return self.proposal
 
 
-def choose(integrand: Integrand, space: Space, budget: int, rng: np.random.Generator) -> Choice:
-    """The best proposal that can be found for half the budget; an eighth if it is easy."""
-    size = power_of_two(min(budget / 16, _MAX_PILOT, 2**22 / space.dim))
-    size = max(size, 2 * _TRIAL_REPLICATES)
-    u = sobol_points(size, space.dim, rng)
-    pilot = integrand(space.draw(u)).log_size
-    warp = fit_warp(space, u, log_sum(pilot - units(pilot))) if space.dim <= _MAX_DIM else None
-    trials = [_try(integrand, p, size // 2, rng) for p in (space, warp)] if warp else []
-    evenness = max([_evenness(pilot), *(trial.evenness for trial in trials[1:])])
-    if evenness >= _EVEN or space.dim > _MAX_DIM:
-        return Choice(_best(trials) if trials else space)
-
+def choose(
+    integrand: Integrand, space: Space, budget: int, longest_pilot: int, rng: np.random.Generator
+) -> Choice:
+    """The best proposal that can be found for about half the budget; an eighth if it is easy."""
+    size = power_of_two(min(budget / 16, longest_pilot))
     search = Search(integrand, space, min(budget // 2, _MAX_SEARCH) - size // 2, rng)
-    peaks = search.find_peaks(u, pilot)
-    if not peaks:
-        return Choice(space)
-    mixture, base_evenness = _refine(search, peaks, size // 2)
-    if base_evenness * size < 20:  # the base saw too little for its trial to mean anything
-        trials = []
-    best = _best([*trials, _try(integrand, mixture, size // 2, rng)]) if trials else mixture
-    if best is mixture and not search.complete and base_evenness * budget < 1000:
-        return Choice(best, "has more or sharper peaks than could be mapped. Try a larger n.")
-    return Choice(best)
+    return _Chooser(search, budget, size).choose()
 
 
-def _evenness(log_sizes: Array) -> float:
-    """The effective share of points, for the output where it is least."""
-    sizes = np.exp(log_sizes - units(log_sizes))
-    squares = (sizes * sizes).sum(axis=1)
-    return float(1 / squares.max() / sizes.shape[1]) if squares.all() else 0.0
+class _Chooser:
+    """Runs a pilot of `size` points from the base, then trials of half as many."""
+
+    def __init__(self, search: Search, budget: int, size: int) -> None:
+        self._search, self._space, self._rng = search, search.space, search.rng
+        self._budget, self._size = budget, size
+        self._base = Warp(search.space)
+        probes = min(2 * self._space.dim, size // 16)
+        self._pilot = self._sample_base(size - probes)
+        self._ends = self._run(self._base, self._near_ends(probes))
+
+    def choose(self) -> Choice:
+        exceptions = _exceptions(self._pilot)
+        hides_steps = exceptions < _SEEN
+        if hides_steps.any():
+            hides_steps &= (exceptions > 0) | self._search.varies(self._size // 2)
+        choice = self._adapt() if exceptions.any() else Choice(self._space)
+        return choice._replace(hides_steps=hides_steps)
+
+    def _adapt(self) -> Choice:
+        trials = self._warp_trials()
+        u, log_terms = _under_base([self._pilot, *(trials or [self._sample_base(self._size)])])
+        flattest = (trials or [self._pilot])[-1]
+        singular = _relative(flattest, self._ends.u, self._ends.log_size).max() > 2 * _FLAT
+        # Beside one peak there may be more, and an unbounded base may hide mass in its tails.
+        tame = self._pilot.evenness > _PEAKED and not (singular or self._space.unbounded)
+        if tame and _is_flat(flattest, u, log_terms):
+            return Choice(_best(trials) if trials else self._space)
+        peaks = self._search.find_peaks(u, log_terms)
+        return self._with_peaks(peaks, trials, singular) if peaks else Choice(self._space)
+
+    def _with_peaks(self, peaks: list[Peak], trials: list[_Trial], singular: bool) -> Choice:
+        unclimbed, doubt = self._search.unclimbed, ""
+        effective = self._pilot.evenness * self._size
+        if unclimbed or len(peaks) >= _MANY:  # they may be parts of one ridge or shell
+            cover = envelope(peaks + unclimbed)
+            log_share = cover.log_height - np.median([peak.log_height for peak in peaks])
+            if unclimbed and max(effective, np.exp(log_share) * self._budget / 4) < _SEEN:
+                doubt = "has more or sharper peaks than could be mapped. Try a larger n."
+            peaks = [*peaks, cover]
+        mixture = refine(self._search, peaks, self._size // 2)
+        if not trials and effective < _SEEN / 2:
+            return Choice(mixture, doubt)
+        last = self._try(mixture)
+        if singular and last.evenness > EVEN / 3:  # a short trial flatters a warp with a tail
+            return Choice(mixture, doubt)
+        return Choice(_best([*(trials or [self._try(self._base)]), last]), doubt)
+
+    def _warp_trials(self) -> list[_Trial]:
+        """Trials of the base, then of warps, each stretched further for as long as that helps."""
+        trials: list[_Trial] = []
+        last = self._pilot
+        for _ in range(_MAX_STRETCHES):
+            warp = last.warp.flattened(last.u, combined(last.log_size))
+            if not warp:
+                break
+            trials = [*(trials or [self._try(self._base)]), self._try(warp)]
+            if not 2 * last.evenness < trials[-1].evenness < 0.9:
+                break
+            last = trials[-1]
+        return trials
+
+    def _near_ends(self, n: int) -> Array:
+        """Points each nearer to one end of one axis than the run will come: singularities show."""
+        u, rows = sobol_points(n, self._space.dim, self._rng), np.arange(n)
+        u[rows, rows // 2] = np.abs(rows % 2 - max(1 / (16 * self._budget), 1e-9))
+        return u
+
+    def _sample_base(self, n: int) -> _Trial:
+        return self._run(self._base, sobol_points(n, self._space.dim, self._rng))
+
+    def _try(self, proposal: Proposal) -> _Trial:
+        n = self._size // 2 // _TRIAL_REPLICATES
+        blocks = [sobol_points(n, proposal.dim, self._rng).T for _ in range(_TRIAL_REPLICATES)]
+        return self._run(proposal, np.hstack(blocks).T)
+
+    def _run(self, proposal: Proposal, u: Array) -> _Trial:
+        terms = self._search.integrand(proposal.draw(u))
+        return _Trial(proposal, u, terms.log_size, terms.sign)
 
 
-def _try(integrand: Integrand, proposal: Proposal, n: int, rng: np.random.Generator) -> _Trial:
-    size = n // _TRIAL_REPLICATES
-    u = np.hstack([sobol_points(size, proposal.dim, rng).T for _ in range(_TRIAL_REPLICATES)]).T
-    terms = integrand(proposal.draw(u))
-    shape = (-1, _TRIAL_REPLICATES, size)
-    sign = np.broadcast_to(terms.sign, terms.log_size.shape)
-    return _Trial(proposal, terms.log_size.reshape(shape), sign.reshape(shape))
+def _exceptions(trial: _Trial) -> NDArray[np.int_]:
+    """For each output, how many terms differ from the median; all of them if that is 0."""
+    values = trial.sign * np.exp(trial.log_size - units(trial.log_size))
+    usual = np.median(values, axis=1, keepdims=True)
+    return ((values != usual) | (usual == 0)).sum(axis=1)
+
+
+def _under_base(trials: list[_Trial]) -> tuple[Array, Array]:
+    """The points of warps' trials, and their log terms, as if the base had drawn them."""
+    moved = [trial.warp.apply(trial.u) for trial in trials]
+    terms = [trial.log_size - jacobian for trial, (_, jacobian) in zip(trials, moved, strict=True)]
+    return np.vstack([u for u, _ in moved]), np.hstack(terms)
+
+
+def _relative(trial: _Trial, u: Array, log_terms: Array) -> Array:
+    """What the base's terms at `u` would have been in a warp's trial, over that trial's mean."""
+    log_mean = units(trial.log_size) - np.log(len(trial.u))
+    return np.exp(log_terms + trial.warp.log_jacobian_at(u) - log_mean)
+
+
+def _is_flat(trial: _Trial, u: Array, log_terms: Array) -> bool:
+    """Whether a warp's terms are even, and none that the base has seen would stand out."""
+    terms = _relative(trial, u, log_terms)
+    limit = np.minimum(_FLAT, 2 * np.quantile(terms, 0.99, axis=1))
+    return trial.evenness >= EVEN and bool(np.all(terms.max(axis=1) < limit))
 
 
 def _best(trials: list[_Trial]) -> Proposal:
-    """The proposal whose replicates agree best, relative to each output's size."""
-    log_size = np.array([trial.log_size for trial in trials])
-    unit = units(log_size.swapaxes(0, 1).reshape(log_size.shape[1], -1))[:, :, None]
-    sums = np.array([(t.sign * np.exp(t.log_size - unit)).sum(axis=2) for t in trials])
-    variances = sums.var(axis=2).sum(axis=1)
+    """The proposal with the least error, relative to each output's size. The base comes first."""
+    unit = units(np.hstack([trial.log_size for trial in trials]))
+    terms = np.array([trial.sign * np.exp(trial.log_size - unit) for trial in trials])
+    terms = terms.reshape(*terms.shape[:2], _TRIAL_REPLICATES, -1)
+    variances = terms.sum(axis=3).var(axis=2) + 1e-28  # differences by rounding do not count
     variances[0] /= 2  # the base is cheaper, and smoother, so it gains more from longer runs
-    return trials[variances.argmin()].proposal
-
-
-def _refine(search: Search, peaks: list[Peak], size: int) -> tuple[Mixture, float]:
-    """Fit the peaks together to importance-weighted draws, adding more while that helps.
-
-    Returns the best mixture, and the evenness that its draws imply for the base.
-    """
-    space = search.space
-    size = power_of_two(min(size, search.left / 4))
-    mixture = Mixture(space, peaks, np.full(len(peaks), 1 / len(peaks)))
-    best, best_evenness, base_evenness, stalls = mixture, 0.0, 0.0, 0
-    points: list[Array] = []
-    terms: list[Array] = []
-    while search.left >= size and len(points) < _MAX_ROUNDS and stalls < 4:
-        y = mixture.sample(sobol_points(size, mixture.dim, search.rng))
-        log_density = mixture.log_density(y)
-        log_terms = search.log_sizes(y) - log_density
-        points, terms = [*points[-3:], y], [*terms[-3:], log_terms]
-        pooled, weights = np.vstack(points), _pooled_weights(terms)
-        if not weights.any():
-            break
-        evenness = _evenness(log_terms[np.isfinite(log_terms).any(axis=1)])
-        stalls = 0 if evenness > 1.1 * best_evenness else stalls + 1
-        peaks, shares, _ = refit(mixture.peaks, mixture.shares, pooled, weights)
-        if evenness > best_evenness:
-            best, best_evenness = mixture, evenness
-            base_evenness = _base_evenness(log_terms, log_density - space.log_base(y))
-        if evenness >= _EVEN:
-            return Mixture(space, peaks, shares), base_evenness
-        effective = weights.sum() ** 2 / (weights @ weights)
-        if len(points) > 1 and effective > 15 * (space.dim + 1) * len(peaks):
-            peaks, shares = split(peaks, shares, pooled, weights)
-        mixture = Mixture(space, peaks, shares)
-    return best, base_evenness
-
-
-def _pooled_weights(terms: list[Array]) -> Array:
-    """One weight for each point of several rounds: capped, and larger for the better rounds."""
-    unit = units(np.hstack(terms))
-    rounds = []
-    for log_terms in terms:
-        weights = np.exp(log_sum(log_terms - unit))
-        weights = np.minimum(weights, weights.mean() * np.sqrt(len(weights)))
-        rounds.append(weights * weights.sum() / (weights @ weights + 1e-300))
-    return np.concatenate(rounds)
-
-
-def _base_evenness(log_terms: Array, log_ratio: Array) -> float:
-    """The evenness that the base would have, from a proposal's terms and density over the base."""
-    second_moments = log_sum((2 * (log_terms - units(log_terms)) + log_ratio).T)
-    return float(np.exp(-second_moments.max()) / len(log_ratio))
+    # Replicates that all miss a peak agree well. They show by finding less mass than others.
+    masses = np.abs(terms).sum(axis=3)
+    mass, margin = masses.mean(axis=2), 4 * masses.std(axis=2) / np.sqrt(_TRIAL_REPLICATES - 1)
+    missed = np.maximum((mass - margin).max(axis=0) - (mass + margin), 0)
+    return trials[(variances + _TRIAL_REPLICATES * missed**2).sum(axis=1).argmin()].proposal

@@ -1,19 +1,21 @@
 """Move a Gaussian up one hill of a log density, until it has that hill's place and shape."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
 from .._checks import Array
-from .mixture import Peak
 from .pareto import effective_sample_size
+from .peak import Peak
 from .points import power_of_two, sobol_points
 
 _ELITE = 0.25  # the effective share of points that tempered weights keep
 _MISFIT = 3.0  # nats of scatter about a quadratic that one step may ignore
 _STRIDE = 4.0  # the longest step along any axis, in standard deviations
 _MAX_FEATURES = 1000
+_PATIENCE = 4
 
 
 def batch_size(dim: int, budget: int) -> int:
@@ -24,28 +26,57 @@ def batch_size(dim: int, budget: int) -> int:
     return max(power_of_two(min(12 * dim, budget / 12)), 32)
 
 
+class _Look(NamedTuple):
+    """What a peak's own points saw: standard normal `e`, and the log target there."""
+
+    peak: Peak
+    e: Array
+    heights: Array
+
+    @property
+    def hits(self) -> int:
+        return int(np.isfinite(self.heights).sum())
+
+    @property
+    def log_weights(self) -> Array:
+        return self.heights + (self.e * self.e).sum(axis=1) / 2 - self.peak.log_height
+
+    @property
+    def level(self) -> float:
+        """The typical log weight: like an ELBO, it grows as the peak comes to fit the hill."""
+        log_weights = self.log_weights[np.isfinite(self.heights)]
+        return np.median(log_weights) + np.log(self.hits / len(self.e))
+
+
 def climb(
     log_target: Callable[[Array], Array], peak: Peak, size: int, rng: np.random.Generator
 ) -> Iterator[Peak]:
-    """Yield ever better peaks, for `size` evaluations each, and end once they have settled."""
-    previous = -np.inf
-    while True:
+    """Yield ever better peaks, for `size` evaluations each, and end once they have settled.
+
+    Newton steps are bold, and exact on a Gaussian hill. Moment steps are slow, and safe.
+    """
+    last: _Look | None = None
+    smooth, bold, record, stalls = True, False, -np.inf, 0
+    while stalls < _PATIENCE:
         e = ndtri(sobol_points(size, len(peak.mean), rng))
-        y = peak.place(e)
-        heights = log_target(y)
-        log_weights = heights + (e * e).sum(axis=1) / 2
-        if np.isfinite(heights).sum() < 4:  # the hill is much smaller than the peak
-            centre = y[heights.argmax()] if np.isfinite(heights).any() else peak.mean
-            yield (peak := Peak(centre, peak.root / 3))
-            continue
-        # The weights' mean estimates the mass under the peak, which grows until it has arrived.
-        level = np.quantile(log_weights[np.isfinite(heights)], 0.75) - peak.log_height
-        new = _newton_step(peak, e, heights) or _moment_step(peak, y, log_weights)
-        yield new
-        even = effective_sample_size(log_weights) > _ELITE * np.isfinite(heights).sum()
-        if (even or abs(level - previous) < 0.5) and _is_near(peak, new):
-            return
-        peak, previous = new, level
+        look = _Look(peak, e, log_target(peak.place(e)))
+        if last and look.hits < max(min(size / 6, last.hits / 2), 4):  # a step over a cliff
+            peak, smooth, bold = Peak((peak.mean + last.peak.mean) / 2, peak.root), False, False
+            last = None if peak.squared_distance(last.peak.mean[None]) < 0.5 else last
+        elif look.hits < 4:  # the hill is much smaller than the peak
+            centre = peak.place(e)[look.heights.argmax()] if look.hits else peak.mean
+            peak = Peak(centre, peak.root / 3)
+        elif last and bold and look.level < last.level - 1:  # the quadratic misled
+            peak, bold = _moment_step(last), False
+        else:
+            newton = _newton_step(look) if smooth else None
+            last, peak, bold = look, newton or _moment_step(look), bool(newton)
+            record, stalls = (look.level, 0) if look.level > record + 0.3 else (record, stalls + 1)
+            if effective_sample_size(look.log_weights) > _ELITE * look.hits:
+                stalls = _PATIENCE if _is_near(look.peak, peak) else stalls
+            elif stalls == _PATIENCE:  # no Gaussian fits well, so do not end on an untried leap
+                peak = _moment_step(look)
+        yield peak
 
 
 def _is_near(old: Peak, new: Peak) -> bool:
@@ -58,8 +89,9 @@ def _features(dim: int) -> int:
     return (dim + 1) * (dim + 2) // 2
 
 
-def _newton_step(peak: Peak, e: Array, heights: Array) -> Peak | None:
+def _newton_step(look: _Look) -> Peak | None:
     """Step to the Gaussian that a quadratic fit implies. None where no quadratic describes it."""
+    peak, e, heights = look
     finite, dim = np.isfinite(heights), e.shape[1]
     full = finite.sum() >= 1.4 * _features(dim)
     if not full and finite.sum() < 4 * dim + 2:
@@ -86,10 +118,10 @@ def _newton_step(peak: Peak, e: Array, heights: Array) -> Peak | None:
     return peak.moved(directions @ np.clip(steps, -_STRIDE, _STRIDE), variances, directions)
 
 
-def _moment_step(peak: Peak, y: Array, log_weights: Array) -> Peak:
+def _moment_step(look: _Look) -> Peak:
     """Match the moments under the highest power of the weights that leaves enough points."""
-    finite = np.isfinite(log_weights)
-    y, log_weights = y[finite], log_weights[finite] - log_weights.max()
+    peak, log_weights, finite = look.peak, look.log_weights, np.isfinite(look.heights)
+    y, log_weights = peak.place(look.e[finite]), log_weights[finite] - log_weights.max()
     for power in 0.7 ** np.arange(200):
         weights = np.exp(power * log_weights)
         if weights.sum() ** 2 >= _ELITE * len(y) * (weights @ weights):

@@ -1,5 +1,6 @@
 """The user's function: called, checked and counted in one place."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ class Integrand:
     ) -> None:
         if not callable(f):
             raise TypeError(f"f must be a function of a batch of points, not {type(f).__name__}.")
-        self._f, self._point_shape, self.log = f, point_shape, log
+        self._f, self.point_shape, self.log = f, point_shape, log
         self.shape: tuple[int, ...] | None = None  # of one value, once known
         self.n = 0
         self.n_nonfinite = 0
@@ -49,8 +50,10 @@ class Integrand:
     def _evaluate(self, x: Array) -> Array:
         """The values, of shape (k, n)."""
         n = len(x)
-        points = x.reshape(n, *self._point_shape)
+        points = x.reshape(n, *self.point_shape)
         values = as_real(self._f(points), "The result of f")
+        if n == 1 and self.shape is not None and values.size == math.prod(self.shape):
+            values = values.reshape(1, *self.shape)  # SciPy's densities squeeze a batch of one
         if (
             values.shape[:1] != (n,)
             or not values.size

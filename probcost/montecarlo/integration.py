@@ -1,5 +1,6 @@
 """Integrals over boxes, and expectations under distributions."""
 
+import math
 from collections.abc import Callable, Iterator
 from numbers import Real
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
@@ -9,18 +10,21 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from .._checks import Array, Seed, as_count
-from .adaptation import LEAST_BUDGET, Choice, choose
+from .adaptation import LEAST_BUDGET, MAX_DIM, Choice, choose
 from .distributions import as_distribution
 from .estimate import Estimate
 from .integrand import Integrand
 from .points import Sobol, power_of_two, random_points
-from .spaces import Draws, Proposal, Space, box_space, distribution_space
+from .spaces import Draws, Space, box_space, distribution_space
 from .tally import CELLS, Tally
 
 Method: TypeAlias = Literal["auto", "sobol", "plain"]
+_Sampler: TypeAlias = Callable[[int, np.random.Generator], Draws]
 
 _LEAST_REPLICATES = 6
-_LONGEST_REPLICATE = 2**24
+_MOST_REPLICATES = 64
+_LONGEST_REPLICATE = 2**29
+_LONG_PILOT, _SHORT_PILOT = 8192, 2048  # the short one is for runs that hope to stop early
 _FIRST_CHECK = 128  # points in each replicate before a tolerance may stop the run
 _BATCH_POINTS = 2**14
 _BATCH_NUMBERS = 2**18
@@ -84,8 +88,12 @@ def integrate(
     (3.142, True)
     """
     space = box_space(bounds)
-    integrand = Integrand(f, (space.dim,), log)
-    return _estimate(integrand, space, None, _Plan.checked(n, rng, rtol, atol, method))
+    return _estimate(
+        Integrand(f, (space.dim,), log),
+        space,
+        lambda size, rng: space.draw(random_points(size, space.dim, rng)),
+        _Plan.checked(n, rng, rtol, atol, method),
+    )
 
 
 def expectation(
@@ -138,9 +146,12 @@ def expectation(
     9.9e-10
     """
     adapted = as_distribution(dist)
-    space = distribution_space(adapted) if adapted.from_normal else None
-    integrand = Integrand(f, adapted.shape, log)
-    return _estimate(integrand, space, adapted, _Plan.checked(n, rng, rtol, atol, method))
+    return _estimate(
+        Integrand(f, adapted.shape, log),
+        distribution_space(adapted) if adapted.from_normal else None,
+        lambda size, rng: Draws(adapted.sample(size, rng), 0.0),
+        _Plan.checked(n, rng, rtol, atol, method),
+    )
 
 
 class _Plan(NamedTuple):
@@ -173,38 +184,38 @@ class _Plan(NamedTuple):
 
 # Far-flung points overflow and underflow, in f too. What is not finite is counted and reported.
 @np.errstate(all="ignore")
-def _estimate(integrand: Integrand, space: Space | None, dist: Any, plan: _Plan) -> Estimate:
+def _estimate(integrand: Integrand, space: Space | None, sample: _Sampler, plan: _Plan) -> Estimate:
     doubt = ""
     if space is None or plan.method == "plain" or plan.n < _LEAST_REPLICATES * CELLS:
-        stages = _independent_stages(integrand, space, dist, plan)
+        stages = _independent_stages(integrand, sample, plan)
     else:
-        adapt = plan.method == "auto" and plan.n >= LEAST_BUDGET
-        proposal, doubt = choose(integrand, space, plan.n, plan.rng) if adapt else Choice(space)
-        stages = _sobol_stages(integrand, proposal, plan)
+        adapt = plan.method == "auto" and plan.n >= LEAST_BUDGET and space.dim <= MAX_DIM
+        pilot = _SHORT_PILOT if plan.has_tolerance else _LONG_PILOT
+        choice = choose(integrand, space, plan.n, pilot, plan.rng) if adapt else Choice(space)
+        stages, doubt = _sobol_stages(integrand, choice, plan), choice.doubt
     for tally in stages:
         if plan.has_tolerance and plan.is_met(tally) and not tally.doubts():
             break
     return _summarise(integrand, tally, _reason(integrand, tally, plan, doubt)).warn_if_unreliable()
 
 
-def _batch_size(integrand: Integrand, dim: int) -> int:
+def _batch_size(integrand: Integrand) -> int:
     """Points for one call of f: few until it is known how many outputs each one has."""
-    outputs = 1024 if integrand.shape is None else np.prod(integrand.shape)
-    return max(power_of_two(min(_BATCH_POINTS, _BATCH_NUMBERS / max(dim, outputs))), CELLS)
+    outputs = 1024 if integrand.shape is None else math.prod(integrand.shape)
+    width = max(math.prod(integrand.point_shape), outputs)
+    return max(power_of_two(min(_BATCH_POINTS, _BATCH_NUMBERS / width)), CELLS)
 
 
-def _sobol_stages(integrand: Integrand, proposal: Proposal, plan: _Plan) -> Iterator[Tally]:
+def _sobol_stages(integrand: Integrand, choice: Choice, plan: _Plan) -> Iterator[Tally]:
     """Run independently scrambled sequences. With a tolerance, yield at each doubling."""
-    budget = plan.n - integrand.n
+    proposal, budget = choice.proposal, plan.n - integrand.n
     longest = power_of_two(min(budget / _LEAST_REPLICATES, _LONGEST_REPLICATE))
-    replicates = budget // longest
-    if plan.has_tolerance:  # a generous budget must not make the first stage long
-        replicates = min(replicates, 64)
+    replicates = min(budget // longest, _MOST_REPLICATES)
     sequences = [Sobol(proposal.dim, longest, plan.rng) for _ in range(replicates)]
-    tally = Tally(replicates)
+    tally = Tally(replicates, choice.hides_steps)
     done, length = 0, min(_FIRST_CHECK, longest) if plan.has_tolerance else longest
     while length <= longest:
-        size = min(_batch_size(integrand, proposal.dim), length - done)
+        size = min(_batch_size(integrand), length - done)
         for replicate, sequence in enumerate(sequences):
             for start in range(done, length, size):
                 terms = integrand(proposal.draw(sequence.block(start, size)))
@@ -215,18 +226,12 @@ def _sobol_stages(integrand: Integrand, proposal: Proposal, plan: _Plan) -> Iter
             tally.make_room()
 
 
-def _independent_stages(
-    integrand: Integrand, space: Space | None, dist: Any, plan: _Plan
-) -> Iterator[Tally]:
+def _independent_stages(integrand: Integrand, sample: _Sampler, plan: _Plan) -> Iterator[Tally]:
     """Draw independent points, and yield each time that their number has doubled."""
     tally, check = Tally(0), _FIRST_CHECK * _LEAST_REPLICATES
     while integrand.n < plan.n:
-        size = min(_batch_size(integrand, (dist or space).dim), plan.n - integrand.n)
-        size = min(size, check - integrand.n)
-        if dist:
-            tally.add(integrand(Draws(dist.sample(size, plan.rng), 0.0)))
-        else:
-            tally.add(integrand(space.draw(random_points(size, space.dim, plan.rng))))
+        size = min(_batch_size(integrand), min(check, plan.n) - integrand.n)
+        tally.add(integrand(sample(size, plan.rng)))
         if integrand.n in (check, plan.n):
             yield tally
             check *= 2

@@ -21,19 +21,23 @@ class Sobol:
     """
 
     def __init__(self, dim: int, length: int, rng: np.random.Generator) -> None:
-        depth = (length - 1).bit_length()
-        leading = np.uint64(1) << np.arange(_BITS - 1, _BITS - 1 - depth, -1).astype(np.uint64)
+        places = np.arange(_BITS - 1, _BITS - 1 - (length - 1).bit_length(), -1)
+        leading = np.uint64(1) << places.astype(np.uint64)
         # Each digit keeps its place, and flips a random choice of the digits after it.
-        flips = leading | (_random_digits((dim, depth), rng) & (leading - np.uint64(1)))
-        self._directions = np.bitwise_xor.reduce(_digits(dim, depth) * flips[:, None, :], axis=2)
+        self._flips = leading | (_random_digits((dim, len(places)), rng) & (leading - np.uint64(1)))
         self._shift = _random_digits((dim,), rng)
+        self._directions = np.empty((dim, 0), dtype=np.uint64)
 
     def block(self, start: int, size: int) -> Array:
         """Points `start` to `start + size`, of shape (size, dim), with contiguous columns.
 
         `size` is a power of two that divides `start`.
         """
-        digits = np.empty((len(self._shift), size), dtype=np.uint64)
+        dim, depth = len(self._shift), (start + size - 1).bit_length()
+        if depth > self._directions.shape[1]:
+            flipped = _digits(dim, depth) * self._flips[:, None, :depth]
+            self._directions = np.bitwise_xor.reduce(flipped, axis=2)
+        digits = np.empty((dim, size), dtype=np.uint64)
         used = [k for k in range(start.bit_length()) if start >> k & 1]
         digits[:, 0] = self._shift ^ np.bitwise_xor.reduce(self._directions[:, used], axis=1)
         for k in range(size.bit_length() - 1):
@@ -62,7 +66,7 @@ def power_of_two(limit: float) -> int:
     return 1 << max(int(limit).bit_length() - 1, 0)
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)
 def _digits(dim: int, depth: int) -> NDArray[np.bool_]:
     """Binary digit j of direction number k of each axis, indexed [axis, k, j]."""
     from scipy.stats import qmc

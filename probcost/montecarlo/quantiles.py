@@ -13,7 +13,7 @@ Function: TypeAlias = Callable[[Any], Any]
 
 SMALLEST = np.finfo(float).tiny
 FARTHEST = 37.0  # the normal score whose tail is about SMALLEST
-_PROBES = np.array([5.0, 6, 7, 8, 10, 14, 20, 28, FARTHEST])
+_PROBES = np.array([6.0, 7, 8, 10, 14, 20, 28, FARTHEST])
 _LARGEST_TABLE = 2**20
 
 
@@ -21,7 +21,7 @@ def from_nearer_tail(lower: Function, upper: Function, z: Array) -> Array:
     """Apply the lower or the upper quantile function to scores (n, dim): 1 - p rounds to 1."""
     tail = np.maximum(ndtr(-np.abs(z)), SMALLEST)
     if z.shape[1] > 1:  # parameters differ by column, so the columns must stay in place
-        return np.where(z > 0, upper(tail), lower(tail))
+        return np.where(z > 0, np.asarray(upper(tail)), np.asarray(lower(tail)))
     x, high = np.empty_like(z), z > 0
     x[high], x[~high] = upper(tail[high]), lower(tail[~high])
     return x
@@ -38,13 +38,13 @@ def reach(quantiles: Function, dim: int) -> tuple[Array, Array]:
     """The lowest and highest scores up to which the quantiles keep moving, and stay finite."""
     ends = []
     for sign in (-1, 1):
-        end, last = np.full(dim, _PROBES[1]), quantiles(np.full((1, dim), sign * _PROBES[0]))[0]
+        end, exact = np.full(dim, _PROBES[0]), np.ones(dim, dtype=bool)
         for score in _PROBES[1:]:
-            x = _probe(quantiles, np.full((1, dim), sign * score))
-            moving = (sign * (x - last) > 0) & (np.abs(x) < 1e300)
-            if not moving.any():
+            near, far = _probe(quantiles, sign * np.outer([score - 0.2, score], np.ones(dim)))
+            exact &= (sign * (far - near) > 0) & (np.abs(far) < 1e300)
+            if not exact.any():
                 break
-            end[moving], last = score, np.where(moving, x, np.nan)
+            end[exact] = score
         ends.append(sign * end)
     return ends[0], ends[1]
 
@@ -53,9 +53,9 @@ def _probe(quantiles: Function, z: Array) -> Array:
     """The quantiles, or NaN where SciPy objects to being asked."""
     with warnings.catch_warnings(record=True, action="always") as complaints:
         try:
-            x = quantiles(z)[0]
+            x = quantiles(z)
         except (ArithmeticError, ValueError, RuntimeError):
-            return np.full(z.shape[1], np.nan)
+            return np.full_like(z, np.nan)
     return np.full_like(x, np.nan) if complaints else x
 
 

@@ -1,6 +1,7 @@
 """Find where an integrand's mass lies: scout for any, tell its hills apart, and climb each."""
 
 import math
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +11,18 @@ from scipy.spatial.distance import cdist
 from .._checks import Array
 from .climb import batch_size, climb
 from .integrand import Integrand
-from .mixture import MAX_PEAKS, Peak, log_sum
+from .logs import combined, log_sum, units
+from .mixture import MAX_PEAKS
+from .peak import Peak
 from .spaces import Space
 
 _MAX_STEPS = 40
-_TREE_DIM = 8  # beyond this, neighbours are slow to find and say little
+_TREE_DIM = 6  # beyond this, neighbours are slow to find and say little
 _PROBES = np.array([0.1, 0.3, 0.6])  # where to look for a valley on the way to a higher point
-_ENOUGH_HITS = 32
+_ENOUGH_HITS = 24
+_MAX_SCOUTINGS = 64
+_MAX_SWEEP = 768
+_OUTLIER = 50  # mean terms
 
 
 class Search:
@@ -26,7 +32,7 @@ class Search:
         self, integrand: Integrand, space: Space, limit: int, rng: np.random.Generator
     ) -> None:
         self.integrand, self.space, self.limit, self.rng = integrand, space, limit, rng
-        self.complete = True  # whether every hill that was seen has been climbed
+        self.unclimbed: list[Peak] = []  # hills that the budget did not stretch to
         self._units: Array | float = 0.0
 
     @property
@@ -52,19 +58,44 @@ class Search:
         chosen = np.union1d(_highest(log_sizes, count), _local_maxima(u, heights, count))
         chosen = chosen[np.argsort(-heights[chosen], kind="stable")]
         hills = self._hills(y[chosen], heights[chosen])
-        return self._climb_all([_first_guess(y[chosen[hill]], y) for hill in hills])
+        peaks = self._climb_all([_first_guess(y[chosen[hill]], y) for hill in hills])
+        others = np.union1d(chosen, _highest(log_sizes, min(self.left // 24, _MAX_SWEEP)))
+        others = others[np.argsort(-heights[others], kind="stable")]
+        if peaks:
+            peaks = self._sweep(y[others], heights[others], peaks, y)
+        return peaks + self.chase(y[: len(u)], log_terms, peaks) if peaks else []
+
+    def varies(self, n: int) -> NDArray[np.bool_]:
+        """For each output, whether it takes more than one value near the centre and far from it."""
+        y = self.space.from_score(_scout_scores(2, n, self.space.dim, self.rng))
+        terms = self.integrand(self.space.weigh(y, self.space.log_base(y)))
+        values = terms.sign * np.exp(terms.log_size - units(terms.log_size))
+        return np.ptp(values, axis=1) > 1e-9
+
+    def chase(self, y: Array, log_terms: Array, known: list[Peak]) -> list[Peak]:
+        """A new peak at the largest term of a sample, if that term stands far above the rest."""
+        shares = combined(log_terms)
+        top = shares.argmax()
+        size = batch_size(self.space.dim, self.limit)
+        if shares[top] < math.log(_OUTLIER / len(y)) or self.left < 8 * size:
+            return []
+        if self._on_known_hill(y[top], known):
+            return []
+        return self._climb(_first_guess(y[[top]], y), known, size, self.left // 2)[0]
 
     def _scout(self, y: Array, log_sizes: Array) -> tuple[Array, Array]:
         """While an output is 0 nearly everywhere, add points from far and wide."""
         size, reserve = min(len(y) // 2, 2048), self.left // 2
-        for attempt in range(64):
-            hits = np.isfinite(log_sizes).sum(axis=1).min()
-            if hits >= _ENOUGH_HITS or self.left - size < (reserve if hits else reserve // 2):
+        boldness = 0
+        for _ in range(_MAX_SCOUTINGS):
+            hits = np.isfinite(log_sizes).sum(axis=1)
+            if hits.min() >= _ENOUGH_HITS or self.left - size < reserve / (1 if hits.all() else 2):
                 break
-            far = self.space.from_score(_scout_scores(attempt, size, self.space.dim, self.rng))
+            far = self.space.from_score(_scout_scores(boldness, size, self.space.dim, self.rng))
             found = self.log_sizes(far)
-            new = np.isfinite(found[np.isfinite(log_sizes).sum(axis=1) < _ENOUGH_HITS]).any(axis=0)
+            new = np.isfinite(found[hits < _ENOUGH_HITS]).any(axis=0)
             y, log_sizes = np.vstack([y, far[new]]), np.hstack([log_sizes, found[:, new]])
+            boldness += not new.any() and not hits.all()
         return y, log_sizes
 
     def _hills(self, y: Array, heights: Array) -> list[NDArray[np.intp]]:
@@ -77,43 +108,75 @@ class Search:
             loose = np.flatnonzero((parents == np.arange(n)) & (np.arange(n) > rank))
             if not 0 < len(_PROBES) * len(loose) <= self.left // 2:
                 break
-            path = y[loose] + _PROBES[:, None, None] * (y[nearest[loose]] - y[loose])
-            lowest = self.log_target(np.vstack(path)).reshape(len(_PROBES), -1).min(axis=0)
-            joined = loose[lowest >= heights[loose] - 1e-9]
+            higher = nearest[loose]
+            joined = loose[self._same_hill(y[loose], y[higher], heights[loose], heights[higher])]
             parents[joined] = nearest[joined]
         for i in range(n):
             parents[i] = parents[parents[i]]
         return [np.flatnonzero(parents == top) for top in np.unique(parents)]
 
-    def _climb_all(self, starts: list[Peak]) -> list[Peak]:
-        size = batch_size(self.space.dim, self.left)
-        reserve = self.left // 4
-        peaks: list[Peak] = []
-        for start in starts:
-            if self.left - size < reserve or len(peaks) == MAX_PEAKS:
-                self.complete = False
+    def _same_hill(self, start: Array, end: Array, first: Array, last: Array) -> NDArray[np.bool_]:
+        """Whether each straight path has no valley, given the heights at its two ends."""
+        paths = start + _PROBES[:, None, None] * (end - start)
+        probes = self.log_target(np.vstack(list(paths))).reshape(len(_PROBES), -1)
+        heights = np.array(np.broadcast_arrays(first, *probes, last))
+        before, after = np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1]
+        return (heights >= np.minimum(before, after) - 1e-9).all(axis=0)
+
+    def _on_known_hill(self, point: Array, known: list[Peak]) -> bool:
+        ends = np.array([point, *(peak.mean for peak in known)])
+        heights = self.log_target(ends)
+        return bool(self._same_hill(ends[:1], ends[1:], heights[0], heights[1:]).any())
+
+    def _sweep(self, y: Array, heights: Array, peaks: list[Peak], sample: Array) -> list[Peak]:
+        """Add the peaks above any points that a valley parts from their nearest known peak."""
+        size, reserve = batch_size(self.space.dim, self.limit), self.left // 3
+        new, repeats = peaks, 0
+        while len(y) and repeats < 3 and len(peaks) < MAX_PEAKS:
+            if self.left - len(_PROBES) * len(y) - len(new) - 4 * size < reserve:
                 break
-            peaks += self.climb_from(start, peaks, size, reserve)
+            if new:
+                tops = np.array([peak.mean for peak in new])
+                nearest = np.argmin([peak.squared_distance(y) for peak in new], axis=0)
+                ends = self.log_target(tops)[nearest]
+                apart = ~self._same_hill(y, tops[nearest], heights, ends)
+                y, heights, new = y[apart], heights[apart], []
+                continue
+            new = self._climb(_first_guess(y[:1], sample), peaks, size, reserve)[0]
+            y, heights, peaks, repeats = y[1:], heights[1:], peaks + new, repeats + (not new)
         return peaks
 
-    def climb_from(self, start: Peak, known: list[Peak], size: int, reserve: int) -> list[Peak]:
-        """The peak above `start`, or none if it is one of those known."""
+    def _climb_all(self, starts: list[Peak]) -> list[Peak]:
+        size = batch_size(self.space.dim, self.left)
+        reserve = self.left // (4 if len(starts) < MAX_PEAKS // 2 else 2)
+        peaks: list[Peak] = []
+        for i, start in enumerate(starts):
+            if self.left - size < reserve or len(peaks) == MAX_PEAKS - 1:
+                self.unclimbed += starts[i:]
+                break
+            if peaks and self._on_known_hill(start.mean, [_nearest(start.mean, peaks)]):
+                continue
+            found, finished = self._climb(start, peaks, size, reserve)
+            peaks += found
+            if not finished and len(starts) > 1:  # a lone peak's misfit shows in its terms
+                self.unclimbed.append(start)
+        return peaks
+
+    def _climb(
+        self, start: Peak, known: list[Peak], size: int, reserve: int
+    ) -> tuple[list[Peak], bool]:
+        """The peak above `start`, unless it is a known one, and whether the budget sufficed."""
         peak = start
-        for step, peak in enumerate(climb(self.log_target, start, size, self.rng)):
+        for peak in islice(climb(self.log_target, start, size, self.rng), _MAX_STEPS):
             if any(_same(peak, other) for other in known):
-                return []
+                return [], True
             if self.left - size < reserve:
-                self.complete = False
-                break
-            if step == _MAX_STEPS:
-                break
-        return [peak]
+                return [peak], False
+        return [peak], True
 
 
-def units(log_sizes: Array) -> Array:
-    """Log scales, of shape (k, 1), that give each output an equal say."""
-    totals = log_sum(log_sizes.T)
-    return np.where(np.isfinite(totals), totals, 0)[:, None]
+def _nearest(point: Array, peaks: list[Peak]) -> Peak:
+    return min(peaks, key=lambda peak: peak.squared_distance(point[None])[0])
 
 
 def _same(peak: Peak, other: Peak) -> bool:
@@ -122,12 +185,11 @@ def _same(peak: Peak, other: Peak) -> bool:
     return near and abs(peak.log_height - other.log_height) < 1 + dim / 2
 
 
-def _scout_scores(attempt: int, n: int, dim: int, rng: np.random.Generator) -> Array:
-    """Normal scores: mostly of a widening base, some near the diagonals, some near the centre."""
+def _scout_scores(boldness: int, n: int, dim: int, rng: np.random.Generator) -> Array:
+    """Normal scores of a widened base; when bold, also near the diagonals and near the centre."""
     e = rng.standard_normal((n, dim))
-    widths = np.exp(rng.uniform(0.3, min(1 + 0.5 * attempt, 2.8), (n, 1)))
-    z = e * widths
-    if attempt:  # mass at a corner, or at a like distance along every axis
+    z = e * np.exp(rng.uniform(0.4, min(1.3 + 0.5 * boldness, 2.8), (n, 1)))
+    if boldness > 1:  # for mass at a corner, or at a like distance along every axis
         m = n // 2
         signs = np.sign(e[:m] + rng.choice([-9, 0, 9], (m, 1)))
         jitter = rng.standard_normal((m, dim)) * 10 ** rng.uniform(-3, -0.5, (m, 1))
@@ -167,6 +229,6 @@ def _first_guess(members: Array, sample: Array) -> Peak:
         centre = members[0]
         offsets = np.abs(sample - centre)
         nearest = np.argsort(offsets.max(axis=1))[1:5]
-        spread = offsets[nearest].mean(axis=0) / 2
+        spread = offsets[nearest].mean(axis=0) / 6
     floor = 1e-8 * np.abs(centre) + 1e-100
     return Peak(centre, np.eye(dim) * np.maximum(spread, floor))

@@ -160,6 +160,7 @@ class Space:
     def __init__(self, groups: list[tuple[NDArray[np.intp], Axes]]) -> None:
         self._groups = [(c if len(groups) > 1 else slice(None), axes) for c, axes in groups]
         self.dim = sum(len(columns) for columns, _ in groups)
+        self.unbounded = any(isinstance(axes, _HalfLines | _Lines) for _, axes in groups)
         self.least_spread, self._low, self._high = np.empty((3, self.dim))
         for columns, axes in groups:
             self.least_spread[columns] = axes.least_spread

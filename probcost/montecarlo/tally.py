@@ -1,6 +1,7 @@
 """Running sums of an integrand's terms, in fixed memory, and the errors that they imply."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._checks import Array
 from .integrand import Terms
@@ -9,14 +10,15 @@ from .pareto import k_limit, pareto_k, tail_length
 CELLS = 16  # each replicate's sum is kept in this many consecutive parts
 _LONGEST_TAIL = 1024
 _FEWEST_POINTS = 20  # effective points, below which a standard error means little
+_EDGE_SHARE = 2e-3
 _OUTLIER = 30  # a tail whose largest term is under this many mean terms cannot matter
 
 
 class Tally:
     """Sums for each of k outputs, in units of exp(`shift`) so that none overflows."""
 
-    def __init__(self, replicates: int) -> None:
-        self.n, self._replicates = 0, replicates
+    def __init__(self, replicates: int, hides_steps: NDArray[np.bool_] | bool = False) -> None:
+        self.n, self._replicates, self._hides_steps = 0, replicates, hides_steps
 
     def _start(self, outputs: int) -> None:
         self.shift = np.full(outputs, -np.finfo(float).max)
@@ -68,8 +70,15 @@ class Tally:
         outputs, replicates, _ = self.cells.shape
         # Terms pass through their logs, which costs digits in proportion to the log's size.
         rounding = np.finfo(float).eps * (4 + np.abs(self.shift)) * self.absolute / self.n
+        # Mass at the edge of what can be sampled stands for some more beyond it.
+        least = rounding + self.edge / self.n / 4
+        # Where a few terms tower over the rest, a sample usually lacks some larger still.
+        largest = self._largest.max(axis=1)
+        least += np.where(largest > _OUTLIER * self.absolute / self.n, 2 * largest / self.n, 0)
+        # An output that is constant but for rare points is uncertain by one such point.
+        least += self._hides_steps * self.absolute / self.n**2
         if not replicates:
-            return np.maximum(np.sqrt(self.scatter / self.n / (self.n - 1)), rounding), self.n - 1
+            return np.maximum(np.sqrt(self.scatter / self.n / (self.n - 1)), least), self.n - 1
 
         def variance(parts: int) -> Array:
             sums = self.cells.reshape(outputs, replicates * parts, -1).sum(axis=2)
@@ -80,25 +89,24 @@ class Tally:
         # doubling a scrambled net divides its variance by 8 at best, and seldom by more than 4.
         floors = [2 * variance(parts) / parts**3 for parts in (2, 4, 8, 16)]
         spread = np.sqrt(np.max([variance(1), *floors], axis=0) / replicates)
-        return np.maximum(spread, rounding), replicates - 1
+        return np.maximum(spread, least), replicates - 1
 
     def doubts(self) -> dict[int, str]:
         """Why the error cannot be trusted, for each output where it cannot."""
-        relative_error = self.error()[0] * self.n / self.absolute
-        reasons = (self._doubt(i, error) for i, error in enumerate(relative_error))
+        reasons = map(self._doubt, range(len(self.total)))
         return {i: reason for i, reason in enumerate(reasons) if reason}
 
-    def _doubt(self, i: int, relative_error: float) -> str:
+    def _doubt(self, i: int) -> str:
         absolute = self.absolute[i]
         if not absolute:
             return (
                 "was 0 at every point, so any mass that it has was missed. Try tighter bounds, a "
                 "larger n, or log=True if it underflows."
             )
-        if self.edge[i] / absolute > max(min(relative_error, 1e-3), 1e-5):
+        if self.edge[i] > _EDGE_SHARE * absolute:
             return (
-                "is heavy-tailed: it has mass as far out, or as near a bound, as floating point "
-                "can follow. The integral may diverge; if not, change variables."
+                "is heavy-tailed: it has mass as far out, or as near a bound, as sampling can "
+                "follow. The integral may diverge; if not, change variables."
             )
         effective = absolute**2 / (self.scatter[i] + self.total[i] ** 2 / self.n)
         advice = "The integral may diverge; if not, try a larger n or tighter bounds."

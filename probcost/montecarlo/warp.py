@@ -10,53 +10,86 @@ from numpy.polynomial.chebyshev import chebvander
 from scipy.integrate import cumulative_trapezoid
 
 from .._checks import Array
-from .spaces import Draws, Proposal
+from .spaces import Draws, Space
 
 _KNOTS = 1024
+_GRID = np.linspace(0, 1, 4 * _KNOTS + 1)
 _MAX_DEGREE = 10
 _MAX_COEFFICIENTS = 200
 _POINTS_PER_COEFFICIENT = 8
-_LEAST_DENSITY = 0.02  # no stretch of an axis is sampled more thinly than this
+_MAX_SHARPNESS = 256
 
 
-class Warp:
-    """Stretches each axis before `inner` sees it. `slopes` (dim, knots + 1) are joined linearly."""
+class _Stretch:
+    """A map of each axis onto itself, whose `slopes` (dim, knots + 1) are joined linearly."""
 
-    def __init__(self, inner: Proposal, slopes: Array) -> None:
-        self._inner, self.dim = inner, inner.dim
+    def __init__(self, slopes: Array) -> None:
         positions = cumulative_trapezoid(slopes, dx=1 / _KNOTS, initial=0)
         self._slopes = slopes / positions[:, -1:]
         self._positions = positions / positions[:, -1:]
         self._bends = np.diff(self._slopes)
 
-    def draw(self, u: Array) -> Draws:
-        warped, log_slope = np.empty_like(u), np.zeros(len(u))
-        for j in range(self.dim):  # by column, to stay in cache
+    def __call__(self, u: Array) -> tuple[Array, Array]:
+        moved, log_slope = np.empty_like(u), np.zeros(len(u))
+        for j in range(u.shape[1]):  # by column, to stay in cache
             offset = u[:, j] * _KNOTS
             cell = offset.astype(np.intp)
             offset -= cell
             first = self._slopes[j].take(cell)
             slope = first + offset * self._bends[j].take(cell)
-            warped[:, j] = self._positions[j].take(cell) + (first + slope) * offset * (0.5 / _KNOTS)
+            moved[:, j] = self._positions[j].take(cell) + (first + slope) * offset * (0.5 / _KNOTS)
             log_slope += np.log(slope)
-        draws = self._inner.draw(np.minimum(warped, np.nextafter(1, 0), out=warped))
-        return draws._replace(log_weight=draws.log_weight + log_slope)
+        return np.minimum(moved, np.nextafter(1, 0), out=moved), log_slope
+
+    def undo(self, moved: Array) -> tuple[Array, Array]:
+        """The points that map to `moved`, nearly, and the log Jacobian there."""
+        knots = np.linspace(0, 1, _KNOTS + 1)
+        pairs = zip(moved.T, self._positions, strict=True)
+        u = np.array([np.interp(column, positions, knots) for column, positions in pairs]).T
+        return u, self(np.minimum(u, np.nextafter(1, 0)))[1]
 
 
-def fit_warp(inner: Proposal, u: Array, log_sizes: Array) -> Warp | None:
-    """The warp that flattens terms with the given log sizes at `u`. None if they are too few."""
-    usable = log_sizes > log_sizes.max() - 50
-    dim = u.shape[1]
-    affordable = usable.sum() // (_POINTS_PER_COEFFICIENT * dim)
-    degree = min(affordable, _MAX_DEGREE, max(_MAX_COEFFICIENTS // dim, 2))
-    if degree < 2:
-        return None
-    rows = np.flatnonzero(usable)[: 2 * _POINTS_PER_COEFFICIENT * _MAX_COEFFICIENTS]
-    coefficients = _regress(u[rows], log_sizes[rows] - log_sizes.max(), degree)
-    grid = np.linspace(0, 1, 4 * _KNOTS + 1)
-    curves = coefficients @ chebvander(2 * grid - 1, degree)[:, 1:].T
-    slopes = [_slopes(grid, curve, seen) for curve, seen in zip(curves, u[rows].T, strict=True)]
-    return Warp(inner, np.array(slopes))
+class Warp:
+    """A proposal that stretches uniform points, any number of times, for the space's base."""
+
+    def __init__(self, space: Space, stretches: tuple[_Stretch, ...] = ()) -> None:
+        self._space, self.dim, self._stretches = space, space.dim, stretches
+
+    def apply(self, u: Array) -> tuple[Array, Array | float]:
+        """The stretched points, and the log Jacobian."""
+        log_jacobian: Array | float = 0.0
+        for stretch in self._stretches:
+            u, log_slope = stretch(u)
+            log_jacobian = log_jacobian + log_slope
+        return u, log_jacobian
+
+    def log_jacobian_at(self, moved: Array) -> Array | float:
+        """The log Jacobian at the points that `apply` takes to `moved`."""
+        log_jacobian: Array | float = 0.0
+        for stretch in reversed(self._stretches):
+            moved, log_slope = stretch.undo(moved)
+            log_jacobian = log_jacobian + log_slope
+        return log_jacobian
+
+    def draw(self, u: Array) -> Draws:
+        u, log_jacobian = self.apply(u)
+        draws = self._space.draw(u)
+        return draws._replace(log_weight=draws.log_weight + log_jacobian)
+
+    def flattened(self, u: Array, log_sizes: Array) -> "Warp | None":
+        """One more stretch, fitted to the log sizes of the terms at `u`; None if too few count."""
+        usable = log_sizes > log_sizes.max() - 50
+        affordable = int(usable.sum()) // (_POINTS_PER_COEFFICIENT * self.dim)
+        degree = min(affordable, _MAX_DEGREE, max(_MAX_COEFFICIENTS // self.dim, 2))
+        if degree < 2:
+            return None
+        rows = np.flatnonzero(usable)[: 2 * _POINTS_PER_COEFFICIENT * _MAX_COEFFICIENTS]
+        coefficients = _regress(u[rows], log_sizes[rows] - log_sizes.max(), degree)
+        curves = coefficients @ chebvander(2 * _GRID - 1, degree)[:, 1:].T
+        sharpness = min(len(u) / 4, _MAX_SHARPNESS)
+        pairs = zip(curves, u[rows].T, strict=True)
+        slopes = [_slopes(curve, seen, sharpness) for curve, seen in pairs]
+        return Warp(self._space, (_Stretch(np.array(slopes)), *self._stretches))
 
 
 def _regress(u: Array, log_sizes: Array, degree: int) -> Array:
@@ -70,14 +103,19 @@ def _regress(u: Array, log_sizes: Array, degree: int) -> Array:
     return np.linalg.solve(gram, features @ (log_sizes * np.sqrt(weights))).reshape(degree, dim).T
 
 
-def _slopes(grid: Array, log_density: Array, seen: Array) -> Array:
-    """The slope, at even knots, of the quantile function of a density given on a grid."""
-    # A polynomial says nothing far beyond the points that it was fitted to.
-    margin = 8 * np.ptp(seen) / len(seen)
-    log_density = np.interp(
-        np.clip(grid, seen.min() - margin, seen.max() + margin), grid, log_density
+def _slopes(log_density: Array, seen: Array, sharpness: float) -> Array:
+    """The slope, at even knots, of the quantile function of a density given on the grid."""
+    # Beyond the points that counted, the integrand is negligible and the polynomial is wild.
+    margin = 8 * np.ptp(seen) / len(seen) + _GRID[1]
+    log_density = np.where(
+        np.clip(_GRID, seen.min() - margin, seen.max() + margin) == _GRID, log_density, -np.inf
     )
     density = np.exp(log_density - log_density.max())
-    density = np.hypot(density / density.mean(), _LEAST_DENSITY)
+    # The slope may change by a factor of e in 1 / sharpness of the axis, and no faster: a sample
+    # would often step over a thinner layer. This also leaves no stretch of the axis unsampled.
+    slope, ramp = density.mean() / density, sharpness * _GRID
+    from_left = np.minimum.accumulate(slope - ramp) + ramp
+    from_right = np.minimum.accumulate((slope + ramp)[::-1])[::-1] - ramp
+    density = 1 / np.minimum(from_left, from_right)
     mass = cumulative_trapezoid(density, initial=0)
     return 1 / np.interp(np.linspace(0, mass[-1], _KNOTS + 1), mass, density)
