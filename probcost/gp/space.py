@@ -35,8 +35,8 @@ class Range(NamedTuple):
     def shared(self) -> "Range":
         """The range of one value that serves all columns."""
         wide = self.lower < self.upper
-        ends = [end[wide] if wide.any() else end for end in self]
-        return Range(*(f(x, keepdims=True) for f, x in zip([np.min] * 2 + [np.max] * 2, ends)))
+        ends = np.array(self)[:, wide] if wide.any() else np.array(self)
+        return Range(*ends[:2].min(axis=1, keepdims=True), *ends[2:].max(axis=1, keepdims=True))
 
 
 @dataclass

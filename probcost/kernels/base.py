@@ -77,11 +77,15 @@ class Kernel(BaseEstimator, ABC):
         """
         schema, left = Schema.read(X)
         right = left if Z is None else schema.encode(Z, "the kernel", "Z")[1]
-        return self.bind(schema).map(Leaf.with_defaults).matrix(left, right)
+        return self.bind(schema).with_defaults().matrix(left, right)
 
     def bind(self, schema: Schema) -> "Kernel":
         """A checked copy for a table with these columns. Arguments that are None stay so."""
         return self.map(lambda leaf: leaf.bound_to(schema))
+
+    def with_defaults(self) -> "Kernel":
+        """A bound kernel with what None means outside a fit."""
+        return self.map(lambda leaf: leaf.with_defaults())
 
     def with_values(self, values: Array) -> "Kernel":
         """A bound kernel with new tunable numbers, in the order of the pullback."""

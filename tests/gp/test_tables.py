@@ -1,0 +1,197 @@
+"""Data as people hold it gives the same result as clean arrays, or an error naming the cause."""
+
+import datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import probcost as pc
+from probcost.kernels import RBF, Categorical, Matern
+from tests.gp.problems import GRID, rmse, sine, table
+
+X = np.round(table(30)[0] * 8) + 100
+Y = np.round(table(30)[1] * 8)
+NAMES = ["a", "b", "c"]
+
+
+def predictions(X, y, new=None, **options):
+    gp = pc.GPRegressor(**options).fit(X, y)
+    return np.array(gp.predict(X if new is None else new, return_std=True))
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        np.ndarray.tolist,
+        np.asfortranarray,
+        lambda a: a.astype(np.float32),
+        lambda a: a.astype(np.int16),
+        lambda a: a.astype(object),
+        lambda a: np.vectorize(Decimal)(a),
+        lambda a: pd.DataFrame(a) if a.ndim == 2 else pd.Series(a, index=np.arange(30)[::-1]),
+        lambda a: (pd.DataFrame(a) if a.ndim == 2 else pd.Series(a)).astype("Int64"),
+        lambda a: pl.DataFrame(a, schema=NAMES) if a.ndim == 2 else pl.Series(a),
+    ],
+)
+def test_containers_and_dtypes_change_nothing(convert):
+    assert_allclose(predictions(convert(X), convert(Y)), predictions(X, Y), rtol=1e-9)
+
+
+def test_inputs_are_neither_modified_nor_kept():
+    x, y, y_var = X.copy(), Y.copy(), np.ones(30)
+    gp = pc.GPRegressor(mean="linear").fit(x, y, y_var)
+    before = gp.predict(x), gp.log_marginal_likelihood(gp.theta_)
+    assert_allclose(np.column_stack([x, y, y_var]), np.column_stack([X, Y, np.ones(30)]), rtol=0)
+    x[:], y[:], y_var[:] = 0, 0, 0
+    assert_allclose(gp.predict(X), before[0], rtol=0)
+    assert gp.log_marginal_likelihood(gp.theta_) == before[1]
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_columns_are_matched_by_name(library):
+    frame = library.DataFrame(dict(zip(NAMES, X.T, strict=True)))
+    gp = pc.GPRegressor().fit(frame, Y)
+    assert list(gp.feature_names_in_) == NAMES
+    assert gp.theta_names_[0] == "Matern.lengthscale[a]"
+    assert_allclose(gp.predict(frame[["c", "a", "b"]]), gp.predict(X))
+    with pytest.raises(ValueError, match=r"Missing: \['c'\]. Unknown: \['d'\]"):
+        gp.predict(library.DataFrame(dict(zip("abd", X.T, strict=True))))
+
+
+DAYS = np.datetime64("2024-01-01") + np.arange(40)
+
+
+@pytest.mark.parametrize(
+    "day",
+    [
+        *(np.array(["2024-01-11"], dtype=f"datetime64[{unit}]") for unit in ("D", "s", "ns")),
+        [pd.Timestamp("2024-01-11")],
+        [datetime.date(2024, 1, 11)],
+        [pd.Timestamp("2024-01-11 09:00", tz="Asia/Tokyo")],
+        pd.Series([pd.Timestamp("2024-01-11 09:00", tz="Asia/Tokyo")]),
+        pl.Series([datetime.datetime(2024, 1, 11)]).dt.replace_time_zone("UTC"),
+        pl.DataFrame({"day": [datetime.date(2024, 1, 11)]}),
+        pd.DatetimeIndex(["2024-01-11"]),
+        pd.period_range("2024-01-11", periods=1, freq="D"),
+        ["2024-01-11"],
+    ],
+)
+def test_every_form_of_a_date_is_the_same_day(day):
+    y = sine()[1]
+    assert_allclose(predictions(DAYS, y, day), predictions(np.arange(40), y, [10]), rtol=1e-7)
+
+
+def test_durations_and_text_from_files():
+    y = sine()[1]
+    expected = predictions(np.arange(40), y)
+    for column in (DAYS - DAYS[0], DAYS.astype(str), pd.Series(np.arange(40) / 2).astype(str)):
+        assert_allclose(predictions(column, y), expected, rtol=1e-7)
+
+
+def grouped(labels):
+    rng = np.random.default_rng(0)
+    x, group = rng.random(90), np.arange(90) % len(labels)
+    return x, np.array(labels, dtype=object)[group], np.sin(6 * x) + 2 * (group == 1)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x, g: pd.DataFrame({"x": x, "g": g}),
+        lambda x, g: pd.DataFrame({"g": pd.Categorical(g, categories=list("zcba")), "x": x}),
+        lambda x, g: pd.DataFrame({"x": x, "g": pd.Categorical([ord(c) ** 3 for c in g])}),
+        lambda x, g: pl.DataFrame({"x": x, "g": list(g)}),
+        lambda x, g: pl.DataFrame({"x": x, "g": pl.Series(list(g), dtype=pl.Categorical)}),
+        lambda x, g: [[a, b] for a, b in zip(x, g, strict=True)],
+    ],
+)
+@pytest.mark.parametrize("kernel", [None, Matern()], ids=repr)
+def test_labels_get_the_categorical_kernel(build, kernel):
+    x, g, f = grouped("a b c".split())
+    y = f + np.random.default_rng(1).normal(0, 0.1, 90)
+    gp = pc.GPRegressor(kernel).fit(build(x, g), y)
+    assert isinstance(gp.kernel_.right, Categorical)
+    assert rmse(gp.predict(build(x[::-1], g[::-1])), f[::-1]) < 0.06
+
+
+def test_booleans_and_tables_of_labels_alone():
+    x, g, f = grouped([False, True])
+    frame = pd.DataFrame({"x": x, "g": g.astype(bool)})
+    gp = pc.GPRegressor().fit(frame, f)
+    assert isinstance(gp.kernel_.right, Categorical)
+    assert_allclose(gp.predict(frame.to_numpy(dtype=float)), f, atol=1e-3)
+    gp = pc.GPRegressor().fit(list("ababab"), [1, 5, 1.1, 5.1, 0.9, 4.9])
+    assert_allclose(gp.predict(["b", "a"]), [5, 1], atol=0.02)
+
+
+def test_new_labels_are_uncertain_distinct_and_can_be_learned():
+    x, g, f = grouped("a b c".split())
+    gp = pc.GPRegressor().fit(pd.DataFrame({"x": x, "g": g}), f + 0.05 * np.cos(1000 * x))
+    new = pd.DataFrame({"x": 0.5, "g": ["a", "d", "e"]})
+    posterior = gp.posterior(new)
+    assert posterior.std[1] == pytest.approx(posterior.std[2])
+    assert posterior.std[1] > 5 * posterior.std[0]
+    assert posterior.cov[1, 2] < 0.9 * posterior.cov[1, 1]
+    _, d, e = gp.update(new[1:2], [5.0]).predict(new)
+    assert d == pytest.approx(5, abs=0.1)
+    assert e < 4
+
+
+def test_constant_columns_are_ignored():
+    u, y = sine()
+    almost = np.where(np.arange(40) % 2, 0.3, 0.1 + 0.2)
+    new = np.column_stack([np.zeros(100), GRID, np.full(100, 0.3)])
+    for mean in ("constant", "linear"):
+        padded = predictions(np.column_stack([np.zeros(40), u, almost]), y, new, mean=mean)
+        assert_allclose(padded, predictions(u, y, GRID, mean=mean), atol=1e-4)
+
+
+def with_cell(value, dtype=None):
+    frame = pd.DataFrame(X, columns=NAMES).astype(dtype or float)
+    frame.loc[4, "b"] = value
+    return frame
+
+
+@pytest.mark.parametrize(
+    ("inputs", "y", "message"),
+    [
+        (with_cell(np.nan), Y, "NaN.* column 'b' of X, at row 4"),
+        (with_cell(np.inf).to_numpy(), Y, "infinity in column 1 of X, at row 4"),
+        (with_cell(None, "Int64"), Y, "column 'b' of X, at row 4"),
+        (with_cell(None, object), Y, "column 'b' of X, at row 4"),
+        (with_cell(None, str), Y, "column 'b' of X, at row 4"),
+        (with_cell(None, "category"), Y, "column 'b' of X, at row 4"),
+        (with_cell("?", object), Y, "mixed in column 'b' of X.*'\\?' at row 4"),
+        (np.ma.masked_invalid(with_cell(np.nan).to_numpy()), Y, "column 1 of X, at row 4"),
+        (pl.DataFrame({"g": ["a", None]}), [1, 2], "column 'g' of X, at row 1"),
+        (np.array(["2024-01-01", "NaT"], dtype="datetime64[D]"), [1, 2], "at row 1"),
+        (X, with_cell(np.nan)["b"], "NaN.* of y, at row 4"),
+        (X, Y[:-1], "X has 30 rows, but y has 29"),
+        (X, ["a", "b"] * 15, "y must hold numbers"),
+        ([], [], "X is empty"),
+        ([[1, 2], [3]], [1, 2], "differ in length"),
+        (np.ones((2, 2, 2)), [1, 2], "one or two dimensions"),
+        (pd.DataFrame(X, columns=["a", "a", "b"]), Y, "several columns named 'a'"),
+    ],
+)
+def test_bad_tables_are_named(inputs, y, message):
+    with pytest.raises(ValueError, match=message):
+        pc.GPRegressor().fit(inputs, y)
+
+
+def test_mismatched_tables_are_named():
+    with pytest.raises(ValueError, match="Reshape your data"):
+        pc.GPRegressor().fit(X, Y).predict(X[0])
+    with pytest.raises(ValueError, match="Expected dates in column 0 of X, but it holds numbers"):
+        pc.GPRegressor().fit(DAYS, sine()[1]).predict([3.0])
+    with pytest.raises(ValueError, match="Expected labels like 'a'"):
+        pc.GPRegressor().fit(list("abab"), [1, 2, 1.1, 2.2]).predict([0])
+    with pytest.raises(ValueError, match="column 0 holds labels"):
+        pc.GPRegressor(RBF()).fit(list("abab"), [1, 2, 1.1, 2.2])
+    with pytest.raises(TypeError, match="sparse"):
+        pc.GPRegressor().fit(sparse.csr_array(X), Y)
