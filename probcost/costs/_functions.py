@@ -143,10 +143,21 @@ def _supremum_in_box(gap: Gap) -> float:
     return top * max(-float(climb.fun) for climb in climbs)
 
 
-@np.errstate(all="ignore")
 def squared_integral(gap: Gap) -> float | Estimate:
     if len(gap.bounds) > 1:
         return integrate(gap.squared, gap.bounds)
+    value, error, rounding = _integral_on_line(gap)
+    if math.isfinite(value) and not error <= 1e-6 * value + rounding:
+        warn_accuracy(
+            f"l2_error is {value:.9g} only to within about {error:.1g}: the difference between "
+            "the functions is rough, noisy or singular. Split the domain where it is."
+        )
+    return value
+
+
+@np.errstate(all="ignore")
+def _integral_on_line(gap: Gap) -> tuple[float, float, float]:
+    """The integral, its error, and the error that rounding in the functions would explain."""
     x = _grid(*gap.bounds[0])
     sizes = gap.largest(x)
     # The quadrature's tolerance is set for integrals of order 1.
@@ -154,19 +165,22 @@ def squared_integral(gap: Gap) -> float | Estimate:
     cuts = np.unique([*gap.bounds[0], *_landmarks(gap, x, sizes)])
     rays = Rays.covering(list(pairwise(cuts)))
 
+    nearest = np.maximum(1e3 * _EPSILON * np.abs(rays.origin), 1e-30 * np.minimum(rays.length, 1))
+    nearest = np.minimum(nearest, rays.length / 1e4)
+    # The quadrature extrapolates its first points to the origin, and would take a jump or rounding
+    # noise there for a singularity. So unless there is one, the difference is held constant.
+    highest = sizes[sizes < np.inf].max(initial=0)
+    bounded = gap.largest(rays.origin + rays.direction * nearest) <= 2 * highest
+    held = np.where(bounded, 10 * nearest, 0)
+
     def integrand(ray: Any, u: Array) -> Array:
-        squares = gap.squared(rays.origin[ray] + rays.direction[ray] * np.exp(u))
+        distance = np.maximum(np.exp(u), held[ray])
+        squares = gap.squared(rays.origin[ray] + rays.direction[ray] * distance)
         return np.where(np.isnan(squares), 0, squares)[None] * np.exp(u) / scale
 
-    nearest = np.maximum(1e3 * _EPSILON * np.abs(rays.origin), 1e-30 * np.minimum(rays.length, 1))
-    start = np.log(np.minimum(nearest, rays.length / 100))
+    start = np.log(nearest)
     (value,), (error,) = np.multiply(scale, integrate_rays(integrand, rays, start, controlled=1))
-    if math.isfinite(value) and not error <= 1e-6 * value + gap.rounding(x, value):
-        warn_accuracy(
-            f"l2_error is {value:.9g} only to within about {error:.1g}: the difference between "
-            "the functions is rough, noisy or singular. Split the domain where it is."
-        )
-    return float(value)
+    return float(value), error, gap.rounding(x, value)
 
 
 def _landmarks(gap: Gap, x: Array, sizes: Array) -> Array:

@@ -9,6 +9,14 @@ from scipy import linalg
 from .._checks import Array, as_finite, as_real
 
 EPSILON = float(np.finfo(np.float64).eps)
+STALLED = "the search stopped before it reached a minimum. Try another w0"
+
+
+class Solution(NamedTuple):
+    w: Array
+    rank: int
+    problem: str | None = None  # Why w is not a minimum, and what to try.
+    normal_residual: float | None = None
 
 
 class Tangent(NamedTuple):
@@ -28,6 +36,14 @@ def tangent(jacobian: Array) -> Tangent:
     rank = np.count_nonzero(strengths > 8 * len(scales) * EPSILON * strengths[0])
     steps = axes[:rank].T / strengths[:rank] / scales[:, None]
     return Tangent(basis[:, :rank], steps, strengths[:rank])
+
+
+def idle_parameters(jacobian: Array) -> str | None:
+    """On a plateau every test of a minimum passes, so a plateau is a problem of its own."""
+    idle = np.flatnonzero(~jacobian.any(axis=0)).tolist()
+    if not idle:
+        return None
+    return f"the parameters at {idle} have no effect where the search ended. Try another w0"
 
 
 def column_norms(matrix: Array) -> Array:
@@ -102,6 +118,10 @@ class Model:
         """The norm of the error to expect in predictions, whose terms may have cancelled."""
         effects = np.array([norm(column) for column in jacobian.T])
         return EPSILON * (norm(values) + float(effects @ np.abs(w)))
+
+    def rank(self, plane: Tangent) -> int:
+        """How many of the plane's directions are real, and not errors of finite differences."""
+        return int(np.count_nonzero(plane.strengths > (1e-7 if self.design is None else 0)))
 
     def jacobian(self, w: Array) -> Array:
         if self.design is not None:

@@ -77,12 +77,13 @@ def mean_over_rows(
     ``formula(*pieces, grad)`` takes some rows of each array. It returns their costs, summed over
     any further axes here, then their derivatives if asked.
     """
-    n_rows, size = len(arrays[0]), max(arrays[0].size, arrays[1].size)
-    if size <= CHUNK_SIZE and sample_weight is None and not grad:
+    n_rows = len(arrays[0])
+    if arrays[-1].size <= CHUNK_SIZE and sample_weight is None and not grad:
         return float(np.add.reduce(formula(*arrays, False)[0], axis=None)) / n_rows, []
     shares = None if sample_weight is None else as_shares(sample_weight, n_rows)
     total, gradients = 0.0, list[Array]()
-    for rows in row_chunks(n_rows, size // n_rows):
+    row_size = sum(array.size for array in arrays) // n_rows
+    for rows in row_chunks(n_rows, row_size, 3 * CHUNK_SIZE):
         costs, *slopes = formula(*[array[rows] for array in arrays], grad)
         total += costs.sum() / n_rows if shares is None else weigh(costs, shares[rows]).sum()
         gradients = gradients or [np.empty((n_rows, *slope.shape[1:])) for slope in slopes]

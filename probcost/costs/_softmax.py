@@ -25,11 +25,15 @@ def odds_against(logits: Numbers, pivots: Columns) -> tuple[Array, Array]:
 
     Leaving out the pivot's odds of 1 keeps a small sum accurate.
     """
-    cells = np.arange(len(logits)), pivots
     odds = _working_copy(logits)
-    odds -= odds[cells][:, None]
-    np.exp(odds, out=odds)
-    odds[cells] -= 1  # Unlike assigning 0, this keeps the NaN that an infinite pivot gives.
+    n, k = odds.shape
+    flat = odds.ravel("K")  # One index array is much quicker than two.
+    cells = (
+        np.arange(0, n * k, k) + pivots if odds.flags.c_contiguous else np.arange(n) + n * pivots
+    )
+    odds -= flat[cells][:, None]
+    np.exp(flat, out=flat)
+    flat[cells] -= 1.0  # Unlike assigning 0, this keeps the NaN that an infinite pivot gives.
     return odds, np.add.reduce(odds, axis=1)
 
 

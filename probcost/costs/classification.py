@@ -91,7 +91,7 @@ def softmax_loss(
 def _label_losses(labels: Columns, logits: Numbers, grad: bool) -> tuple[Array, ...]:
     """With the true class as the pivot, no search for the largest logit is needed."""
     odds, against = odds_against(logits, labels)
-    if not math.isfinite(np.add.reduce(against)):
+    if not math.isfinite(against.item(against.argmax())):
         return _soft_losses(labels[:, None] == np.arange(logits.shape[1]), logits, grad)
     if not grad:
         return (np.log1p(against),)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -10,10 +9,12 @@ from numpy.typing import ArrayLike
 
 from .._checks import Array, as_finite
 from .._warnings import warn_accuracy
-from . import _solvers
 from ._labels import as_targets
-from ._model import Model
+from ._least_squares import least_squares
+from ._minimax import minimax
+from ._model import Model, Solution
 from ._rows import as_weights, shape_mismatch
+from ._softmax_regression import softmax_regression
 from .classification import softmax_loss
 from .errors import half_mse, l2_error, mse, sup_error
 
@@ -55,7 +56,6 @@ class FunctionFit:
     normal_residual: float | None
 
 
-@np.errstate(all="ignore")
 def fit_function(
     f: Callable[[Any, Any], ArrayLike],
     x: Any,
@@ -115,22 +115,17 @@ def fit_function(
     start = as_finite(w0, "w0")
     if not start.size:
         raise ValueError("w0 is empty: there is nothing to fit.")
-    model = Model(f, x, start)
-    targets = _as_targets(z, model.first, cost, classes)
-    weights = np.ones(len(targets))
-    options = {}
-    if sample_weight is not None:
-        options["sample_weight"] = weights = as_weights(sample_weight, len(targets))
-
-    solve = _solver(cost, model, targets, weights)
-    solution = solve()
-    if model.design is not None and not model.confirm_linear(solution.w):
-        solution = solve()
+    with np.errstate(all="ignore"):  # The search may try parameters that overflow.
+        model = Model(f, x, start)
+        targets = _as_targets(z, model.first, cost, classes)
+        weights = None if sample_weight is None else as_weights(sample_weight, len(targets))
+        solution = _solve(cost, model, targets, weights)
+        if model.design is not None and not model.confirm_linear(solution.w):
+            solution = _solve(cost, model, targets, weights)
+        predictions = model(solution.w).reshape(model.first.shape)
     if solution.problem:
         warn_accuracy(f"fit_function did not converge: {solution.problem}.")
-    predictions = model(solution.w).reshape(
-        (len(targets), -1) if cost == "softmax" else targets.shape
-    )
+    options = {} if weights is None else {"sample_weight": weights}
     return FunctionFit(
         params=solution.w.reshape(start.shape).copy(),
         cost=_COSTS[cost](targets, predictions, **options),
@@ -156,12 +151,11 @@ def _as_targets(z: ArrayLike, predictions: Array, cost: str, classes: ArrayLike 
     return targets
 
 
-def _solver(
-    cost: str, model: Model, targets: Array, weights: Array
-) -> Callable[[], _solvers.Solution]:
-    if cost == "softmax":
-        return partial(_solvers.softmax_regression, model, targets, weights / weights.sum())
+def _solve(cost: str, model: Model, targets: Array, weights: Array | None) -> Solution:
     if cost == "sup":
-        return partial(_solvers.minimax, model, targets.ravel())
+        return minimax(model, targets.ravel())
+    weights = np.ones(len(targets)) if weights is None else weights
+    if cost == "softmax":
+        return softmax_regression(model, targets, weights / weights.sum())
     each = np.repeat(weights, targets.size // len(targets))
-    return partial(_solvers.least_squares, model, targets.ravel(), each)
+    return least_squares(model, targets.ravel(), each)

@@ -87,7 +87,7 @@ def _crps(y: Numbers, mean: Numbers, std: Numbers, grad: bool) -> tuple[Array, .
     t[errors == 0] = 0
     d_mean, d_std = erf(t), np.exp(-t * t) * (2 / _ROOT_2PI) - 1 / math.sqrt(math.pi)
     costs = errors * d_mean + std * d_std
-    costs[(std < 0) | np.isinf(costs)] = np.nan
+    costs[std < 0] = np.nan
     return (costs, d_mean, d_std) if grad else (costs,)
 
 

@@ -1,5 +1,7 @@
 """From what users pass to checked arrays and covariances."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import lapack
@@ -16,8 +18,15 @@ def as_vector(value: ArrayLike, name: str, size: int | None = None) -> Array:
         return np.full(1 if size is None else size, array)
     if array.ndim > 1 or len(array) != (size if size is not None else len(array) or 1):
         wanted = "a non-empty vector" if size is None else f"a vector of length {size}"
-        raise ValueError(f"{name} must be a scalar or {wanted}, but has shape {array.shape}.")
+        raise ValueError(f"{name} must be {wanted}, but has shape {array.shape}.")
     return array.copy()
+
+
+def as_mean(mean: ArrayLike) -> tuple[Array, int | None]:
+    """The mean as a vector, and the dimension if it fixes one, as a scalar does not."""
+    array = np.asanyarray(mean)
+    vector = as_vector(array, "mean")
+    return vector, len(vector) if array.ndim else None
 
 
 def as_variances(value: ArrayLike, name: str, size: int | None) -> Array:
@@ -40,7 +49,7 @@ def as_covariance(value: ArrayLike, name: str, dim: int | None) -> Covariance:
     matrix = as_square(array, name, dim)
     variances = matrix.diagonal()
     _refuse_negative(variances, name)
-    if np.count_nonzero(matrix) == np.count_nonzero(variances):
+    if _is_diagonal(matrix):
         return Diagonal(variances.copy())
     std, allowance = np.sqrt(variances), _allowance(value)
     matrix = _symmetrised(matrix, std, allowance, name)
@@ -103,15 +112,25 @@ def _symmetrised(matrix: Array, std: Array, allowance: float, name: str) -> Arra
     return 0.5 * matrix + 0.5 * matrix.T
 
 
-def as_linear_map(A: ArrayLike, dim: int) -> tuple[Array, int]:
-    """A matrix with `dim` columns or a scalar, and the dimension that it maps to."""
+def as_linear_map(A: Any, dim: int) -> Array:
+    """A matrix with `dim` columns. A diagonal one comes back as its diagonal."""
+    if hasattr(A, "toarray"):  # A SciPy sparse matrix.
+        if A.shape == (dim, dim) and A.count_nonzero() == np.count_nonzero(A.diagonal()):
+            return as_finite(A.diagonal(), "The diagonal of A")
+        A = A.toarray()
     array = as_finite(A, "A")
     if array.ndim == 0:
-        return array, dim
+        return np.full(dim, array)
     if array.ndim > 2 or array.shape[-1] != dim or not array.size:
         raise ValueError(f"A must have shape (m, {dim}), not {array.shape}.")
     matrix = np.atleast_2d(array)
-    return matrix, len(matrix)
+    return matrix.diagonal() if len(matrix) == dim and _is_diagonal(matrix) else matrix
+
+
+def _is_diagonal(matrix: Array) -> bool:
+    if len(matrix) > 1 and matrix[1, 0]:  # Most are settled here, without a pass.
+        return False
+    return np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal())
 
 
 def as_indices(indices: ArrayLike, dim: int) -> Indices:

@@ -7,9 +7,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
-from scipy.linalg import blas
+from scipy.linalg import blas, lapack
 
 from .._checks import Array
+from .._chunks import CHUNK_SIZE, row_chunks
 from ._cholesky import (
     EPSILON,
     Root,
@@ -24,6 +25,7 @@ from ._cholesky import (
 Indices: TypeAlias = NDArray[np.intp]
 
 LOG_2PI = float(np.log(2 * np.pi))
+_MANY_POINTS = 512  # Enough to pay for a pass over a dense factor.
 
 
 class Covariance(ABC):
@@ -89,6 +91,27 @@ class Covariance(ABC):
         """The log density at residuals that lie on the support."""
         z = self.whiten(residuals)
         return self.log_peak - 0.5 * np.einsum("ij,ij->i", z, z)
+
+    @np.errstate(all="ignore")
+    def log_densities(self, points: Array, mean: Array) -> Array:
+        """The log density at any points; NaN or -inf at those that are not finite."""
+        values = np.empty(len(points))
+        for rows in self.chunks(len(points)):
+            # NumPy's loops are slow along a short axis, so a short one is not made contiguous.
+            residuals = np.subtract(points[rows], mean, order="F" if self.dim < 16 else "C")
+            values[rows] = self.log_density(residuals)
+            if self.rank < self.dim:
+                off = self.off_support(residuals, np.abs(points[rows]) + np.abs(mean))
+                values[rows][off] = -np.inf
+                values[rows][~np.isfinite(residuals).all(axis=1)] = np.nan
+        return values
+
+    def log_density_at(self, point: Array, mean: Array) -> float:
+        """The same at one point, where the overhead of calls is most of the cost."""
+        return self.log_densities(point[None], mean).item()
+
+    def chunks(self, n_points: int) -> list[slice]:
+        return row_chunks(n_points, self.dim)
 
     @cached_property
     def log_peak(self) -> float:
@@ -243,9 +266,27 @@ class Dense(Covariance):
 
     def whiten(self, residuals: Array) -> Array:
         lower, order, _ = self.root
-        if order is None:
+        if order is not None:
+            return solve_rows(lower[: self.rank], residuals[:, order[: self.rank]])
+        if len(residuals) < _MANY_POINTS:
             return solve_rows(lower, residuals)
-        return solve_rows(lower[: self.rank], residuals[:, order[: self.rank]])
+        if residuals.flags.f_contiguous:
+            return blas.dtrmm(1.0, self._inverse, residuals, side=1, lower=True, trans_a=True)
+        return blas.dtrmm(1.0, self._inverse, residuals.T, lower=True).T
+
+    @cached_property
+    def _inverse(self) -> Array:
+        """Multiplying by a triangle is quicker than solving with one."""
+        return lapack.dtrtri(self.root.lower, lower=True)[0]
+
+    def log_density_at(self, point: Array, mean: Array) -> float:
+        if self.root.order is not None:
+            return super().log_density_at(point, mean)
+        z = blas.dtrsv(self.root.lower, point - mean, lower=True)
+        return self.log_peak - 0.5 * blas.ddot(z, z)
+
+    def chunks(self, n_points: int) -> list[slice]:
+        return row_chunks(n_points, self.dim, max(CHUNK_SIZE, _MANY_POINTS * self.dim))
 
     def take(self, indices: Indices) -> Covariance:
         factor = self.factor()[indices]

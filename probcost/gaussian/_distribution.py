@@ -1,5 +1,6 @@
 """The public class."""
 
+import math
 from functools import cached_property
 from typing import Any, Self
 
@@ -7,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import Array, Seed, as_count, as_finite, at_index, first_index
-from .._chunks import CHUNK_SIZE, row_chunks
 from . import _updates
 from ._arguments import (
     as_covariance,
     as_indices,
     as_inverse,
     as_linear_map,
+    as_mean,
     as_noise,
     as_points,
     as_square,
@@ -22,7 +23,7 @@ from ._arguments import (
 )
 from ._cholesky import Root
 from ._covariance import Covariance, Dense, Diagonal, Matrix, diagonal_plus_factor, plus_factor
-from ._updates import ImpossibleError, Surprise
+from ._updates import ImpossibleError, Surprise, apply
 
 
 class Gaussian:
@@ -52,7 +53,7 @@ class Gaussian:
     _covariance: Covariance
 
     def __init__(self, mean: ArrayLike, cov: ArrayLike) -> None:
-        mean, dim = _location(mean)
+        mean, dim = as_mean(mean)
         self._set(mean, as_covariance(cov, "cov", dim))
 
     def _set(self, mean: Array, covariance: Covariance) -> None:
@@ -73,7 +74,7 @@ class Gaussian:
         >>> Gaussian.from_precision([0, 0], [4, 100]).std
         array([0.5, 0.1])
         """
-        mean, dim = _location(mean)
+        mean, dim = as_mean(mean)
         return cls._of(mean, as_inverse(precision, "precision", dim))
 
     @classmethod
@@ -107,7 +108,7 @@ class Gaussian:
         >>> Gaussian.from_rounded(0, [[1, 0], [0, -1e-17]], prior_variance=2).std
         array([1., 0.])
         """
-        mean, dim = _location(mean)
+        mean, dim = as_mean(mean)
         matrix = as_square(cov, "cov", dim)
         matrix = matrix + matrix.T
         matrix *= 0.5
@@ -180,29 +181,16 @@ class Gaussian:
         array([-1.76551212,        -inf])
         """
         points, single = as_points(x, "x", self.dim)
-        values = np.empty(len(points))
-        with np.errstate(all="ignore"):
-            for rows in self._chunks(len(points)):
-                values[rows] = self._logpdf(points[rows])
-        if np.isnan(values).any():
+        if single and math.isfinite(
+            value := self._covariance.log_density_at(points[0], self._mean)
+        ):
+            return value
+        values = self._covariance.log_densities(points, self._mean)
+        if math.isnan(values.sum()):
             if np.isnan(points).any():
                 raise ValueError(f"x contains NaN{at_index(first_index(np.isnan(points)))}.")
             values[np.isnan(values)] = -np.inf  # Points at infinity.
         return float(values[0]) if single else values
-
-    def _logpdf(self, points: Array) -> Array:
-        residuals = points - self._mean
-        values = self._covariance.log_density(residuals)
-        if self.rank < self.dim:
-            magnitudes = np.abs(points) + np.abs(self._mean)
-            values[self._covariance.off_support(residuals, magnitudes)] = -np.inf
-            values[~np.isfinite(points).all(axis=1)] = np.nan
-        return values
-
-    def _chunks(self, n: int) -> list[slice]:
-        """Pieces that stay in cache, with enough rows to pay for reading a dense factor."""
-        least = 256 * self.dim if isinstance(self._covariance, Dense) else 0
-        return row_chunks(n, self.dim, max(CHUNK_SIZE, least))
 
     def pdf(self, x: ArrayLike) -> Any:
         """The density, ``exp(logpdf(x))``."""
@@ -212,7 +200,7 @@ class Gaussian:
         """Draws of shape (n, dim). A seed repeats its draws; a Generator or None gives new ones."""
         generator = np.random.default_rng(rng)
         draws = np.empty((as_count(n, "n", minimum=0), self.dim))
-        for rows in self._chunks(len(draws)):
+        for rows in self._covariance.chunks(len(draws)):
             z = generator.standard_normal((len(draws[rows]), self.rank))
             np.add(self._covariance.unwhiten(z), self._mean, out=draws[rows])
         return draws
@@ -291,7 +279,7 @@ class Gaussian:
         Parameters
         ----------
         A : array of shape (m, dim)
-            A vector is one row. A scalar multiplies every coordinate.
+            It may be sparse. A vector is one row, and a scalar multiplies every coordinate.
         b : float or array of shape (m,)
         noise, noise_precision : float, or array of shape (m,) or (m, m), optional
             The covariance of the noise, or its inverse. With neither, there is no noise.
@@ -301,12 +289,12 @@ class Gaussian:
         >>> Gaussian([1, 2], [1, 4]).affine([[1, 1]], b=10, noise=4)
         Gaussian(mean=[13.], cov=[[9.]])
         """
-        A, size = as_linear_map(A, self.dim)
-        mean = np.dot(A, self._mean) + as_vector(b, "b", size)
-        added = as_noise(noise, noise_precision, size)
+        A = as_linear_map(A, self.dim)
+        mean = apply(A, self._mean) + as_vector(b, "b", len(A))
+        added = as_noise(noise, noise_precision, len(A))
         if not isinstance(added, Diagonal):
             return self._of(mean, plus_factor(added, *_updates.image(self._covariance, A)))
-        if A.ndim == 0 and self.is_diagonal:
+        if A.ndim == 1 and self.is_diagonal:
             return self._of(mean, Diagonal(A**2 * self.variance + added.variances))
         factor, blur = _updates.image(self._covariance, A)
         return self._of(mean, diagonal_plus_factor(added.variances, factor, blur))
@@ -330,10 +318,10 @@ class Gaussian:
         >>> posterior
         Gaussian(mean=[3.], cov=[[0.25]])
         """
-        A, size = as_linear_map(A, self.dim)
-        y, b = as_vector(np.atleast_1d(y), "y", size), as_vector(b, "b", size)
+        A = as_linear_map(A, self.dim)
+        y, b = as_vector(np.atleast_1d(y), "y", len(A)), as_vector(b, "b", len(A))
         try:
-            return self._observe(y, A, b, as_noise(noise, noise_precision, size))
+            return self._observe(y, A, b, as_noise(noise, noise_precision, len(A)))
         except ImpossibleError:
             raise ValueError(
                 "y is impossible: it contradicts itself or the prior in a direction that has no "
@@ -341,8 +329,8 @@ class Gaussian:
             ) from None
 
     def _observe(self, y: Array, A: Array, b: Any, noise: Covariance) -> tuple[Self, float]:
-        magnitude = np.abs(y) + np.abs(b) + np.dot(np.abs(A), np.abs(self._mean))
-        surprise = Surprise(y - b - np.dot(A, self._mean), magnitude)
+        magnitude = np.abs(y) + np.abs(b) + apply(np.abs(A), np.abs(self._mean))
+        surprise = Surprise(y - b - apply(A, self._mean), magnitude)
         update = _updates.observe(self._covariance, A, noise, surprise)
         return self._of(self._mean + update.shift, update.covariance), update.log_evidence
 
@@ -361,7 +349,7 @@ class Gaussian:
         if other.dim != self.dim:
             raise ValueError(f"The Gaussians differ in dimension: {self.dim} and {other.dim}.")
         try:
-            return self._observe(other._mean, np.array(1.0), 0.0, other._covariance)
+            return self._observe(other._mean, np.ones(self.dim), 0.0, other._covariance)
         except ImpossibleError:
             raise ValueError("The product is zero: the two supports do not meet.") from None
 
@@ -377,13 +365,6 @@ class Gaussian:
             return f"<Gaussian: dim={self.dim}, mean={_show(self.mean)}, std={_show(self.std)}>"
         cov = self.variance if self.is_diagonal else self.cov
         return f"Gaussian(mean={_show(self.mean)}, cov={_show(cov)})"
-
-
-def _location(mean: ArrayLike) -> tuple[Array, int | None]:
-    """The mean as a vector, and the dimension if it fixes one, as a scalar does not."""
-    array = np.asanyarray(mean)
-    vector = as_vector(array, "mean")
-    return vector, len(vector) if array.ndim else None
 
 
 def _is_cholesky(factor: Array) -> bool:

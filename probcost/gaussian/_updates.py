@@ -63,8 +63,8 @@ def condition(prior: Covariance, given: Indices, rest: Indices, surprise: Surpri
 
 
 def observe(prior: Covariance, A: Array, noise: Covariance, surprise: Surprise) -> Update:
-    """The update of x when A x + noise is seen. A is a matrix, or a scalar of no dimensions."""
-    if A.ndim == 0 and isinstance(prior, Diagonal) and isinstance(noise, Diagonal):
+    """The update of x when A x + noise is seen. A is a matrix, or the diagonal of one."""
+    if A.ndim == 1 and isinstance(prior, Diagonal) and isinstance(noise, Diagonal):
         return _observe_each(prior.variances, A, noise.variances, surprise)
     factor = prior.factor()
     seen, blur = image(prior, A)
@@ -79,8 +79,12 @@ def observe(prior: Covariance, A: Array, noise: Covariance, surprise: Surprise) 
 
 def image(covariance: Covariance, A: Array) -> tuple[Array, Array]:
     """A factor of the covariance of A x, and the blur of its rows."""
-    factor = covariance.project(A) if A.ndim else A * covariance.factor()
-    return factor, np.dot(np.abs(A), covariance.blur())
+    factor = covariance.project(A) if A.ndim == 2 else A[:, None] * covariance.factor()
+    return factor, apply(np.abs(A), covariance.blur())
+
+
+def apply(A: Array, x: Array) -> Array:
+    return A @ x if A.ndim == 2 else A * x
 
 
 def _observe_each(variances: Array, slope: Array, noise: Array, surprise: Surprise) -> Update:
