@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Constant, FunctionGraph
+from pytensor.scalar import Second
 from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.shape import Shape, Shape_i
@@ -83,7 +84,7 @@ class Program:
         result = kernel(*examples)
         results = result if isinstance(result, list) else [result]
         values.update(zip(node.outputs, results, strict=True))
-        if any(varying) and not isinstance(node.op, Shape | Shape_i):
+        if any(varying[_shape_inputs(node.op) :]):
             live.update(node.outputs)
             self._steps.append((kernel, node.inputs, node.outputs, []))
             self.calls += calls
@@ -99,6 +100,11 @@ class Program:
                 needed.update(inputs)
         self._steps = steps[::-1]
         return needed
+
+
+def _shape_inputs(op: Any) -> int:
+    """How many leading inputs give only their shape."""
+    return isinstance(getattr(op, "scalar_op", op), Shape | Shape_i | Second)
 
 
 def _kernel(node: Any, examples: list[Any], varying: list[bool]) -> tuple[Kernel, int]:

@@ -4,7 +4,9 @@ A rule takes a node, example inputs and which of them vary, and gives a kernel, 
 not apply. Rules are looked up by class name, as the classes move between PyTensor's versions.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial, reduce
 from typing import Any, TypeAlias
 
@@ -109,9 +111,34 @@ def _switch(condition: Any, yes: Any, no: Any) -> Any:
     return np.where(condition, yes, no)
 
 
+_zero_absorbs = ContextVar("zero_absorbs", default=False)
+
+
+@contextmanager
+def zero_absorbs() -> Iterator[None]:
+    """Make zero times or over anything zero, so that a branch not taken adds no NaN to a gradient."""
+    token = _zero_absorbs.set(True)
+    try:
+        yield
+    finally:
+        _zero_absorbs.reset(token)
+
+
+def _multiply(*factors: Any) -> Any:
+    product = reduce(np.multiply, sorted(factors, key=np.size))
+    if _zero_absorbs.get():
+        return np.where(reduce(np.logical_or, [factor == 0 for factor in factors]), 0, product)
+    return product
+
+
+def _divide(top: Any, bottom: Any) -> Any:
+    return np.where(top == 0, 0, top / bottom) if _zero_absorbs.get() else top / bottom
+
+
 _SCALAR_FUNCTIONS: dict[str, Kernel] = {
     "Add": lambda *terms: reduce(np.add, sorted(terms, key=np.size)),
-    "Mul": lambda *factors: reduce(np.multiply, sorted(factors, key=np.size)),
+    "Mul": _multiply,
+    "TrueDiv": _divide,
     "Cast": lambda x: x,
     "Identity": lambda x: x,
     "Second": lambda like, x: np.broadcast_to(x, np.broadcast(like, x).shape),
@@ -298,7 +325,7 @@ def _update(node: Any, examples: list[Any], varying: list[bool]) -> Kernel | Non
 
 
 @_rule("Dot")
-def _product(node: Any, examples: list[Any], varying: list[bool]) -> Kernel:
+def _product(node: Any, examples: list[Any], varying: list[bool]) -> Kernel | None:
     a, b = examples
     shape, inner = a.shape[1:-1] + b.shape[2:], a.shape[-1]
     left, right = (a.size // max(inner, 1), inner), (inner, b.size // max(inner, 1))
@@ -316,17 +343,44 @@ def _product(node: Any, examples: list[Any], varying: list[bool]) -> Kernel:
     return kernel if a.size and b.size else None
 
 
-@_rule("Cholesky")
-def _cholesky(node: Any, examples: list[Any], varying: list[bool]) -> Kernel:
-    def kernel(a: Any) -> Any:
+def _nan_if_singular(function: Kernel, examples: list[Any]) -> Kernel:
+    """NumPy refuses a whole batch for one bad matrix, so halve the batch to find it."""
+
+    def kernel(*batches: Any) -> Any:
+        rows = max(map(len, batches))
         try:
-            return np.linalg.cholesky(a, upper=not node.op.lower)
-        except np.linalg.LinAlgError:  # halve the batch to find the matrices at fault
-            if len(a) == 1:
-                return np.full(a.shape, np.nan)
-            return np.concatenate([kernel(half) for half in np.array_split(a, 2)])
+            return function(*batches)
+        except np.linalg.LinAlgError:
+            if rows == 1:
+                return np.full(examples[-1].shape, np.nan)
+            halves = slice(rows // 2), slice(rows // 2, rows)
+            parts = [kernel(*[b[half] if len(b) > 1 else b for b in batches]) for half in halves]
+            return np.concatenate(parts)
 
     return kernel
+
+
+@_rule("Cholesky")
+def _cholesky(node: Any, examples: list[Any], varying: list[bool]) -> Kernel:
+    return _nan_if_singular(partial(np.linalg.cholesky, upper=not node.op.lower), examples)
+
+
+@_rule("MatrixInverse")
+def _inverse(node: Any, examples: list[Any], varying: list[bool]) -> Kernel:
+    return _nan_if_singular(np.linalg.inv, examples)
+
+
+@_rule("Solve")
+def _solve(node: Any, examples: list[Any], varying: list[bool]) -> Kernel:
+    def solve(a: Any, b: Any) -> Any:
+        return np.linalg.solve(a, b.reshape(*b.shape[:2], -1)).reshape(-1, *b.shape[1:])
+
+    return _nan_if_singular(solve, examples)
+
+
+@_rule("Det", "SLogDet")
+def _determinant(node: Any, examples: list[Any], varying: list[bool]) -> Kernel:
+    return np.linalg.det if len(node.outputs) == 1 else lambda a: list(np.linalg.slogdet(a))
 
 
 def _substitute(a: Any, b: Any, lower: bool) -> Any:

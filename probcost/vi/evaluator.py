@@ -6,7 +6,7 @@ import numpy as np
 
 from .._checks import Array
 from .._chunks import row_chunks
-from .target import LogDensity
+from .target import LogDensity, ShapeError
 
 # In standard deviations. That is far above rounding, even in single precision, and the error of a
 # central difference, about a sixth of its square, is far below anything a fit can resolve.
@@ -16,24 +16,34 @@ _CHECK_POINTS = 3
 
 
 class Evaluator:
-    """Evaluates a target, counting the points and telling `on_points` of them."""
+    """Evaluates a target, counting the points and telling `on_points` of them.
 
-    def __init__(self, target: LogDensity, on_points: Callable[[int], object]) -> None:
-        self.target, self._on_points = target, on_points
+    A search tries wild points, at which a sound function may well raise an error: a matrix is not
+    positive definite, an exponential overflows. Once `forgiving` is set, which is after the
+    function has been seen to work, such points count as NaN.
+    """
+
+    def __init__(
+        self, target: LogDensity, on_points: Callable[[int], object] = int, forgiving: bool = False
+    ) -> None:
+        self.target, self._on_points, self.forgiving = target, on_points, forgiving
         self.n_values = self.n_gradients = 0
 
     def logp(self, x: Array) -> Array:
         self.n_values += len(x)
         self._on_points(len(x))
-        return self.target.logp(x)
+        return self._attempt(lambda x: (self.target.logp(x), x[:, :0]), x, 0)[0]
 
     def value_and_grad(self, x: Array, scale: Callable[[], Array]) -> tuple[Array, Array]:
         """`scale` gives each coordinate's own length, should finite differences need it."""
         if not self.target.has_grad:
-            return self.logp(x), self._differences(x, _DIFFERENCE_STEP * scale())
+            values = self.logp(x)
+            if not np.isfinite(values).any():
+                return values, np.full(x.shape, np.nan)
+            return values, self._differences(x, values, _DIFFERENCE_STEP * scale())
         self.n_gradients += len(x)
         self._on_points(len(x))
-        return self.target.value_and_grad(x)
+        return self._attempt(self.target.value_and_grad, x, x.shape[1])
 
     def check_gradient(self, centre: Array, scale: Array, rng: np.random.Generator) -> None:
         """Raise if, near `centre`, finite differences agree with each other but not with it.
@@ -59,8 +69,23 @@ class Evaluator:
             if settled and not np.any(np.abs(slopes - gradient @ direction) <= allowed):
                 self._refuse(x, gradient, _CHECK_STEPS[best + 1] * scale)
 
+    def _attempt(
+        self, function: Callable[[Array], tuple[Array, Array]], x: Array, width: int
+    ) -> tuple[Array, Array]:
+        """Values (n,) and gradients (n, width). A batch that fails is halved, to find its culprits."""
+        try:
+            return function(x)
+        except (ValueError, ArithmeticError) as error:
+            if not self.forgiving or isinstance(error, ShapeError):
+                raise
+        if len(x) == 1:
+            return np.full(1, np.nan), np.full((1, width), np.nan)
+        halves = [self._attempt(function, half, width) for half in np.array_split(x, 2)]
+        values, gradients = zip(*halves, strict=True)
+        return np.concatenate(values), np.concatenate(gradients)
+
     def _refuse(self, x: Array, gradient: Array, steps: Array) -> None:
-        (expected,) = self._differences(x[None], steps)
+        (expected,) = self._differences(x[None], self.logp(x[None]), steps)
         j = np.argmax(np.abs(gradient - expected) * steps)
         raise ValueError(
             f"grad is not the gradient of logp: at x = {np.array2string(x, threshold=6)} its "
@@ -68,15 +93,29 @@ class Evaluator:
             "Correct it, or leave it out to use finite differences."
         )
 
-    def _differences(self, x: Array, steps: Array) -> Array:
-        n, dim = x.shape
-        gradients = np.empty(n * dim)
-        for chunk in row_chunks(n * dim, dim, 2**18):
-            rows, columns = np.divmod(np.arange(*chunk.indices(n * dim)), dim)
-            moved, centre = (np.arange(len(rows)), columns), x[rows, columns]
-            step = np.maximum(steps[columns], 1e-13 * np.abs(centre))
-            ahead, behind = x[rows], x[rows]
-            ahead[moved], behind[moved] = centre + step, centre - step
-            rise = np.subtract(*np.split(self.logp(np.vstack([ahead, behind])), 2))
-            gradients[chunk] = rise / (ahead[moved] - behind[moved])
-        return gradients.reshape(n, dim)
+    def _differences(self, x: Array, values: Array, steps: Array) -> Array:
+        """Central differences in every coordinate of every row."""
+        gradients = np.empty(x.shape)
+        for chunk in row_chunks(x.size, x.shape[1], 2**18):
+            rows, columns = np.divmod(np.arange(*chunk.indices(x.size)), x.shape[1])
+            for widening in (1, 1e2, 1e4, 1e6, 1e8):
+                ahead, behind, span = self._either_side(x[rows], columns, widening * steps[columns])
+                gradients[rows, columns] = (ahead - behind) / span
+                # Far from the mode the values are huge, and rounding can swamp their curvature.
+                rounding = 1e-16 * np.abs(values[rows])
+                hidden = np.abs(ahead + behind - 2 * values[rows]) < 1e3 * rounding
+                again = hidden & (rounding > 1e-4 * _DIFFERENCE_STEP * widening)
+                if not again.any():
+                    break
+                rows, columns = rows[again], columns[again]
+        return gradients
+
+    def _either_side(self, x: Array, columns: Array, steps: Array) -> tuple[Array, Array, Array]:
+        """The values a step ahead and behind, in one column of each row, and the span between."""
+        moved = np.arange(len(x)), columns
+        steps = np.maximum(steps, 1e-15 * np.abs(x[moved]))
+        ahead, behind = x.copy(), x.copy()
+        ahead[moved] += steps
+        behind[moved] -= steps
+        values = self.logp(np.vstack([ahead, behind]))
+        return values[: len(x)], values[len(x) :], ahead[moved] - behind[moved]

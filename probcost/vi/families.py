@@ -12,13 +12,16 @@ from functools import cached_property
 from typing import Self, TypeAlias
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 from scipy.special import ndtri
 
 from .._checks import Array
 from ..gaussian import Gaussian
 from ..montecarlo.points import sobol_points
 
-_FLATTEST = 1e-8  # so a scale grows at most 10,000 times in a step
+# Limits on a curvature: in one step, a scale grows at most 1e4 times and shrinks at most 1e6 times.
+_FLATTEST, _SHARPEST = 1e-8, 1e12
+_HALF_ROOT = np.sqrt(0.5)  # the ELBO's curvature in a log scale is 2
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,16 @@ class FullRank:
     def std(self) -> Array:
         return np.linalg.norm(self.factor, axis=1)
 
-    @property
+    @cached_property
     def conditional_std(self) -> Array:
         """The spread of each coordinate when the others are held still."""
-        return 1 / np.linalg.norm(np.linalg.inv(self.factor), axis=0)
+        inverse, singular = dtrtri(self._cholesky, lower=True)
+        return np.zeros(len(inverse)) if singular else 1 / np.linalg.norm(inverse, axis=0)
+
+    @cached_property
+    def _cholesky(self) -> Array:
+        upper = np.linalg.qr(self.factor.T, mode="r")
+        return upper.T * np.where(upper.diagonal() < 0, -1, 1)
 
     def noise(self, n: int, rng: np.random.Generator) -> Array:
         return _with_mirror(_whiten(normal_points(n // 2, len(self.mean), rng)))
@@ -65,8 +74,7 @@ class FullRank:
         return rows @ self.factor @ self.factor.T
 
     def gaussian(self) -> Gaussian:
-        upper = np.linalg.qr(self.factor.T, mode="r")
-        return Gaussian.from_factor(self.mean, upper.T * np.sign(upper.diagonal()))
+        return Gaussian.from_factor(self.mean, self._cholesky)
 
     def natural_path(self, z: Array, gradients: Array) -> "Path":
         """By Stein's identity, E[gradient z'] is the mean Hessian: Newton's method, smoothed."""
@@ -237,8 +245,6 @@ Family: TypeAlias = FullRank | LowRank
 # The approximation after a step of length t, and the ELBO's slope at t = 0 along a Newton step.
 Path: TypeAlias = tuple[Callable[[float], Family], float]
 
-_HALF_ROOT = np.sqrt(0.5)  # the ELBO's curvature in a log scale is 2
-
 
 def normal_points(n: int, dim: int, rng: np.random.Generator) -> Array:
     """Evenly spread standard normal points, of shape (n, dim)."""
@@ -264,7 +270,7 @@ def _newton(
     which the step is least trustworthy, give way first. Longer ones move only the mean.
     """
     size = np.maximum(np.abs(curvature), _FLATTEST)
-    log_stretch = -np.log(np.where(curvature > 0, size, np.minimum(size, 0.5))) / 2
+    log_stretch = -np.log(np.minimum(size, np.where(curvature > 0, _SHARPEST, 0.5))) / 2
 
     def step(t: float) -> tuple[Array, Array]:
         part = min(t, 1)

@@ -143,7 +143,6 @@ def optimize(
 
     # A pilot of whichever family is cheap travels to the posterior, and looks for other modes.
     start = find_start(evaluator, rng)
-    evaluator.check_gradient(start, 100 * tiny_scale(start), rng)
     kind = FullRank if dim <= _FULL_RANK_PILOT_LIMIT else LowRank
     pilot = Search(evaluator, kind.diagonal(start, tiny_scale(start)))
     if not draw_noise(pilot):
@@ -151,6 +150,8 @@ def optimize(
             "The log density or its gradient is not finite around the start. Give a start well "
             "inside the support (start= for a LogDensity, initval= in PyMC)."
         )
+    evaluator.forgiving = True
+    evaluator.check_gradient(start, 100 * tiny_scale(start), rng)
     pilot.climb()
     if pilot.outcome is not Outcome.DIVERGED:
         evaluator.check_gradient(pilot.q.mean, pilot.q.conditional_std, rng)

@@ -52,13 +52,13 @@ def find_modes(
     """
     if first.outcome is Outcome.DIVERGED:
         return [first]
-    modes, tried = [first], []
+    modes, climbs = [first], 0
     for point in _scout(first, _dispersed(first.q, start, n_scouts, rng)):
-        if len(tried) < _MOST_CLIMBS and not _is_near(point, [*(m.q for m in modes), *tried]):
-            shape = first.q.scaled(0.1)
-            search = Search(first.evaluator, type(shape).diagonal(point, shape.conditional_std))
-            tried.append(type(shape).diagonal(point, first.q.std))
-            known = [mode.q for mode in modes]
+        known = [mode.q for mode in modes if mode.is_snug]
+        if climbs < _MOST_CLIMBS and not _is_near(point, known):
+            climbs += 1
+            narrow = type(first.q).diagonal(point, first.q.conditional_std / 100)
+            search = Search(first.evaluator, narrow)
             if search.use_noise(first.z):
                 search.climb(stop=lambda q, known=known: _is_near(q.mean, known))
                 settled = search.outcome is Outcome.CONVERGED and not _is_near(search.q.mean, known)
@@ -84,16 +84,16 @@ def _scout(first: Search, x: Array) -> Array:
     q, gaussian, scale = first.q, first.q.gaussian(), first.q.conditional_std
     values, gradients = first.evaluator.value_and_grad(x, lambda: scale)
     away = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
-    rates = np.ones(len(x))
+    rates, home = np.ones(len(x)), _radius(q) if first.is_snug else 0
     for _ in range(_SCOUT_STEPS):
         distances = np.linalg.norm(gaussian.whiten(x), axis=1)
-        away &= distances > _radius(q)
+        away &= distances > home
         directions = q.times_cov(gradients)
         slopes = (directions * gradients).sum(axis=1)
         (i,) = np.nonzero(away & (slopes > 1e-4) & (slopes < np.inf))
         if not len(i):
             break
-        rates[i] = np.minimum(rates[i], distances[i] / np.sqrt(slopes[i]))
+        rates[i] = np.minimum(rates[i], (1 + distances[i]) / np.sqrt(slopes[i]))
         trial = x[i] + rates[i, None] * directions[i]
         new_values, new_gradients = first.evaluator.value_and_grad(trial, lambda: scale)
         better = (new_values > values[i]) & np.isfinite(new_values + new_gradients.sum(axis=1))

@@ -12,7 +12,7 @@ from .evaluator import Evaluator
 from .families import Family, FullRank
 
 _MOST_NATURAL_STEPS = 200
-_MOST_HALVINGS = 40
+_MOST_HALVINGS = 30
 _STEPS_PER_FRAME = 40  # then the local coordinates are laid out afresh
 _MOST_FRAMES = 25
 _MEMORY = 20
@@ -52,18 +52,27 @@ class Search:
     outcome: Outcome = Outcome.UNFINISHED
     z: Array = field(init=False)
     value: float = field(init=False)
+    log_densities: Array = field(init=False)
     gradients: Array = field(init=False)
+    retreats: int = 0  # times that new draws met a density that is not finite
 
     @property
     def tolerance(self) -> float:
         """A gain in nats that is not worth more work."""
         return max(0.01, 0.002 * len(self.q.mean))
 
+    @property
+    def is_snug(self) -> bool:
+        """Whether q follows the target on its own draws, as it does not if it straddles modes."""
+        log_weights = self.log_densities + np.square(self.z).sum(axis=1) / 2
+        return bool(log_weights.std() < 1 + np.sqrt(len(self.q.mean)))
+
     def use_noise(self, z: Array) -> bool:
         """Take new draws, shrinking q until they all have a finite density. False if none do."""
         self.z = z
         for ratio in [1, *np.cumprod(np.geomspace(0.8, 0.001, 16))]:
             if self._accept(self.q.scaled(ratio), -np.inf):
+                self.retreats += ratio < 1
                 return True
         self.value, self.outcome = -np.inf, Outcome.STALLED
         return False
@@ -73,7 +82,7 @@ class Search:
         for _ in range(_MOST_NATURAL_STEPS):
             before = self.value
             path, slope = self.q.natural_path(self.z, self.gradients)
-            if slope < self.tolerance / 10 or not self._line_search(path, 0, stretch=slope):
+            if slope < 1e-9 + self._rounding() or not self._line_search(path, 0, stretch=slope):
                 break
             if stop(self.q) or self._diverged():
                 return
@@ -92,14 +101,15 @@ class Search:
 
     def refine(self, most_draws: int, rng: np.random.Generator) -> None:
         """Double the draws, and refit, until that gains next to nothing."""
-        while self.outcome is not Outcome.DIVERGED:
-            unfinished = self.outcome is Outcome.UNFINISHED
+        # Against an edge of the support, more draws would only push q further and further back.
+        while self.outcome is not Outcome.DIVERGED and self.retreats < 2:
+            troubled = self.outcome is not Outcome.CONVERGED
             if not self.use_noise(self.q.noise(2 * len(self.z), rng)):
                 return
             before = self.value
             self.polish()
             gain = self.value - before
-            if gain < self.tolerance or (unfinished and self.outcome is Outcome.UNFINISHED):
+            if gain < self.tolerance or (troubled and self.outcome is not Outcome.CONVERGED):
                 return
             if 2 * len(self.z) > most_draws:
                 if self.outcome is Outcome.CONVERGED and gain > 20 * self.tolerance:
@@ -170,7 +180,7 @@ class Search:
         value = _elbo(values, q)
         if not (value > floor and np.abs(gradients * q.std).max() < 1e150):
             return False
-        self.q, self.value, self.gradients = q, value, gradients
+        self.q, self.value, self.log_densities, self.gradients = q, value, values, gradients
         self.history.append(value)
         return True
 
@@ -184,7 +194,9 @@ class Search:
 
     def _diverged(self) -> bool:
         std = self.q.std
-        flattened = (self.q.conditional_std < _RESOLUTION * std).any()
+        flattened = (
+            self.q.conditional_std < _RESOLUTION * np.maximum(std, np.abs(self.q.mean)) / 10
+        ).any()
         if std.max() > _LARGEST_SCALE or std.min() < 1 / _LARGEST_SCALE or flattened:
             self.outcome = Outcome.DIVERGED
         return self.outcome is Outcome.DIVERGED

@@ -1,6 +1,8 @@
 """Read a PyMC model as a `LogDensity` on its unconstrained parameters."""
 
+import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property
 from typing import Any
@@ -20,7 +22,7 @@ from pytensor.tensor.random.type import RandomType
 
 from .._checks import Array
 from .batching import batched_function
-from .batching_rules import NotBatchable
+from .batching_rules import NotBatchable, zero_absorbs
 from .target import LogDensity
 
 
@@ -87,6 +89,10 @@ class ModelDensity(LogDensity):
     def _pair(self, x: Array) -> tuple[Array, Array]:
         assert self._value_and_grad
         value, gradient = self._value_and_grad(x)
+        spoilt = np.isfinite(value) & np.isnan(gradient).any(axis=1)
+        if spoilt.any():
+            with zero_absorbs():
+                gradient[spoilt] = self._value_and_grad(x[spoilt])[1]
         return value, gradient
 
     @cached_property
@@ -96,8 +102,9 @@ class ModelDensity(LogDensity):
             gradient = pytensor.grad(self._joint, self._x, disconnected_inputs="ignore")
         except (NullTypeGradError, NotImplementedError):
             return None
-        # Rewriting again keeps a branch that is not taken from putting NaN in the gradient.
-        outputs = rewrite_pregrad(clone_replace([self._joint, gradient]))
+        # Only repeats are merged. Simplifying a gradient takes longer than it saves, and on some
+        # graphs PyTensor 2 never finishes.
+        outputs = rewrite_graph(clone_replace([self._joint, gradient]), include=("merge",))
         return _Function(self._x, outputs, self._initial)
 
     @cached_property
@@ -117,7 +124,10 @@ class ModelDensity(LogDensity):
         """A stabilised copy of the graphs; rewriting the originals would change the model."""
         tensors = [getattr(graph, "values", graph) for graph in graphs]  # drops named dimensions
         copies = clone_replace(tensors, self._replacements, rebuild_strict=False)
-        return rewrite_pregrad(rewrite_graph(copies, include=("lower_xtensor",)))
+        # Asking for rewrites before they are registered would stop them from ever being.
+        if "pytensor.xtensor" in sys.modules:
+            copies = rewrite_graph(copies, include=("lower_xtensor",))
+        return rewrite_pregrad(copies)
 
 
 class _Function:
@@ -125,22 +135,21 @@ class _Function:
 
     def __init__(self, x: Any, outputs: list[Any], example: Array) -> None:
         self._x, self._outputs = x, outputs
-        self._run: Callable[[Array], list[Any]]
-        try:
-            self._run = batched_function([x], outputs, [example])
-        except NotBatchable:
-            self._run = self._compile()
+        self._batched: Callable[[Array], list[Any]] | None = None
+        with suppress(NotBatchable):
+            self._batched = batched_function([x], outputs, [example])
 
     def __call__(self, x: Array) -> list[Any]:
-        try:
-            return self._run(x)
-        except NotBatchable:  # a shape changed only now, away from the example point
-            self._run = self._compile()
-            return self._run(x)
+        if self._batched:
+            try:
+                return self._batched(x)
+            except NotBatchable:  # a shape changed only now, away from the example point
+                self._batched = None
+        return [np.stack(column) for column in zip(*map(self._compiled, x), strict=True)]
 
-    def _compile(self) -> Callable[[Array], list[Any]]:
-        function = compile_graph([self._x], self._outputs, random_seed=0, on_unused_input="ignore")
-        return lambda x: [np.stack(column) for column in zip(*map(function, x), strict=True)]
+    @cached_property
+    def _compiled(self) -> Callable[[Array], list[Any]]:
+        return compile_graph([self._x], self._outputs, random_seed=0, on_unused_input="ignore")
 
 
 def _check_variables(model: Any) -> None:

@@ -9,6 +9,7 @@ from .._checks import Array, Seed, as_count
 from ..gaussian import Gaussian
 from ..montecarlo.estimate import Estimate
 from .arviz_output import to_arviz
+from .evaluator import Evaluator
 from .importance import Pool
 from .proposal import resample as resampled_indices
 from .target import LogDensity
@@ -148,8 +149,9 @@ class VIResult:
         if pool is None or not resample:
             return self.q.sample(n, generator)
         if n > len(pool.points) and not self._target.costly:
+            logp = Evaluator(self._target, forgiving=True).logp
             with np.errstate(all="ignore"):
-                pool = Pool.draw(self._target.logp, pool.proposal, n, generator)
+                pool = Pool.draw(logp, pool.proposal, n, generator)
         return pool.points[resampled_indices(pool.weights, n, generator)]
 
 

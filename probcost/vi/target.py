@@ -13,6 +13,10 @@ from .._checks import Array, as_count, as_finite, as_real
 _ROWS_PER_CALL = 1024
 
 
+class ShapeError(ValueError):
+    """A user's function returned the wrong shape."""
+
+
 class LogDensity:
     """An unnormalised log density on all of R^dim, evaluated on batches of points.
 
@@ -173,7 +177,7 @@ def _call(function: Callable[[Array], Any], x: Array) -> Any:
 def _checked(result: Any, name: str, x: Array, shape: tuple[int, ...]) -> Array:
     array = np.array(as_real(result, f"What {name} returns"))
     if array.shape != shape:
-        raise ValueError(
+        raise ShapeError(
             f"{name} must return shape {shape} for points of shape {x.shape}, but returned shape "
             f"{array.shape}. It is called on a batch, one point a row: take parameter j as "
             "x[:, j], and sum with axis=1."
