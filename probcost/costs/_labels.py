@@ -78,11 +78,15 @@ def _class_names(distinct: list[Any], table: Any, width: int) -> list[Any]:
     return distinct
 
 
+def sum_tolerance(table: Numbers) -> float:
+    """How far from 1 a sum may be. Even float64 probabilities have often been float32 before."""
+    narrow = table.dtype.kind == "f" and table.dtype.itemsize < 8
+    return float(np.finfo(table.dtype).eps) ** 0.5 if narrow else 1e-6
+
+
 def check_distributions(table: Numbers, name: str) -> None:
     """Refuse a table unless its last axis holds probabilities that sum to 1."""
-    # Probabilities often pass through float32, even on their way to a float64 array.
-    narrow = table.dtype.kind == "f" and table.dtype.itemsize < 8
-    tolerance = float(np.finfo(table.dtype).eps) ** 0.5 if narrow else 1e-6
+    tolerance = sum_tolerance(table)
 
     def valid(rows: Numbers) -> bool:
         return rows.min() >= 0 and np.abs(_row_sums(rows) - 1).max() <= tolerance

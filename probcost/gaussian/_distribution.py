@@ -23,7 +23,7 @@ from ._arguments import (
 )
 from ._cholesky import Root
 from ._covariance import Covariance, Dense, Diagonal, Matrix, diagonal_plus_factor, plus_factor
-from ._updates import ImpossibleError, Surprise, apply
+from ._updates import ImpossibleError, apply
 
 
 class Gaussian:
@@ -255,16 +255,14 @@ class Gaussian:
             raise ValueError("indices names every coordinate, which leaves none to describe.")
         if not len(given):
             return self
-        rest, expected = np.delete(np.arange(self.dim), given), self._mean[given]
-        surprise = Surprise(values - expected, np.abs(values) + np.abs(expected))
         try:
-            update = _updates.condition(self._covariance, given, rest, surprise)
+            update = _updates.condition(self._mean, self._covariance, given, values)
         except ImpossibleError:
             raise ValueError(
                 "These values are impossible: the covariance of their coordinates is singular, "
                 "and they lie outside its support."
             ) from None
-        return self._of(self._mean[rest] + update.shift, update.covariance)
+        return self._of(update.mean, update.covariance)
 
     def affine(
         self,
@@ -329,10 +327,8 @@ class Gaussian:
             ) from None
 
     def _observe(self, y: Array, A: Array, b: Any, noise: Covariance) -> tuple[Self, float]:
-        magnitude = np.abs(y) + np.abs(b) + apply(np.abs(A), np.abs(self._mean))
-        surprise = Surprise(y - b - apply(A, self._mean), magnitude)
-        update = _updates.observe(self._covariance, A, noise, surprise)
-        return self._of(self._mean + update.shift, update.covariance), update.log_evidence
+        update = _updates.observe(self._mean, self._covariance, y, A, b, noise)
+        return self._of(update.mean, update.covariance), update.log_evidence
 
     def product(self, other: "Gaussian") -> tuple[Self, float]:
         """The normalised product of two densities, and the log of its normaliser c.
@@ -369,7 +365,7 @@ class Gaussian:
 
 def _is_cholesky(factor: Array) -> bool:
     rows, columns = factor.shape
-    return rows == columns and factor.diagonal().min() > 0 and not np.triu(factor, 1).any()
+    return bool(rows == columns and factor.diagonal().min() > 0 and not np.triu(factor, 1).any())
 
 
 def _read_only(array: Array) -> Array:

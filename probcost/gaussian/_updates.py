@@ -12,7 +12,7 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from .._checks import Array
-from ._cholesky import regression, root_of_factor, solve_rows, triangularise
+from ._cholesky import EPSILON, regression, root_of_factor, solve_rows, triangularise
 from ._covariance import (
     Covariance,
     Dense,
@@ -24,7 +24,7 @@ from ._covariance import (
 
 
 class Update(NamedTuple):
-    shift: Array  # The posterior mean less the prior mean.
+    mean: Array
     covariance: Covariance
     log_evidence: float
 
@@ -46,35 +46,45 @@ class ImpossibleError(ValueError):
     """An observation lies outside the support of its distribution."""
 
 
-def condition(prior: Covariance, given: Indices, rest: Indices, surprise: Surprise) -> Update:
-    """The update of the coordinates `rest` when those in `given` are seen exactly."""
+def condition(mean: Array, prior: Covariance, given: Indices, values: Array) -> Update:
+    """The other coordinates, once those in `given` are seen exactly."""
+    rest = np.delete(np.arange(prior.dim), given)
+    surprise = Surprise(values - mean[given], np.abs(values) + np.abs(mean[given]))
     if isinstance(prior, Diagonal):
-        evidence = surprise.log_density(prior.take(given))
-        return Update(np.zeros(len(rest)), prior.take(rest), evidence)
+        return Update(mean[rest], prior.take(rest), surprise.log_density(prior.take(given)))
     if isinstance(prior, LowRank):
         # The given coordinates are noisy observations of the few latent factors.
         noise = Diagonal(prior.diagonal[given])
         shift, factor, evidence = _regress(
             prior.loadings[rest], prior.loadings[given], noise, surprise.residual
         )
-        return Update(shift, diagonal_plus_factor(prior.diagonal[rest], factor), evidence)
+        covariance = diagonal_plus_factor(prior.diagonal[rest], factor)
+        return Update(mean[rest] + shift, covariance, evidence)
     factor, blur = prior.factor(), prior.blur()
-    return _constrain(factor[rest], blur[rest], factor[given], blur[given], surprise)
+    return _constrain(mean[rest], factor[rest], blur[rest], factor[given], blur[given], surprise)
 
 
-def observe(prior: Covariance, A: Array, noise: Covariance, surprise: Surprise) -> Update:
-    """The update of x when A x + noise is seen. A is a matrix, or the diagonal of one."""
+def observe(
+    mean: Array, prior: Covariance, y: Array, A: Array, b: Array, noise: Covariance
+) -> Update:
+    """x, once ``y = A x + b + noise`` is seen. A is a matrix, or the diagonal of one."""
+    magnitude = np.abs(y) + np.abs(b) + apply(np.abs(A), np.abs(mean))
+    surprise = Surprise(y - b - apply(A, mean), magnitude)
     if A.ndim == 1 and isinstance(prior, Diagonal) and isinstance(noise, Diagonal):
-        return _observe_each(prior.variances, A, noise.variances, surprise)
+        total = A**2 * prior.variances + noise.variances
+        gain = np.divide(A * prior.variances, total, out=np.zeros(len(A)), where=total > 0)
+        kept = np.divide(noise.variances, total, out=np.ones(len(A)), where=total > 0)
+        evidence = surprise.log_density(Diagonal(total))
+        return Update(kept * mean + gain * (y - b), Diagonal(kept * prior.variances), evidence)
     factor = prior.factor()
     seen, blur = image(prior, A)
     if noise.rank == noise.dim:
         shift, factor, evidence = _regress(factor, seen, noise, surprise.residual)
-        return Update(shift, prior.with_factor(factor), evidence)
+        return Update(mean + shift, prior.with_factor(factor), evidence)
     # With the noise counted among the unknowns, the observation is exact.
     factor = np.pad(factor, [(0, 0), (0, noise.rank)])
     seen = np.hstack([seen, noise.factor()])
-    return _constrain(factor, prior.blur(), seen, blur + noise.blur(), surprise)
+    return _constrain(mean, factor, prior.blur(), seen, blur + noise.blur(), surprise)
 
 
 def image(covariance: Covariance, A: Array) -> tuple[Array, Array]:
@@ -85,16 +95,6 @@ def image(covariance: Covariance, A: Array) -> tuple[Array, Array]:
 
 def apply(A: Array, x: Array) -> Array:
     return A @ x if A.ndim == 2 else A * x
-
-
-def _observe_each(variances: Array, slope: Array, noise: Array, surprise: Surprise) -> Update:
-    """Independent coordinates, each seen with its own noise."""
-    total = slope**2 * variances + noise
-    evidence = surprise.log_density(Diagonal(total))
-    informative = total > 0
-    gain = np.divide(slope * variances, total, out=np.zeros_like(total), where=informative)
-    kept = np.divide(noise, total, out=np.ones_like(total), where=informative)
-    return Update(gain * surprise.residual, Diagonal(kept * variances), evidence)
 
 
 def _regress(
@@ -121,9 +121,9 @@ def _regress(
 
 
 def _constrain(
-    factor: Array, blur: Array, seen: Array, seen_blur: Array, surprise: Surprise
+    mean: Array, factor: Array, blur: Array, seen: Array, seen_blur: Array, surprise: Surprise
 ) -> Update:
-    """The update of ``factor @ z`` when ``seen @ z`` is known exactly."""
+    """``mean + factor @ z``, once ``seen @ z`` is known exactly."""
     observed = Dense(root_of_factor(seen, seen_blur))
     evidence = surprise.log_density(observed)
     rank, order = observed.rank, observed.root.order
@@ -131,4 +131,6 @@ def _constrain(
     lower = triangularise(np.vstack([seen[free], factor]))
     gain = regression(lower, rank)
     root = root_of_factor(lower[rank:, rank:], blur + np.abs(gain) @ seen_blur[free])
-    return Update(gain @ surprise.residual[free], Dense(root), evidence)
+    if root.blur is not None:  # The support is no sharper than the mean that it passes through.
+        root = root._replace(blur=root.blur + EPSILON * np.abs(gain) @ surprise.magnitude[free])
+    return Update(mean + gain @ surprise.residual[free], Dense(root), evidence)

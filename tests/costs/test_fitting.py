@@ -182,7 +182,8 @@ def classes():
 @pytest.mark.parametrize(("offset", "units"), [(0, 1), ([1.7e9, 0], [1e4, 1e-9])])
 def test_softmax_regression_agrees_with_scikit_learn(classes, offset, units):
     x, labels = classes
-    expected = LogisticRegression(C=1e12, tol=1e-12).fit(x, labels).predict_proba(x)
+    heavy = np.full(len(x), 1e12)  # These weights drown scikit-learn's penalty.
+    expected = LogisticRegression(tol=1e-12).fit(x, labels, heavy).predict_proba(x)
     raw, names = offset + x * units, np.array(["a", "b", "c"])[labels]
     fit = pc.fit_function(logits, raw, names, np.arange(9).reshape(3, 3), "softmax")
     assert (fit.linear, fit.rank) == (True, 6)

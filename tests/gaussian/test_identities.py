@@ -174,6 +174,12 @@ def test_an_exact_observation_can_be_repeated_but_not_contradicted():
         g.observe(0.2, [1, -1, 0], noise=0)
 
 
+def test_what_was_observed_exactly_stays_possible_despite_distant_means():
+    assert Gaussian(1e9, 3).product(Gaussian(0.1, 0))[0].logpdf(0.1) == 0
+    x, A = np.array([1e9 + 0.1, 0.3]), np.array([[0.7, 0.1], [0.3, -0.9]])
+    assert Gaussian([1e9, 0], 1).observe(A @ x, A)[0].logpdf(x) == 0
+
+
 def test_singular_densities_multiply_where_their_supports_cross():
     line, other = Gaussian(0, [[1, 1], [1, 1]]), Gaussian([2, 0], [[1, -1], [-1, 1]])
     density, log_scale = line.product(other)
