@@ -34,7 +34,8 @@ class Choice(NamedTuple):
 
     proposal: Proposal
     doubt: str = ""
-    hides_steps: NDArray[np.bool_] | bool = False  # which outputs are constant but for rare points
+    constant: NDArray[np.bool_] | bool = False  # the outputs that had one value everywhere
+    bend: bool = False  # whether each replicate needs a `Bend`
 
 
 class _Trial(NamedTuple):
@@ -76,21 +77,26 @@ class _Chooser:
         self._ends = self._run(self._base, self._near_ends(probes))
 
     def choose(self) -> Choice:
-        exceptions = _exceptions(self._pilot)
-        hides_steps = exceptions < _SEEN
-        if hides_steps.any():
-            hides_steps &= (exceptions > 0) | self._search.varies(self._size // 2)
-        choice = self._adapt() if exceptions.any() else Choice(self._space)
-        return choice._replace(hides_steps=hides_steps)
+        pilot = self._pilot
+        level = _is_level(pilot.sign, pilot.log_size)
+        constant = (
+            level & _is_level(*self._search.survey(self._size // 2)) if level.any() else False
+        )
+        choice = Choice(self._space) if level.all() else self._adapt()
+        line = choice.proposal.dim == 1
+        # Terms with only a few values show a jump by tying exactly, which a bend would hide.
+        varied = line and all(len(np.unique(row)) > _SEEN for row in pilot.log_size)
+        return choice._replace(constant=constant, bend=varied)
 
     def _adapt(self) -> Choice:
         trials = self._warp_trials()
         u, log_terms = _under_base([self._pilot, *(trials or [self._sample_base(self._size)])])
-        flattest = (trials or [self._pilot])[-1]
-        singular = _relative(flattest, self._ends.u, self._ends.log_size).max() > 2 * _FLAT
+        # Repeated stretches can flatten a singularity at the probes and still miss its tail.
+        ends = _relative((trials[:2] or [self._pilot])[-1], self._ends.u, self._ends.log_size)
+        singular = bool(ends.max() > 2 * _FLAT)
         # Beside one peak there may be more, and an unbounded base may hide mass in its tails.
         tame = self._pilot.evenness > _PEAKED and not (singular or self._space.unbounded)
-        if tame and _is_flat(flattest, u, log_terms):
+        if tame and _is_flat((trials or [self._pilot])[-1], u, log_terms):
             return Choice(_best(trials) if trials else self._space)
         peaks = self._search.find_peaks(u, log_terms)
         return self._with_peaks(peaks, trials, singular) if peaks else Choice(self._space)
@@ -145,11 +151,10 @@ class _Chooser:
         return _Trial(proposal, u, terms.log_size, terms.sign)
 
 
-def _exceptions(trial: _Trial) -> NDArray[np.int_]:
-    """For each output, how many terms differ from the median; all of them if that is 0."""
-    values = trial.sign * np.exp(trial.log_size - units(trial.log_size))
-    usual = np.median(values, axis=1, keepdims=True)
-    return ((values != usual) | (usual == 0)).sum(axis=1)
+def _is_level(sign: Array | float, log_size: Array) -> NDArray[np.bool_]:
+    """For each output, whether its terms all have one value, other than 0."""
+    values = sign * np.exp(log_size - units(log_size))
+    return np.ptp(values, axis=1) < 1e-12 * np.abs(values).max(axis=1)
 
 
 def _under_base(trials: list[_Trial]) -> tuple[Array, Array]:

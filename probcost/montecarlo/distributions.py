@@ -17,6 +17,7 @@ from .quantiles import (
     continuous_quantiles,
     discrete_quantiles,
     from_nearer_tail,
+    interpolated,
     reach,
 )
 
@@ -115,9 +116,9 @@ def _mapped(
 
 def _univariate(dist: Any, name: str) -> Distribution:
     """From either of SciPy's interfaces. Vector parameters give independent coordinates."""
+    if np.isnan(dist.support()).any():
+        raise ValueError(f"{name} has parameters outside their range.")
     median = np.asarray(dist.median(), dtype=float)
-    if np.isnan(median).any():
-        raise ValueError(f"{name} has parameters outside their range: its median is NaN.")
     if median.ndim > 1:
         raise ValueError(f"{name} must have scalar or vector parameters, not {median.shape}.")
     classic, shape, dim = hasattr(dist, "ppf"), median.shape, median.size
@@ -137,7 +138,18 @@ def _univariate(dist: Any, name: str) -> Distribution:
         return Distribution(shape, logpdf, sample, table, dim, discrete=True)
     lower, upper = (dist.ppf, dist.isf) if classic else (dist.icdf, dist.iccdf)
     quantiles = continuous_quantiles(lower, upper, dist.support())
+    if classic and dim == 1 and _searches_for_quantiles(dist):
+        return Distribution(
+            shape, logpdf, sample, interpolated(quantiles), 1, reach=lambda: (-6, 6)
+        )
     return Distribution(shape, logpdf, sample, quantiles, dim, reach=lambda: reach(quantiles, dim))
+
+
+def _searches_for_quantiles(dist: Any) -> bool:
+    """Whether its family leaves `_ppf`, SciPy's hook for subclasses, to the generic root search."""
+    from scipy import stats
+
+    return getattr(type(getattr(dist, "dist", dist)), "_ppf", None) is stats.rv_continuous._ppf
 
 
 def _gaussian(gaussian: Gaussian, logpdf: Any) -> Distribution:

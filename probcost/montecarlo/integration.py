@@ -17,6 +17,7 @@ from .integrand import Integrand
 from .points import Sobol, power_of_two, random_points
 from .spaces import Draws, Space, box_space, distribution_space
 from .tally import CELLS, Tally
+from .warp import Bend
 
 Method: TypeAlias = Literal["auto", "sobol", "plain"]
 _Sampler: TypeAlias = Callable[[int, np.random.Generator], Draws]
@@ -176,27 +177,36 @@ class _Plan(NamedTuple):
     def has_tolerance(self) -> bool:
         return bool(self.rtol or self.atol)
 
+    def is_final(self, integrand: Integrand, tally: Tally) -> bool:
+        """Whether more points would be wasted: the result is good enough, or beyond saving."""
+        return bool(integrand.n_nonfinite) or (self.is_met(tally) and not tally.doubts())
+
     def is_met(self, tally: Tally) -> bool:
         error, dof = tally.error()
         allowed = self.rtol * np.abs(tally.mean) + np.exp(np.log(self.atol) - tally.shift)
         return bool(np.all(stdtrit(dof, 0.975) * error <= allowed))
 
 
-# Far-flung points overflow and underflow, in f too. What is not finite is counted and reported.
-@np.errstate(all="ignore")
 def _estimate(integrand: Integrand, space: Space | None, sample: _Sampler, plan: _Plan) -> Estimate:
-    doubt = ""
-    if space is None or plan.method == "plain" or plan.n < _LEAST_REPLICATES * CELLS:
-        stages = _independent_stages(integrand, sample, plan)
-    else:
-        adapt = plan.method == "auto" and plan.n >= LEAST_BUDGET and space.dim <= MAX_DIM
-        pilot = _SHORT_PILOT if plan.has_tolerance else _LONG_PILOT
-        choice = choose(integrand, space, plan.n, pilot, plan.rng) if adapt else Choice(space)
-        stages, doubt = _sobol_stages(integrand, choice, plan), choice.doubt
-    for tally in stages:
-        if plan.has_tolerance and plan.is_met(tally) and not tally.doubts():
-            break
-    return _summarise(integrand, tally, _reason(integrand, tally, plan, doubt)).warn_if_unreliable()
+    # Far-flung points overflow and underflow, in f too. What is not finite is counted and reported.
+    with np.errstate(all="ignore"):
+        if space is None or plan.method == "plain" or plan.n < _LEAST_REPLICATES * CELLS:
+            stages, doubt = _independent_stages(integrand, sample, plan), ""
+        else:
+            choice = _choose(integrand, space, plan)
+            stages, doubt = _sobol_stages(integrand, choice, plan), choice.doubt
+        for tally in stages:
+            if plan.has_tolerance and plan.is_final(integrand, tally):
+                break
+        estimate = _summarise(integrand, tally, _reason(integrand, tally, plan, doubt))
+    return estimate.warn_if_unreliable()
+
+
+def _choose(integrand: Integrand, space: Space, plan: _Plan) -> Choice:
+    if plan.method != "auto" or plan.n < LEAST_BUDGET or space.dim > MAX_DIM:
+        return Choice(space)
+    pilot = _SHORT_PILOT if plan.has_tolerance else _LONG_PILOT
+    return choose(integrand, space, plan.n, pilot, plan.rng)
 
 
 def _batch_size(integrand: Integrand) -> int:
@@ -212,13 +222,16 @@ def _sobol_stages(integrand: Integrand, choice: Choice, plan: _Plan) -> Iterator
     longest = power_of_two(min(budget / _LEAST_REPLICATES, _LONGEST_REPLICATE))
     replicates = min(budget // longest, _MOST_REPLICATES)
     sequences = [Sobol(proposal.dim, longest, plan.rng) for _ in range(replicates)]
-    tally = Tally(replicates, choice.hides_steps)
+    tally = Tally(replicates, choice.constant)
     done, length = 0, min(_FIRST_CHECK, longest) if plan.has_tolerance else longest
+    proposals = [proposal] * replicates
+    if choice.bend:
+        proposals = [Bend(proposal, a) for a in plan.rng.uniform(-32, 32, replicates) / length]
     while length <= longest:
         size = min(_batch_size(integrand), length - done)
         for replicate, sequence in enumerate(sequences):
             for start in range(done, length, size):
-                terms = integrand(proposal.draw(sequence.block(start, size)))
+                terms = integrand(proposals[replicate].draw(sequence.block(start, size)))
                 tally.add_block(terms, replicate, start, length)
         yield tally
         done, length = length, 2 * length

@@ -2,9 +2,12 @@
 
 import warnings
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.interpolate import CubicSpline
 from scipy.special import ndtr
 
 from .._checks import Array
@@ -14,6 +17,7 @@ Function: TypeAlias = Callable[[Any], Any]
 SMALLEST = np.finfo(float).tiny
 FARTHEST = 37.0  # the normal score whose tail is about SMALLEST
 _PROBES = np.array([6.0, 7, 8, 10, 14, 20, 28, FARTHEST])
+_NODES = np.linspace(-6, 6, 401)
 _LARGEST_TABLE = 2**20
 
 
@@ -23,7 +27,9 @@ def from_nearer_tail(lower: Function, upper: Function, z: Array) -> Array:
     if z.shape[1] > 1:  # parameters differ by column, so the columns must stay in place
         return np.where(z > 0, np.asarray(upper(tail)), np.asarray(lower(tail)))
     x, high = np.empty_like(z), z > 0
-    x[high], x[~high] = upper(tail[high]), lower(tail[~high])
+    for side, quantile in ((high, upper), (~high, lower)):
+        if side.any():
+            x[side] = quantile(tail[side])
     return x
 
 
@@ -32,6 +38,28 @@ def continuous_quantiles(lower: Function, upper: Function, support: Any) -> Func
     start, end = np.asarray(support, dtype=float)
     inside = np.nextafter(start, end), np.nextafter(end, start)
     return lambda z: np.clip(from_nearer_tail(lower, upper, z), *inside)
+
+
+def interpolated(exact: Function) -> Function:
+    """A fast stand-in for quantiles of one column that take a root search at every point.
+
+    A spline serves each cell where it proves accurate at the midpoint; `exact` serves the rest.
+    """
+
+    @cache
+    def fit() -> tuple[CubicSpline, NDArray[np.bool_]]:
+        x = exact(_NODES[:, None])[:, 0]
+        spline = CubicSpline(_NODES[::2], np.nan_to_num(x[::2], posinf=0, neginf=0))
+        accurate = np.abs(spline(_NODES[1::2]) - x[1::2]) < 1e-6 * spline(_NODES[1::2], 1)
+        return spline, np.pad(accurate, 1)
+
+    def quantiles(z: Array) -> Array:
+        spline, accurate = fit()
+        x, rough = spline(z), ~accurate[np.searchsorted(spline.x, z[:, 0])]
+        x[rough] = exact(z[rough])
+        return x
+
+    return quantiles
 
 
 def reach(quantiles: Function, dim: int) -> tuple[Array, Array]:

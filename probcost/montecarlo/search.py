@@ -65,12 +65,11 @@ class Search:
             peaks = self._sweep(y[others], heights[others], peaks, y)
         return peaks + self.chase(y[: len(u)], log_terms, peaks) if peaks else []
 
-    def varies(self, n: int) -> NDArray[np.bool_]:
-        """For each output, whether it takes more than one value near the centre and far from it."""
+    def survey(self, n: int) -> tuple[Array | float, Array]:
+        """The signs and log sizes of the base's terms, at points near and far."""
         y = self.space.from_score(_scout_scores(2, n, self.space.dim, self.rng))
         terms = self.integrand(self.space.weigh(y, self.space.log_base(y)))
-        values = terms.sign * np.exp(terms.log_size - units(terms.log_size))
-        return np.ptp(values, axis=1) > 1e-9
+        return terms.sign, terms.log_size
 
     def chase(self, y: Array, log_terms: Array, known: list[Peak]) -> list[Peak]:
         """A new peak at the largest term of a sample, if that term stands far above the rest."""
@@ -188,7 +187,7 @@ def _same(peak: Peak, other: Peak) -> bool:
 def _scout_scores(boldness: int, n: int, dim: int, rng: np.random.Generator) -> Array:
     """Normal scores of a widened base; when bold, also near the diagonals and near the centre."""
     e = rng.standard_normal((n, dim))
-    z = e * np.exp(rng.uniform(0.4, min(1.3 + 0.5 * boldness, 2.8), (n, 1)))
+    z = e * np.exp(rng.uniform(0.4, min(1.3 + 0.6 * boldness, 3.0), (n, 1)))
     if boldness > 1:  # for mass at a corner, or at a like distance along every axis
         m = n // 2
         signs = np.sign(e[:m] + rng.choice([-9, 0, 9], (m, 1)))

@@ -10,15 +10,18 @@ from .pareto import k_limit, pareto_k, tail_length
 CELLS = 16  # each replicate's sum is kept in this many consecutive parts
 _LONGEST_TAIL = 1024
 _FEWEST_POINTS = 20  # effective points, below which a standard error means little
-_EDGE_SHARE = 2e-3
+_EDGE_SHARE = 2e-3  # of the mass; a divergent integral has about 1% there
 _OUTLIER = 30  # a tail whose largest term is under this many mean terms cannot matter
 
 
 class Tally:
-    """Sums for each of k outputs, in units of exp(`shift`) so that none overflows."""
+    """Sums for each of k outputs, in units of exp(`shift`) so that none overflows.
 
-    def __init__(self, replicates: int, hides_steps: NDArray[np.bool_] | bool = False) -> None:
-        self.n, self._replicates, self._hides_steps = 0, replicates, hides_steps
+    With no `replicates`, the terms are independent. `constant` marks outputs known to be so.
+    """
+
+    def __init__(self, replicates: int, constant: NDArray[np.bool_] | bool = False) -> None:
+        self.n, self._replicates, self._constant = 0, replicates, constant
 
     def _start(self, outputs: int) -> None:
         self.shift = np.full(outputs, -np.finfo(float).max)
@@ -67,18 +70,31 @@ class Tally:
 
     def error(self) -> tuple[Array, int]:
         """The standard error of `mean`, and its degrees of freedom."""
-        outputs, replicates, _ = self.cells.shape
+        if self._replicates:
+            spread, dof = self._replicate_error(), self._replicates - 1
+        else:
+            spread, dof = np.sqrt(self.scatter / self.n / (self.n - 1)), self.n - 1
+        return np.maximum(spread, self._unseen_error(spread)), dof
+
+    def _unseen_error(self, spread: Array) -> Array:
+        """What the scatter of the terms cannot show."""
+        size, largest = self.absolute / self.n, self._largest.max(axis=1)
         # Terms pass through their logs, which costs digits in proportion to the log's size.
-        rounding = np.finfo(float).eps * (4 + np.abs(self.shift)) * self.absolute / self.n
+        rounding = np.finfo(float).eps * (4 + np.abs(self.shift)) * size
         # Mass at the edge of what can be sampled stands for some more beyond it.
-        least = rounding + self.edge / self.n / 4
+        beyond = self.edge / self.n / 4
         # Where a few terms tower over the rest, a sample usually lacks some larger still.
-        largest = self._largest.max(axis=1)
-        least += np.where(largest > _OUTLIER * self.absolute / self.n, 2 * largest / self.n, 0)
-        # An output that is constant but for rare points is uncertain by one such point.
-        least += self._hides_steps * self.absolute / self.n**2
-        if not replicates:
-            return np.maximum(np.sqrt(self.scatter / self.n / (self.n - 1)), least), self.n - 1
+        lacking = self._has_outliers()
+        # Perfect agreement does not rule out a step that a point or two could fall either side of.
+        lacking |= (spread < 1e-15 * size) & np.logical_not(self._constant)
+        return rounding + beyond + lacking * 2 * largest / self.n
+
+    def _has_outliers(self) -> NDArray[np.bool_]:
+        limit = min(_OUTLIER, 2 + np.sqrt(self.n) / 3)
+        return self._largest.max(axis=1) > limit * self.absolute / self.n
+
+    def _replicate_error(self) -> Array:
+        outputs, replicates, _ = self.cells.shape
 
         def variance(parts: int) -> Array:
             sums = self.cells.reshape(outputs, replicates * parts, -1).sum(axis=2)
@@ -88,15 +104,14 @@ class Tally:
         # Their halves, quarters and so on are more numerous, and bound the variance from below:
         # doubling a scrambled net divides its variance by 8 at best, and seldom by more than 4.
         floors = [2 * variance(parts) / parts**3 for parts in (2, 4, 8, 16)]
-        spread = np.sqrt(np.max([variance(1), *floors], axis=0) / replicates)
-        return np.maximum(spread, least), replicates - 1
+        return np.sqrt(np.max([variance(1), *floors], axis=0) / replicates)
 
     def doubts(self) -> dict[int, str]:
         """Why the error cannot be trusted, for each output where it cannot."""
-        reasons = map(self._doubt, range(len(self.total)))
+        reasons = map(self._doubt, range(len(self.total)), self._has_outliers())
         return {i: reason for i, reason in enumerate(reasons) if reason}
 
-    def _doubt(self, i: int) -> str:
+    def _doubt(self, i: int, has_outliers: bool) -> str:
         absolute = self.absolute[i]
         if not absolute:
             return (
@@ -115,7 +130,7 @@ class Tally:
                 f"is heavy-tailed or sharply peaked for this sample: {self.n} points count for "
                 f"only {effective:.1f}. {advice}"
             )
-        if self._largest[i].max() > _OUTLIER * absolute / self.n:
+        if has_outliers:
             tail = np.sort(self._largest[i])[-tail_length(self.n) - 1 :]
             k = pareto_k(np.log(tail), self.n)
             if k > k_limit(self.n):

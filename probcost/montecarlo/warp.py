@@ -5,12 +5,14 @@ the terms nearly constant. Regression finds those functions from far fewer point
 need, and a smooth map keeps the fast convergence of Sobol points, which a stepped one loses.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 from scipy.integrate import cumulative_trapezoid
 
 from .._checks import Array
-from .spaces import Draws, Space
+from .spaces import Draws, Proposal, Space
 
 _KNOTS = 1024
 _GRID = np.linspace(0, 1, 4 * _KNOTS + 1)
@@ -90,6 +92,26 @@ class Warp:
         pairs = zip(curves, u[rows].T, strict=True)
         slopes = [_slopes(curve, seen, sharpness) for curve, seen in pairs]
         return Warp(self._space, (_Stretch(np.array(slopes)), *self._stretches))
+
+
+class Bend(NamedTuple):
+    """A slight bend of the one axis of `inner`: u + amount u (1 - u).
+
+    On a line, all replicates share their strata, so all can put the same number of points beyond
+    a jump, and agree on a wrong value. Bending each by a few strata makes them differ.
+    """
+
+    inner: Proposal
+    amount: float
+
+    @property
+    def dim(self) -> int:
+        return 1
+
+    def draw(self, u: Array) -> Draws:
+        draws = self.inner.draw(np.minimum(u + self.amount * u * (1 - u), np.nextafter(1, 0)))
+        log_slope = np.log1p(self.amount * (1 - 2 * u[:, 0]))
+        return draws._replace(log_weight=draws.log_weight + log_slope)
 
 
 def _regress(u: Array, log_sizes: Array, degree: int) -> Array:
