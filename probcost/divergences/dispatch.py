@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .._checks import Array, Seed
+from .._checks import Array
 from ..montecarlo.distributions import Distribution, as_distribution
 from . import formulas
 from .formulas import Formula
@@ -14,14 +14,19 @@ from .logits import logit_divergence
 from .operands import (
     as_domain,
     as_gaussian,
+    independent_parts,
     is_function,
     is_table,
     log_of_function,
+    refuse_singular,
     univariate_distribution,
     univariate_function,
 )
-from .sampling import Boxed, sampled_divergence
+from .sampling import Boxed, Sampling, sampled_divergence
 from .tables import Axis, as_tables, plain_divergence, table_divergence
+
+# Between products of independent parts, these are the sums over the parts.
+_ADDITIVE = {formulas.ENTROPY, formulas.CROSS_ENTROPY, formulas.KL, formulas.JEFFREYS}
 
 
 def divergence(
@@ -31,8 +36,7 @@ def divergence(
     logits: bool,
     normalize: bool,
     domain: Any,
-    n: int,
-    rng: Seed,
+    sampling: Sampling,
 ) -> Any:
     """Add up `formula` over p, or over p and q."""
     if axis is None and domain is None and not logits:
@@ -56,13 +60,15 @@ def divergence(
     if axis is not None:
         raise ValueError("axis is for tables, not for distributions or callables.")
     if functions:
-        return _numerical(formula, operands, as_domain(domain), logits, normalize or logits, n, rng)
+        return _numerical(
+            formula, operands, as_domain(domain), logits, normalize or logits, sampling
+        )
     if logits:
         raise ValueError("logits is for tables and callables, not for distributions.")
-    return _of_distributions(formula, operands, n, rng)
+    return _of_distributions(formula, operands, sampling)
 
 
-def _of_distributions(formula: Formula, operands: Sequence[Any], n: int, rng: Seed) -> Any:
+def _of_distributions(formula: Formula, operands: Sequence[Any], sampling: Sampling) -> Any:
     gaussians = [as_gaussian(dist, name) for name, dist in zip("pq", operands, strict=False)]
     p, q = gaussians[0], gaussians[-1]
     if p is not None and q is not None:
@@ -71,12 +77,19 @@ def _of_distributions(formula: Formula, operands: Sequence[Any], n: int, rng: Se
         if value is not None:
             return value
         operands = simplest_pair(p, q)
+    adapted = [as_distribution(dist, name) for name, dist in zip("pq", operands, strict=False)]
+    _check_dimensions(adapted[0].dim, adapted[-1].dim)
+    if adapted[0].dim > 1 and formula in _ADDITIVE:
+        parts = [part for dist in operands if (part := independent_parts(dist))]
+        if len(parts) == len(operands):
+            return sum(
+                _of_distributions(formula, pair, sampling) for pair in zip(*parts, strict=True)
+            )
     # SciPy has closed forms for its multivariate families; a univariate entropy may be rough.
     dist = operands[0]
     if formula is formulas.ENTROPY and hasattr(dist, "entropy") and not hasattr(dist, "support"):
-        as_distribution(dist, "p")  # refuses a family without its parameters
         return float(dist.entropy())
-    return _numerical(formula, operands, None, False, False, n, rng)
+    return _numerical(formula, operands, None, False, False, sampling)
 
 
 def _numerical(
@@ -85,10 +98,11 @@ def _numerical(
     box: Array | None,
     logits: bool,
     normalize: bool,
-    n: int,
-    rng: Seed,
+    sampling: Sampling,
 ) -> Any:
     named = list(zip("pq", operands, strict=False))
+    for name, operand in named:
+        refuse_singular(operand, name)
     sides: list[Distribution | Boxed] = [
         Boxed(name, log_of_function(operand, name, logits), box)
         if box is not None and is_function(operand)
@@ -99,7 +113,7 @@ def _numerical(
     if sides[0].discrete != sides[-1].discrete:
         raise ValueError("One of p and q is discrete and the other continuous.")
     if sides[0].dim > 1:
-        return sampled_divergence(formula, sides, normalize, n, rng)
+        return sampled_divergence(formula, sides, normalize, sampling)
     densities = [
         univariate_function(side.formula, name, side.box)
         if isinstance(side, Boxed)

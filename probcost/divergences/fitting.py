@@ -15,7 +15,7 @@ from .._warnings import AccuracyWarning, warn_accuracy
 from . import functions
 from .empirical import as_samples, empirical_cross_entropy
 from .operands import is_table
-from .search import Cost, Minimum, minimize
+from .search import Cost, minimize
 
 _DIVERGENCES: dict[str, Callable[..., Any]] = {
     "cross_entropy": functions.cross_entropy,
@@ -83,7 +83,7 @@ def fit_density(
         The inputs of a conditional model. ``family(theta, x)`` then gives one distribution for
         each sample, as `empirical_cross_entropy` describes.
     **options
-        Passed to the cost: `domain`, `logits`, `normalize`, `axis`, `n` or `rng`.
+        Passed to the cost: `domain`, `logits`, `normalize`, `n`, `rng` or `method`.
 
     Returns
     -------
@@ -117,14 +117,23 @@ def fit_density(
     def model(theta: Array) -> Any:
         return family(theta.reshape(start.shape).copy(), *inputs)
 
-    measure = _measure(cost, target, model(start), options)
+    if not callable(cost) and _is_samples(target, model(start)):
+        measure = steady = _on_samples(cost, target, options)
+    elif callable(cost):
+        measure = steady = partial(cost, target, **options)
+    else:
+        measure = partial(_DIVERGENCES[cost], target, **options)
+        # Points that adapt to each q would make a sampled cost rough.
+        options = {"method": "sobol", **options}
+        steady = partial(_DIVERGENCES[cost], target, **options)
     # Trial points may be absurd. Only doubts about the final one are the user's concern.
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore", AccuracyWarning)
         theta = start.ravel()
         if cost in _BOUNDED:
             theta = _overlapping_start(model, target, theta, options)
-        best = _search(measure, model, theta, relative=cost not in ("cross_entropy", "kl"))
+        first = _first_cost(steady, model(theta))
+        best = minimize(_guarded(steady, model), theta, _least_unit(cost, target, first, options))
     if best.problem:
         warn_accuracy(
             f"fit_density did not converge: {best.problem}. Try another theta0, or a family that "
@@ -136,12 +145,7 @@ def fit_density(
     )
 
 
-def _measure(cost: Any, target: Any, q: Any, options: dict[str, Any]) -> Callable[[Any], Any]:
-    """The cost as a function of the model."""
-    if callable(cost):
-        return partial(cost, target, **options)
-    if not _is_samples(target, q):
-        return partial(_DIVERGENCES[cost], target, **options)
+def _on_samples(cost: str, target: Any, options: dict[str, Any]) -> Callable[[Any], float]:
     if cost not in ("cross_entropy", "kl"):
         raise ValueError(
             f"cost={cost!r} needs the target's density, which samples do not give. Use "
@@ -170,18 +174,24 @@ def _guarded(measure: Callable[[Any], Any], model: Callable[[Array], Any]) -> Co
     return cost
 
 
-def _search(
-    measure: Callable[[Any], Any], model: Callable[[Array], Any], theta: Array, relative: bool
-) -> Minimum:
-    first = float(measure(model(theta)))  # unguarded, so that a mistake in the model shows
+def _first_cost(measure: Callable[[Any], Any], q: Any) -> float:
+    """The cost at the start. It is unguarded, so that a mistake in the model shows."""
+    first = float(measure(q))
     if not math.isfinite(first):
         raise ValueError(
             f"The cost is {first} at theta0. Start where the model and the target have mass in "
             "the same places."
         )
-    # Nats are a natural unit. Other costs have none, and fall to 0 at a perfect fit.
-    least_unit = 1e-8 * min(abs(first) or 1.0, 1.0) if relative else 1.0
-    return minimize(_guarded(measure, model), theta, least_unit)
+    return first
+
+
+def _least_unit(cost: Any, target: Any, first: float, options: dict[str, Any]) -> float:
+    """The size below which the cost is no longer judged relative to itself."""
+    if callable(cost):
+        return 1e-4 * min(abs(first) or 1.0, 1.0)
+    if cost == "squared_l2":  # it has the units of a density, of which this is a typical one
+        return 1e-4 * float(np.exp(-float(functions.entropy(target, **options))))
+    return 1.0
 
 
 def _overlapping_start(

@@ -132,8 +132,11 @@ def _kl(at: Points) -> Array:
     """p log(p / q) - p + q. The last two sum to 0, and cancel the first-order part."""
     r = at.log_ratio
     close = np.abs(r) < _SERIES_REACH
-    near = at.p * _series(r)
-    return near if close.all() else np.where(close, near, _times_p(at, r) - at.gap)
+    if close.all():
+        return at.p * _series(r)
+    terms = _times_p(at, r) - at.gap
+    terms[close] = at.p[close] * _series(r[close])
+    return terms
 
 
 def _l1(at: Points) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 
 from .._checks import Seed
 from ..montecarlo import Estimate
+from ..montecarlo.integration import Method
 from . import formulas
 from .dispatch import divergence
 from .tables import Axis
@@ -22,6 +23,7 @@ def kl(
     domain: Any = None,
     n: int = 65536,
     rng: Seed = 0,
+    method: Method = "auto",
 ) -> Any:
     """The Kullback-Leibler divergence, ``E_p[log p - log q]``, in nats.
 
@@ -40,10 +42,9 @@ def kl(
         If True, tables and callables are divided by their totals, which otherwise must be 1.
     domain : array_like of shape (2,) or (d, 2), optional
         The (lower, upper) ends, which may be infinite, outside which the callables are zero.
-    n : int
-        The budget of evaluations, where the result has to be sampled.
-    rng : int, numpy.random.Generator or None
-        The seed, where the result has to be sampled.
+    n, rng, method
+        The budget of evaluations, the seed and the method, as for `probcost.expectation`. They
+        matter only where the result has to be sampled.
 
     Returns
     -------
@@ -65,7 +66,7 @@ def kl(
     >>> round(divergences.kl(stats.norm(), stats.laplace()), 9)
     0.072093208
     """
-    return divergence(formulas.KL, (p, q), axis, logits, normalize, domain, n, rng)
+    return divergence(formulas.KL, (p, q), axis, logits, normalize, domain, (n, rng, method))
 
 
 def entropy(
@@ -77,6 +78,7 @@ def entropy(
     domain: Any = None,
     n: int = 65536,
     rng: Seed = 0,
+    method: Method = "auto",
 ) -> Any:
     """The entropy, ``-E_p[log p]``, in nats. That of a density can be negative.
 
@@ -90,7 +92,7 @@ def entropy(
     >>> round(divergences.entropy(lambda x: 2 * x, domain=(0, 1)), 6)
     -0.193147
     """
-    return divergence(formulas.ENTROPY, (p,), axis, logits, normalize, domain, n, rng)
+    return divergence(formulas.ENTROPY, (p,), axis, logits, normalize, domain, (n, rng, method))
 
 
 def cross_entropy(
@@ -103,6 +105,7 @@ def cross_entropy(
     domain: Any = None,
     n: int = 65536,
     rng: Seed = 0,
+    method: Method = "auto",
 ) -> Any:
     """The cross entropy, ``-E_p[log q]``, in nats: the entropy of p plus ``kl(p, q)``.
 
@@ -115,7 +118,9 @@ def cross_entropy(
     >>> round(divergences.cross_entropy([1, 0], [0.25, 0.75]), 6)
     1.386294
     """
-    return divergence(formulas.CROSS_ENTROPY, (p, q), axis, logits, normalize, domain, n, rng)
+    return divergence(
+        formulas.CROSS_ENTROPY, (p, q), axis, logits, normalize, domain, (n, rng, method)
+    )
 
 
 def l1(
@@ -128,6 +133,7 @@ def l1(
     domain: Any = None,
     n: int = 65536,
     rng: Seed = 0,
+    method: Method = "auto",
 ) -> Any:
     """The sum or integral of ``|p - q|``, in [0, 2]: twice the total variation distance.
 
@@ -139,7 +145,7 @@ def l1(
     >>> divergences.l1([0.5, 0.5], [0.25, 0.75])
     0.5
     """
-    return divergence(formulas.L1, (p, q), axis, logits, normalize, domain, n, rng)
+    return divergence(formulas.L1, (p, q), axis, logits, normalize, domain, (n, rng, method))
 
 
 def squared_l2(
@@ -152,6 +158,7 @@ def squared_l2(
     domain: Any = None,
     n: int = 65536,
     rng: Seed = 0,
+    method: Method = "auto",
 ) -> Any:
     """The sum or integral of ``(p - q)^2``. Between densities it has the units of a density.
 
@@ -163,7 +170,9 @@ def squared_l2(
     >>> divergences.squared_l2([0.5, 0.5], [0.25, 0.75])
     0.125
     """
-    return divergence(formulas.SQUARED_L2, (p, q), axis, logits, normalize, domain, n, rng)
+    return divergence(
+        formulas.SQUARED_L2, (p, q), axis, logits, normalize, domain, (n, rng, method)
+    )
 
 
 def squared_hellinger(
@@ -177,6 +186,7 @@ def squared_hellinger(
     domain: Any = None,
     n: int = 65536,
     rng: Seed = 0,
+    method: Method = "auto",
 ) -> Any:
     """`factor` times the sum or integral of ``(sqrt p - sqrt q)^2``.
 
@@ -189,7 +199,9 @@ def squared_hellinger(
     >>> divergences.squared_hellinger([1, 0], [0, 1], factor=0.5)
     1.0
     """
-    value = divergence(formulas.HELLINGER, (p, q), axis, logits, normalize, domain, n, rng)
+    value = divergence(
+        formulas.HELLINGER, (p, q), axis, logits, normalize, domain, (n, rng, method)
+    )
     return _scaled(value, factor)
 
 
@@ -204,6 +216,7 @@ def jeffreys(
     domain: Any = None,
     n: int = 65536,
     rng: Seed = 0,
+    method: Method = "auto",
 ) -> Any:
     """`factor` times the sum or integral of ``(p - q) (log p - log q)``.
 
@@ -217,7 +230,7 @@ def jeffreys(
     >>> divergences.jeffreys(pc.Gaussian(0, 1), pc.Gaussian(1, 1))
     0.5
     """
-    value = divergence(formulas.JEFFREYS, (p, q), axis, logits, normalize, domain, n, rng)
+    value = divergence(formulas.JEFFREYS, (p, q), axis, logits, normalize, domain, (n, rng, method))
     return _scaled(value, factor)
 
 
@@ -231,6 +244,7 @@ def jensen_shannon(
     domain: Any = None,
     n: int = 65536,
     rng: Seed = 0,
+    method: Method = "auto",
 ) -> Any:
     """The mean of ``kl(p, m)`` and ``kl(q, m)``, with ``m = (p + q) / 2``, in [0, log 2].
 
@@ -243,11 +257,13 @@ def jensen_shannon(
     >>> round(divergences.jensen_shannon([1, 0], [0, 1]), 6)
     0.693147
     """
-    return divergence(formulas.JENSEN_SHANNON, (p, q), axis, logits, normalize, domain, n, rng)
+    return divergence(
+        formulas.JENSEN_SHANNON, (p, q), axis, logits, normalize, domain, (n, rng, method)
+    )
 
 
 def _scaled(value: Any, factor: float) -> Any:
-    if not (isinstance(factor, float | Real) and 0 < factor < math.inf):
+    if not (isinstance(factor, (float, Real)) and 0 < factor < math.inf):
         raise ValueError(f"factor must be a positive number, not {factor!r}.")
     if isinstance(value, Estimate):
         return replace(value, value=factor * value.value, stderr=factor * value.stderr)

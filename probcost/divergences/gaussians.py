@@ -1,12 +1,12 @@
 """Closed forms between Gaussians, each written as a sum of parts that cannot be negative."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from .._checks import Array
 from ..gaussian import Gaussian
+from ..gaussian._cholesky import triangularise
 from . import formulas
 from .formulas import Formula, exp_remainder
 
@@ -91,7 +91,7 @@ def _scales(factor: Array) -> tuple[Array, float]:
     if factor.ndim == 1:
         return np.log(factor), 0.0
     if np.triu(factor, 1).any():
-        factor = np.linalg.qr(factor.T, mode="r").T
+        factor = triangularise(factor)
     return np.log(np.abs(factor.diagonal())), float(np.square(np.tril(factor, -1)).sum())
 
 
@@ -124,6 +124,6 @@ def _squared_l2(p: Gaussian, q: Gaussian) -> float:
     spread, distance = _bhattacharyya(p, q)
     log_largest = -(q.rank * math.log(4 * math.pi) + min(p.log_det, q.log_det)) / 2
     log_ratio = -abs(_scales(_whitened(p, q)[1])[0].sum()) / 2
-    share: Any = math.expm1(log_ratio) ** 2
+    share = math.expm1(log_ratio) ** 2
     share -= 2 * math.exp(log_ratio) * math.expm1(-spread - distance / 4)
     return float(np.exp(log_largest + math.log(share))) if share else 0.0

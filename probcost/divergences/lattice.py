@@ -5,12 +5,14 @@ slowly, and the sum equals the integral of the straight lines through its terms,
 takes however wide or heavy the tail.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._checks import Array
+from .._chunks import CHUNK_SIZE
 from .formulas import Formula
 from .line import Totals, conclude, summands
 from .quadrature import Indices, Rays, integrate_rays
@@ -38,7 +40,10 @@ def lattice_divergence(formula: Formula, masses: Sequence[Discrete]) -> float:
     for offset in offsets:
         part, part_error = _sum_lattice(formula, [_on_integers(d, offset) for d in masses])
         totals, error = totals + part, error + part_error
-    return conclude(formula, masses, Totals(*totals), error)
+    summed = Totals(*totals)
+    if summed.stranded > 1e-200 and not summed.fading:  # a true zero, as in bernoulli(0)
+        return math.inf
+    return conclude(formula, masses, summed, error)
 
 
 def _summands(
@@ -69,11 +74,10 @@ def _sum_lattice(formula: Formula, masses: Sequence[Univariate]) -> tuple[Array,
     upper = max(d.support[1] for d in masses)
     marks = np.unique(np.round([m for d in masses for m in (*d.support, *d.landmarks)]))
     firsts, lasts = _windows(marks[np.isfinite(marks)], lower, upper)
-    totals = sum(
-        _summands(formula, masses, np.arange(k, min(k + 4 * _WINDOW, last + 1))).sum(axis=1)
-        for first, last in zip(firsts, lasts, strict=True)
-        for k in np.arange(first, last + 1, 4 * _WINDOW)
-    )
+    totals = np.zeros(len(Totals._fields))
+    for first, last in zip(firsts, lasts, strict=True):
+        for k in np.arange(first, last + 1, CHUNK_SIZE):
+            totals += _summands(formula, masses, np.arange(k, min(k + CHUNK_SIZE, last + 1))).sum(1)
     gaps = [(a, b) for a, b in zip([lower, *lasts], [*firsts, upper], strict=True) if a < b]
     if not gaps or np.isinf(totals[0]):
         return totals, 0.0

@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from .._checks import Array
 from .._warnings import warn_accuracy
@@ -14,8 +17,12 @@ from .quadrature import Indices, Rays, integrate_rays
 from .survey import Univariate, survey
 
 MASS_TOLERANCE = 1e-6
+UNDERFLOW = (
+    "The result may be infinite only because one density underflows to zero where the other has "
+    "mass. Pass log densities, as callables with logits=True."
+)
 
-_SCAN_SIZES = (1 << 9, 1 << 13, 1 << 17, 1 << 21)
+_SCAN_SIZES = (1 << 9, 1 << 13, 1 << 16, 1 << 20)
 _ACCURACY = 1e-6
 _NEGLIGIBLE_MASS = 1e-12
 _EPS = np.finfo(float).eps
@@ -31,6 +38,11 @@ class Totals(NamedTuple):
     fading: float  # the mass of one where the other is about to underflow
 
 
+def is_fading(logs: Array) -> NDArray[np.bool_]:
+    """Where a density is near the smallest floats."""
+    return (logs > -746) & (logs < -600)
+
+
 def summands(
     formula: Formula,
     densities: Sequence[Univariate],
@@ -44,8 +56,7 @@ def summands(
     least = np.minimum(logs[0], logs[-1])
     stranded = np.isinf(terms) & np.isneginf(least)
     stranded &= densities[0].covers(x) & densities[-1].covers(x)
-    fading = (least > -746) & (least < -690)
-    masses = [np.where(mask, p + q, 0.0) for mask in (stranded, fading)]
+    masses = [np.where(mask, p + q, 0.0) for mask in (stranded, is_fading(least))]
     return np.array([np.where(stranded, 0.0, terms), p, q, *masses])
 
 
@@ -68,10 +79,7 @@ def conclude(
         return math.inf
     if totals.stranded > _NEGLIGIBLE_MASS and value < math.inf:
         if totals.fading > _NEGLIGIBLE_MASS / 100:
-            warn_accuracy(
-                f"{formula.name} came out infinite because one density underflows to zero where "
-                "the other has mass. Pass log densities, as callables with logits=True."
-            )
+            warn_accuracy(UNDERFLOW)
         return math.inf
     if not math.isinf(value) and not error <= _ACCURACY * abs(value) + 1e-11:
         warn_accuracy(
@@ -94,13 +102,9 @@ def line_divergence(formula: Formula, densities: Sequence[Univariate], normalize
     """Integrate `formula`, scanning ever more finely until all the mass is accounted for."""
     if normalize:
         densities = [d if d.known else _normalized(d) for d in densities]
-    # A distribution's median is a landmark already, and its density can be slow.
-    sizes = _SCAN_SIZES[:2] if all(d.known for d in densities) else _SCAN_SIZES[1:]
-    for size in sizes:
-        surveyed = [
-            survey(d, _SCAN_SIZES[0] if d.known and size > _SCAN_SIZES[1] else size)[0]
-            for d in densities
-        ]
+    for coarse, fine in pairwise(_SCAN_SIZES):
+        # A distribution's median shows where to look, and its density can be slow to scan.
+        surveyed = [survey(d, coarse if d.known else fine)[0] for d in densities]
         totals, error = _integrate(formula, surveyed)
         if min(totals.p_mass, totals.q_mass) > 1 - MASS_TOLERANCE:
             break
@@ -125,23 +129,31 @@ def _normalized(density: Univariate) -> Univariate:
     return surveyed.divided(log_mass)
 
 
+class _PowerLaws(NamedTuple):
+    """How the densities behave at the origin of each ray."""
+
+    nearest: Array  # the distance at which the law is clearest, and takes over
+    exponents: Array  # (densities, rays); 0 where there is no such law
+    doubt: Array  # the error of the exponents; infinite where there is no such law
+
+
 def _integrate(formula: Formula, densities: Sequence[Univariate]) -> tuple[Totals, float]:
     rays = Rays.covering(list(pairwise(_breakpoints(densities))))
-    nearest, slopes, lawful = _power_laws(densities, rays)
+    nearest, exponents, doubt = _power_laws(densities, rays)
+    start = np.log(nearest) - np.where(doubt < np.inf, 65536, 0)
 
-    def integrand(ray: Indices, u: Array) -> Array:
+    def integrand(exponents: Array, ray: Indices, u: Array) -> Array:
         origin = rays.origin[ray]
         x = origin + rays.direction[ray] * np.maximum(np.exp(u), nearest[ray])
         # The power law bridges from the float x to the point that was asked for.
-        shortfall = u - np.log(np.abs(x - origin))
-        logs = [
-            density.log_density(x) + slope[ray] * shortfall
-            for density, slope in zip(densities, slopes, strict=True)
-        ]
+        bridges = exponents[:, ray] * (u - np.log(np.abs(x - origin)))
+        logs = [d.log_density(x) + bridge for d, bridge in zip(densities, bridges, strict=True)]
         return summands(formula, densities, x, logs, u)
 
-    start = np.log(nearest) - np.where(lawful, 4096, 0)
-    values, errors = integrate_rays(integrand, rays, start, controlled=3)
+    values, errors = integrate_rays(partial(integrand, exponents), rays, start, controlled=3)
+    if (shaky := (exponents < -0.5) & (doubt > 1e-11)).any():
+        nudged = partial(integrand, exponents + np.where(shaky, doubt, 0.0))
+        errors += np.abs(integrate_rays(nudged, rays, start, controlled=3)[0] - values)
     return Totals(*values), errors[0]
 
 
@@ -156,23 +168,26 @@ def _breakpoints(densities: Sequence[Univariate]) -> list[float]:
     return sorted(kept)
 
 
-def _power_laws(densities: Sequence[Univariate], rays: Rays) -> tuple[Array, Array, Array]:
-    """How each density behaves at the origin of each ray.
+def _power_laws(densities: Sequence[Univariate], rays: Rays) -> _PowerLaws:
+    """Fit a power of the distance to each density, on a ladder of points near each origin.
 
     Floats are too coarse to resolve a singularity anywhere but at 0: Beta(0.1, 0.1) has 1% of its
-    mass between 1 and the float before. But it follows a power of the distance there. Returns the
-    distance at which that law is clearest, each density's exponent, and whether the law holds.
+    mass between 1 and the float before. But it follows a power law there.
     """
     spacing = np.maximum(_EPS * np.abs(rays.origin), 1e-110)
-    rungs = np.minimum(spacing * 3.7 ** np.arange(1, 20)[:, None], rays.length)
+    rungs = np.minimum(spacing * 2.3 ** np.arange(2, 36)[:, None], rays.length)
     x = rays.origin + rays.direction * rungs
     distance = np.abs(x - rays.origin)
     logs = np.array([density.log_density(x.ravel()).reshape(x.shape) for density in densities])
     slopes = np.diff(logs, axis=1) / np.diff(np.log(distance), axis=0)
     slopes[np.isneginf(logs[:, 1:]) & np.isneginf(logs[:, :-1])] = 0.0
-    rounding = np.abs(slopes[:, 1:]) * spacing / distance[:-2]
-    doubt = np.nan_to_num(np.abs(np.diff(slopes, axis=1)) + rounding, nan=np.inf).sum(axis=0)
-    rung, ray = doubt.argmin(axis=0), np.arange(len(spacing))
-    lawful = doubt[rung, ray] < 1e-3
-    rung = np.where(lawful, rung, 0)
-    return distance[rung, ray], np.where(lawful, slopes[:, rung, ray], 0.0), lawful
+    # Rounding spoils the nearest rungs, and the density's own shape the farthest.
+    runs = sliding_window_view(slopes, 6, axis=1)
+    spread = np.nan_to_num(np.ptp(runs, axis=-1).max(axis=0), nan=np.inf, posinf=np.inf)
+    rung, ray = spread.argmin(axis=0), np.arange(len(spacing))
+    lawful = spread[rung, ray] < 1e-3
+    return _PowerLaws(
+        distance[np.where(lawful, rung, 0), ray],
+        np.where(lawful, runs[:, rung, ray].mean(axis=-1), 0.0),
+        np.where(lawful, spread[rung, ray] / 2, np.inf),
+    )

@@ -7,8 +7,8 @@ import numpy as np
 from .._checks import Array, at_index, first_index
 from .._chunks import row_chunks
 from ..costs._softmax import log_softmax_rows
-from .formulas import Formula, FromLogs
-from .tables import Axis, Table, add_up, as_rows, total
+from .formulas import KL, Formula, FromLogs
+from .tables import SHORTCUTS, Axis, Table, add_up, as_rows, total
 
 _CLOSE = 1e-3
 
@@ -43,6 +43,10 @@ def _of_rows(formula: Formula, logits: list[Array]) -> Array:
     logs = [log_softmax_rows(rows) for rows in logits]
     if len(logs) == 1:
         return add_up(lambda log_p: [total(formula.terms(FromLogs(log_p)))], logs)[0]
+    if formula is KL:  # the commonest use, so it tries the textbook sum first
+        values = add_up(lambda log_p, log_q: [total(np.exp(log_p) * (log_p - log_q))], logs)[0]
+        if SHORTCUTS[KL].floor <= values.min() and values.max() < np.inf:
+            return values
 
     def sums(log_p: Array, log_q: Array, log_ratio: Array) -> list[Array]:
         at = FromLogs(log_p, log_q)

@@ -17,6 +17,8 @@ def is_distribution(value: Any) -> bool:
     """Whether this is a Gaussian, a SciPy distribution, or a list of independent ones."""
     if isinstance(value, list | tuple):
         return bool(value) and is_distribution(value[0])
+    if callable(value) and not (hasattr(value, "rvs") or isinstance(value, type)):
+        return False  # a kernel density estimate has a logpdf too, but is used as a callable
     return hasattr(value, "logpdf") or hasattr(value, "logpmf")
 
 
@@ -42,6 +44,40 @@ def as_gaussian(dist: Any, name: str) -> Gaussian | None:
     if isinstance(dist, type(stats.multivariate_normal())):
         return Gaussian(dist.mean, dist.cov)
     return None
+
+
+def refuse_singular(dist: Any, name: str) -> None:
+    gaussian = as_gaussian(dist, name) if is_distribution(dist) else None
+    if gaussian is not None and gaussian.rank < gaussian.dim:
+        raise ValueError(
+            f"{name} is singular (rank {gaussian.rank} of {gaussian.dim}), so it has no density. "
+            "It can be compared only with another Gaussian."
+        )
+
+
+def independent_parts(dist: Any) -> list[Any] | None:
+    """The univariate distributions of which `dist` is the product, if it plainly is one."""
+    if isinstance(dist, Gaussian):
+        plain = dist.is_diagonal or dist.dim == 1
+        return list(map(Gaussian, dist.mean, dist.variance)) if plain else None
+    if isinstance(dist, list | tuple):
+        parts = [independent_parts(member) for member in dist]
+        return [part for group in parts for part in group or ()] if all(parts) else None
+    shape = np.shape(dist.support()[0]) if hasattr(dist, "support") else None
+    if shape == ():
+        return [dist]
+    if shape is None or len(shape) > 1 or not hasattr(dist, "kwds"):
+        return None
+
+    def entry(parameter: Any, i: int) -> Any:
+        return np.broadcast_to(parameter, shape)[i]
+
+    return [
+        dist.dist(
+            *(entry(a, i) for a in dist.args), **{k: entry(a, i) for k, a in dist.kwds.items()}
+        )
+        for i in range(shape[0])
+    ]
 
 
 def as_domain(domain: Any) -> Array:
@@ -104,8 +140,6 @@ def univariate_distribution(dist: Any, adapted: Distribution, name: str) -> Univ
 
     if isinstance(dist, list | tuple):
         return univariate_distribution(dist[0], adapted, name)
-    if isinstance(dist, Gaussian) and not dist.rank:
-        raise ValueError(f"{name} has no variance, so it has no density to compare.")
     if not hasattr(dist, "support"):  # a multivariate family, in one dimension
         centre = adapted.sample(1, np.random.default_rng(0)).item()
         return Univariate(name, formula, (-math.inf, math.inf), (centre,), known=True)
@@ -115,7 +149,8 @@ def univariate_distribution(dist: Any, adapted: Distribution, name: str) -> Univ
     if getattr(family, "name", None) == "vonmises":  # SciPy repeats it along the whole line
         return Univariate(name, formula, (-math.pi, math.pi), (0.0,), known=True)
     if not adapted.discrete:
-        return Univariate(name, formula, (lower, upper), (centre,), known=True)
+        marks = (centre, *(float(part.median()) for part in getattr(dist, "components", ())))
+        return Univariate(name, formula, (lower, upper), marks, known=True)
     if hasattr(family, "xk"):
         return _listed_mass(name, family.xk + (lower - family.xk[0]), family.pk)
     return Discrete(name, formula, (lower, upper), (centre,), known=True, offset=centre % 1)

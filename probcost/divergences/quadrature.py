@@ -75,20 +75,20 @@ def _cuts(start: float, stop: float) -> Array:
     """Even panels where distances are floats, and doubling ones below that."""
     knee = max(start, min(stop, 0) - 240)
     even = np.linspace(knee, stop, int(np.ceil((stop - knee) / 16)) + 1)
-    deep = knee - 16 * 2.0 ** np.arange(10)
+    deep = knee - 16 * 2.0 ** np.arange(12)
     return np.unique(np.concatenate([[start], deep[deep > start], even]))
 
 
 def _refine(f: Integrand, panels: Array, controlled: int) -> tuple[Array, Array]:
     """Split the worst panels, rows of (ray, lower, upper), until their errors are negligible."""
     values, errors = _apply_rule(f, panels)
-    previous = np.inf
+    history = [np.inf] * 3
     for _ in range(_MAX_ROUNDS):
         scale = np.abs(values[:controlled]).sum(axis=1, keepdims=True) + _ROUNDING / _TOLERANCE
         share = np.nan_to_num(errors[:controlled] / scale, nan=0.0, posinf=0.0).max(axis=0)
         total = share.sum()
         split = share > max(_TOLERANCE, total / 4) / len(panels)
-        only_noise = previous / 2 < total < 1e-7
+        only_noise = history[-3] / 4 < total < 1e-7
         if total < _TOLERANCE or only_noise or len(panels) + 3 * split.sum() > _MAX_PANELS:
             break
         parts = _quarters(panels[split])
@@ -96,7 +96,7 @@ def _refine(f: Integrand, panels: Array, controlled: int) -> tuple[Array, Array]
         panels = np.vstack([panels[~split], parts])
         values = np.hstack([values[:, ~split], new_values])
         errors = np.hstack([errors[:, ~split], new_errors])
-        previous = total
+        history.append(total)
     return values.sum(axis=1), errors.sum(axis=1)
 
 

@@ -13,10 +13,12 @@ import numpy as np
 from .._checks import Array, Seed, as_count
 from ..montecarlo import Estimate
 from ..montecarlo.distributions import Distribution
-from ..montecarlo.integration import expectation, integrate
+from ..montecarlo.integration import Method, expectation, integrate
 from . import formulas
 from .formulas import Formula
-from .line import MASS_TOLERANCE, wrong_mass
+from .line import MASS_TOLERANCE, UNDERFLOW, is_fading, wrong_mass
+
+_NEGLIGIBLE = 40.0  # this far below the highest log density
 
 
 @dataclass(frozen=True)
@@ -42,31 +44,39 @@ class Boxed:
 
 
 Side = Distribution | Boxed
+Sampling = tuple[int, Seed, Method]
 
 
 def sampled_divergence(
-    formula: Formula, sides: Sequence[Side], normalize: bool, n: int, rng: Seed
+    formula: Formula, sides: Sequence[Side], normalize: bool, sampling: Sampling
 ) -> Estimate:
-    """The divergence, from at most `n` points."""
-    generator = np.random.default_rng(rng)
+    """The divergence, within the budget of points."""
+    n, rng, method = sampling
     sides = list(sides)
     # Cross entropy's terms vanish wherever p does.
     sampled = 1 if formula is formulas.CROSS_ENTROPY else len(sides)
     boxed = {i: side for i, side in enumerate(sides) if isinstance(side, Boxed)}
     budget = as_count(n, "n", 8) // (sampled + len(boxed))
-    masses = {i: _log_mass(side, normalize, budget, generator) for i, side in boxed.items()}
+    each = (budget, np.random.default_rng(rng), method)
+    masses = {i: _log_mass(side, normalize, each) for i, side in boxed.items()}
     # Each further row moves one normalizer by its error, to see what that does to the result.
     nudges = np.zeros((1, len(sides)))
     for i, mass in masses.items() if normalize else ():
         sides[i] = replace(boxed[i], log_mass=mass.value)
         nudges = np.vstack([nudges, mass.stderr * np.eye(len(sides))[i]])
     share = _Share(formula, sides, sampled, nudges)
-    parts = [share.estimate(i, budget, generator) for i in range(sampled)]
-    return _combine(parts, list(masses.values()), share.infinite)
+    parts = [share.estimate(i, each) for i in range(sampled)]
+    estimate = _combine(parts, list(masses.values()))
+    if not share.matters(share.top_unmatched):
+        return estimate
+    reason = UNDERFLOW if share.matters(share.top_fading) else ""
+    certain = replace(estimate, value=math.inf, stderr=0.0, reliable=not reason, reason=reason)
+    return certain.warn_if_unreliable()
 
 
-def _log_mass(side: Boxed, normalize: bool, n: int, rng: np.random.Generator) -> Estimate:
-    mass = integrate(side.logpdf, side.box, n, rng, log=True)
+def _log_mass(side: Boxed, normalize: bool, sampling: Sampling) -> Estimate:
+    n, rng, method = sampling
+    mass = integrate(side.logpdf, side.box, n, rng, log=True, method=method)
     if normalize and not math.isfinite(mass.value):
         raise ValueError(f"{side.name} cannot be normalized: its log integral is {mass.value}.")
     if not normalize and mass.reliable and abs(mass.value) > 8 * mass.stderr + 100 * MASS_TOLERANCE:
@@ -82,13 +92,20 @@ class _Share:
     sides: list[Side]
     sampled: int
     nudges: Array
-    infinite: bool = False
+    # The highest log densities met: anywhere, where the other is 0, and where a callable fades.
+    top: float = -math.inf
+    top_unmatched: float = -math.inf
+    top_fading: float = -math.inf
 
-    def estimate(self, i: int, n: int, rng: np.random.Generator) -> Estimate:
-        side = self.sides[i]
+    def matters(self, log_density: float) -> bool:
+        """A zero beside a vanishing mass is underflow, not the end of a support."""
+        return log_density > self.top - _NEGLIGIBLE
+
+    def estimate(self, i: int, sampling: Sampling) -> Estimate:
+        side, (n, rng, method) = self.sides[i], sampling
         if isinstance(side, Boxed):
-            return integrate(lambda x: self._terms(x, i), side.box, n, rng)
-        return expectation(lambda x: self._terms(x, i), side, n, rng)
+            return integrate(lambda x: self._terms(x, i), side.box, n, rng, method=method)
+        return expectation(lambda x: self._terms(x, i), side, n, rng, method=method)
 
     @np.errstate(all="ignore")
     def _terms(self, x: Array, i: int) -> Array:
@@ -99,23 +116,27 @@ class _Share:
         terms = np.column_stack(
             [self.formula.weighted(log_weight, *(logs + row[:, None])) for row in self.nudges]
         )
-        terms[logs[i] == -np.inf] = 0.0
+        # No density at its own draw means overflow. NaN has that reported, where 0 would hide it.
+        terms[logs[i] == -np.inf] = 0.0 if isinstance(self.sides[i], Boxed) else np.nan
         unmatched = np.isinf(terms[:, 0]) & np.isneginf(logs.min(axis=0))
-        # A callable's zero beside a vanishing mass is underflow, not the end of its support.
-        negligible = logs.max(axis=0) < logs.max(initial=-np.inf, where=logs < np.inf) - 40
-        self.infinite |= bool((unmatched & ~negligible).any())
+        boxed = logs[[isinstance(side, Boxed) for side in self.sides]]
+        fading = is_fading(boxed).any(axis=0)
+        higher = logs.max(axis=0)
+        self.top = higher.max(initial=self.top, where=higher < np.inf)
+        self.top_unmatched = higher.max(initial=self.top_unmatched, where=unmatched)
+        self.top_fading = higher.max(initial=self.top_fading, where=fading)
         terms[unmatched] = 0.0
         return terms
 
 
-def _combine(parts: list[Estimate], masses: list[Estimate], infinite: bool) -> Estimate:
+def _combine(parts: list[Estimate], masses: list[Estimate]) -> Estimate:
     """The sum of independent parts, with the error that the normalizers pass on."""
     value, *nudged = np.sum([part.value for part in parts], axis=0)
     stderr = math.hypot(*(part.stderr[0] for part in parts), *(other - value for other in nudged))
     every = parts + masses
     return Estimate(
-        math.inf if infinite else value,
-        0.0 if infinite else stderr,
+        value,
+        stderr,
         sum(each.n for each in every),
         n_nonfinite=sum(each.n_nonfinite for each in every),
         reliable=all(each.reliable for each in every),

@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._checks import Array
 
 LogDensity: TypeAlias = Callable[[Array], Array]
 
 _REACH = 1e30
+_WIDE_SIZE = 8192
+_USUAL_SCALES = (1e-6, 1e13)  # where finer scans spend their points
 _MAX_PEAKS = 256
 _ZOOM = np.linspace(0, 1, 33)
 _ZOOM_ROUNDS = 15  # each narrows by 16, so this many reach neighbouring floats
@@ -40,7 +43,7 @@ class Univariate:
     landmarks: tuple[float, ...]
     known: bool
 
-    def covers(self, x: Array) -> Array:
+    def covers(self, x: Array) -> NDArray[np.bool_]:
         return (self.support[0] <= x) & (x <= self.support[1])
 
     def log_density(self, x: Array) -> Array:
@@ -77,9 +80,11 @@ def survey(density: Univariate, size: int) -> tuple[Univariate, float]:
 def _grid(density: Univariate, size: int) -> Array:
     """Points at all scales around the centre and the ends, and evenly between the ends."""
     lower, upper = density.support
-    steps = np.geomspace(1 / _REACH, _REACH, size)
+    steps = np.geomspace(1 / _REACH, _REACH, min(size, _WIDE_SIZE))
+    if size > _WIDE_SIZE:
+        steps = np.append(steps, np.geomspace(*_USUAL_SCALES, size))
     centre = density.landmarks[0]
-    parts = [[centre], centre - steps, centre + steps, lower + steps, upper - steps]
+    parts = [np.array([centre]), centre - steps, centre + steps, lower + steps, upper - steps]
     if np.isfinite(upper - lower):
         parts.append(np.linspace(lower, upper, size))
     x = np.unique(np.concatenate(parts))
@@ -157,6 +162,8 @@ def _edge(density: Univariate, inside: float, outside: float) -> tuple[float, fl
 def _continue_tail(density: Univariate, peak: float, start: float) -> Univariate:
     """Carry an exponential or Gaussian tail on from `start`. Any other is left alone."""
     step = (start - peak) / 6
+    if abs(step) > 8:  # whole numbers suit mass functions too
+        start, step = np.round([start, step])
     logs = density.log_density(start - step * np.arange(4, -1, -1))
     slope, bend = logs[-1] - logs[-2], np.diff(logs, 2)[-1]
     noise = 1e-9 * abs(slope)

@@ -92,7 +92,7 @@ class Shortcut(NamedTuple):
     floor: float
 
 
-_SHORTCUTS = {
+SHORTCUTS = {
     formulas.ENTROPY: Shortcut(_entropy, 0.0),
     formulas.CROSS_ENTROPY: Shortcut(_cross_entropy, 0.0),
     formulas.KL: Shortcut(_log_ratio_sum, 1e-4),
@@ -117,7 +117,7 @@ def plain_divergence(formula: Formula, tables: Sequence[Any]) -> float | None:
     for table in tables:
         if not (table.item(table.argmin()) >= 0 and abs(table.dot(ones) - 1) <= _SUMMING_ERROR):
             return None
-    add_up, floor = _SHORTCUTS[formula]
+    add_up, floor = SHORTCUTS[formula]
     value = float(add_up(*tables))
     return value if floor <= value < math.inf else None
 
@@ -126,7 +126,7 @@ def plain_divergence(formula: Formula, tables: Sequence[Any]) -> float | None:
 def table_divergence(formula: Formula, tables: list[Table], axis: Axis, normalize: bool) -> Any:
     """The divergence of tables of one shape, over `axis`."""
     rows, shape = as_rows(tables, axis)
-    shortcut, floor = _SHORTCUTS[formula]
+    shortcut, floor = SHORTCUTS[formula]
     # Tables that will have to be rescaled anyway skip the shortcut on the first pass.
     hopeful = [shortcut] if not normalize and all(t.dtype == _FLOAT64 for t in tables) else []
     sums = add_up(lambda *blocks: [*map(_mass, blocks), *(f(*blocks) for f in hopeful)], rows)

@@ -1,0 +1,77 @@
+"""Divergences in several dimensions that have no closed form here."""
+
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import probcost as pc
+from probcost import divergences as div
+
+PLANE = [(-np.inf, np.inf)] * 2
+P, Q = pc.Gaussian([0, 0], [[1, 0.5], [0.5, 1]]), pc.Gaussian([1, 1], 2)
+
+
+def assert_covers(estimate, truth):
+    assert isinstance(estimate, pc.Estimate)
+    assert estimate.reliable
+    assert abs(estimate.value - truth) < 5 * estimate.stderr < 0.05 * abs(truth)
+
+
+def test_l1_between_concentric_gaussians():
+    estimate = div.l1(pc.Gaussian([0, 0], 1), pc.Gaussian([0, 0], 4), n=8192)
+    assert_covers(estimate, 2 * (4 ** (-1 / 3) - 4 ** (-4 / 3)))
+    assert estimate.n <= 8192
+
+
+@pytest.mark.parametrize("name", ["cross_entropy", "kl", "squared_l2", "squared_hellinger"])
+def test_sampling_agrees_with_quadrature(name):
+    function = getattr(div, name)
+    estimate = function(
+        [stats.beta(2, 3), stats.uniform()], lambda x: 2 * x[:, 0], domain=[(0, 1)] * 2
+    )
+    assert_covers(estimate, function(stats.beta(2, 3), stats.beta(2, 1)))
+
+
+def test_multivariate_families():
+    estimate = div.jeffreys(stats.dirichlet([2, 3]), stats.dirichlet([4, 2]), n=16384)
+    assert_covers(estimate, div.jeffreys(stats.beta(2, 3), stats.beta(4, 2)))
+    p, q = [0.2, 0.3, 0.5], [0.3, 0.3, 0.4]
+    assert_covers(div.kl(stats.multinomial(5, p), stats.multinomial(5, q)), 5 * stats.entropy(p, q))
+    assert div.entropy(stats.dirichlet([1, 1, 1])) == pytest.approx(-math.log(2))
+
+
+def test_callables():
+    assert_covers(div.kl(P.pdf, Q.pdf, domain=PLANE), div.kl(P, Q))
+    assert_covers(div.entropy(lambda x: P.logpdf(x) + 50, domain=PLANE, logits=True), P.entropy())
+    with pytest.raises(ValueError, match="q integrates to"):
+        div.kl(P, lambda x: 2 * Q.pdf(x), domain=PLANE)
+
+
+def test_products_of_independent_parts_are_exact():
+    parts = div.kl(stats.t(3), stats.norm()) + div.kl(stats.t(5, 1), stats.norm())
+    standard = pc.Gaussian([0, 0], 1)
+    assert_allclose(div.kl(stats.t([3, 5], loc=[0, 1]), standard), parts, rtol=1e-12)
+    assert_allclose(div.kl([stats.t(3), stats.t(5, 1)], standard), parts, rtol=1e-12)
+    assert div.kl(standard, [stats.uniform(-8, 16), stats.norm()]) == np.inf
+
+
+def test_mass_outside_the_other_support_is_infinite():
+    assert div.kl(P, stats.uniform([-2, -2], 4), n=4096).value == np.inf
+
+
+def test_a_divergent_integral_is_flagged():
+    with pytest.warns(pc.AccuracyWarning):
+        assert not div.kl(stats.multivariate_t([0, 0], df=1), P).reliable
+
+
+def test_underflow_is_flagged():
+    with pytest.warns(pc.AccuracyWarning, match="underflows"):
+        assert not div.kl(pc.Gaussian([0, 0], 400), P.pdf, domain=PLANE).reliable
+
+
+def test_a_seed_repeats():
+    first, again, other = (div.jensen_shannon(P, Q, n=2048, rng=seed).value for seed in (1, 1, 2))
+    assert first == again != other
