@@ -116,7 +116,7 @@ _zero_absorbs = ContextVar("zero_absorbs", default=False)
 
 @contextmanager
 def zero_absorbs() -> Iterator[None]:
-    """Make zero times or over anything zero, so that a branch not taken adds no NaN to a gradient."""
+    """Make 0 * x and 0 / x always 0, so that a branch not taken adds no NaN to a gradient."""
     token = _zero_absorbs.set(True)
     try:
         yield

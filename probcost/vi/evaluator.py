@@ -72,7 +72,7 @@ class Evaluator:
     def _attempt(
         self, function: Callable[[Array], tuple[Array, Array]], x: Array, width: int
     ) -> tuple[Array, Array]:
-        """Values (n,) and gradients (n, width). A batch that fails is halved, to find its culprits."""
+        """Values (n,) and gradients (n, width). A batch that fails is halved, to find where."""
         try:
             return function(x)
         except (ValueError, ArithmeticError) as error:

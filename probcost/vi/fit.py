@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from scipy.special import softmax
 
-from .._checks import Seed, as_count
+from .._checks import Array, Seed, as_count
 from .._runtime import Progress, progress_bar
 from .._warnings import warn_accuracy
 from ..gaussian import Gaussian
@@ -14,7 +14,7 @@ from ..montecarlo.distributions import Distribution
 from ..montecarlo.estimate import Estimate
 from .bound import average, replicates
 from .evaluator import Evaluator
-from .families import FullRank, LowRank
+from .families import Family, FullRank, LowRank
 from .importance import Pool, improve
 from .modes import find_modes, find_start, tiny_scale
 from .optimize import Outcome, Search
@@ -38,13 +38,14 @@ class _Budget:
     first_draws: int
     most_draws: int
     scouts: int
+    climbs: int  # from scouts that end somewhere new
     pools: tuple[int, ...]
     wanted_error: float  # of a mean or an sd, in posterior sds
     allowed_error: float
 
 
-_USUAL = _Budget(32, 4096, 24, (4096, 8192, 8192, 16384, 16384, 32768), 0.02, 0.035)
-_THRIFTY = _Budget(8, 128, 6, (512, 1024, 1024, 2048), 0.05, 0.08)
+_USUAL = _Budget(32, 4096, 24, 3, (4096, 8192, 8192, 16384, 16384, 32768), 0.02, 0.035)
+_THRIFTY = _Budget(8, 128, 6, 1, (512, 1024, 1024, 2048), 0.05, 0.08)
 
 
 def fit_vi(
@@ -136,40 +137,46 @@ def optimize(
 ) -> list[Search]:
     """The optimum in the family, followed by rough fits to any other modes that matter."""
     dim, budget = evaluator.target.dim, _budget(evaluator.target)
-
-    def draw_noise(search: Search) -> bool:
-        n = max(budget.first_draws, search.q.fewest_draws)
-        return search.use_noise(search.q.noise(n, rng))
-
-    # A pilot of whichever family is cheap travels to the posterior, and looks for other modes.
     start = find_start(evaluator, rng)
-    kind = FullRank if dim <= _FULL_RANK_PILOT_LIMIT else LowRank
-    pilot = Search(evaluator, kind.diagonal(start, tiny_scale(start)))
-    if not draw_noise(pilot):
+    pilot = _pilot(evaluator, start, family, rng)
+    if pilot.outcome is Outcome.DIVERGED:
+        return [pilot]
+    evaluator.check_gradient(pilot.q.mean, pilot.q.conditional_std, rng)
+    climbs = budget.climbs if dim <= _FULL_RANK_PILOT_LIMIT else 1
+    best, *others = find_modes(pilot, start, budget.scouts, climbs, rng)
+    q = best.q
+    if family != "fullrank" and best.outcome is not Outcome.DIVERGED:
+        smaller = q.reduced(rank) if isinstance(q, FullRank) else q.with_rank(rank, rng)
+        if _restart(best, smaller, rng):
+            best.polish()
+    best.refine(max(min(budget.most_draws, _LARGEST_ARRAY // 8 // dim), 8 * len(best.z)), rng)
+    return [best, *others]
+
+
+def _pilot(evaluator: Evaluator, start: Array, family: str, rng: np.random.Generator) -> Search:
+    """A first fit, on few draws: of full rank where that is cheap or asked for, else diagonal."""
+    kind = FullRank if len(start) <= _FULL_RANK_PILOT_LIMIT else LowRank
+    search = Search(evaluator, kind.diagonal(start, tiny_scale(start)))
+    if not _restart(search, search.q, rng):
         raise ValueError(
             "The log density or its gradient is not finite around the start. Give a start well "
             "inside the support (start= for a LogDensity, initval= in PyMC)."
         )
     evaluator.forgiving = True
     evaluator.check_gradient(start, 100 * tiny_scale(start), rng)
-    pilot.climb()
-    if pilot.outcome is not Outcome.DIVERGED:
-        evaluator.check_gradient(pilot.q.mean, pilot.q.conditional_std, rng)
-    best, *others = find_modes(pilot, start, budget.scouts, rng)
-    if best.outcome is Outcome.DIVERGED:
-        return [best]
+    if family == "fullrank" and kind is LowRank:
+        search.climb(stop=lambda q: len(search.history) > 20)  # cheap steps do the travelling
+        if not _restart(search, FullRank.diagonal(search.q.mean, search.q.std), rng):
+            return search
+    search.climb()
+    return search
 
-    q = best.q
-    if family == "fullrank" and isinstance(q, LowRank):
-        best.q = FullRank.diagonal(q.mean, q.scale)
-        if draw_noise(best):
-            best.climb()
-    elif family != "fullrank" and (rank or isinstance(q, FullRank)):
-        best.q = q.reduced(rank) if isinstance(q, FullRank) else q.with_rank(rank, rng)
-        if draw_noise(best):
-            best.polish()
-    best.refine(max(min(budget.most_draws, _LARGEST_ARRAY // 8 // dim), 8 * len(best.z)), rng)
-    return [best, *others]
+
+def _restart(search: Search, q: Family, rng: np.random.Generator) -> bool:
+    """Go on from q with new draws. False if no shrinking of q gives them a finite density."""
+    search.q, search.outcome = q, Outcome.UNFINISHED
+    n = max(_budget(search.evaluator.target).first_draws, q.fewest_draws)
+    return search.use_noise(q.noise(n, rng))
 
 
 def _judge(modes: list[Search], family: str, rng: np.random.Generator) -> VIResult:

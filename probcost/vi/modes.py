@@ -9,7 +9,6 @@ from .optimize import Outcome, Search
 
 _START_RADII = (0.1, 1, 2, 5, 10, 30, 100, 1e3, 1e4, 1e6)
 _SCOUT_STEPS = 40
-_MOST_CLIMBS = 3
 _TINY = 1e-3
 
 
@@ -43,19 +42,19 @@ def tiny_scale(start: Array) -> Array:
 
 
 def find_modes(
-    first: Search, start: Array, n_scouts: int, rng: np.random.Generator
+    first: Search, start: Array, n_scouts: int, most_climbs: int, rng: np.random.Generator
 ) -> list[Search]:
     """The optima that hold a share of the posterior, best first.
 
     Dispersed points walk uphill together. Most come back to the first optimum; from those that end
     high up elsewhere, whole approximations climb.
     """
-    if first.outcome is Outcome.DIVERGED:
+    if not np.isfinite(first.value):
         return [first]
     modes, climbs = [first], 0
     for point in _scout(first, _dispersed(first.q, start, n_scouts, rng)):
         known = [mode.q for mode in modes if mode.is_snug]
-        if climbs < _MOST_CLIMBS and not _is_near(point, known):
+        if climbs < most_climbs and not _is_near(point, known):
             climbs += 1
             narrow = type(first.q).diagonal(point, first.q.conditional_std / 100)
             search = Search(first.evaluator, narrow)

@@ -18,12 +18,29 @@ from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile import SharedVariable
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph import ancestors, clone_replace, rewrite_graph
+from pytensor.graph.rewriting.basic import PatternNodeRewriter, in2out
 from pytensor.tensor.random.type import RandomType
 
 from .._checks import Array
 from .batching import batched_function
 from .batching_rules import NotBatchable, zero_absorbs
 from .target import LogDensity
+
+
+def _is_half(variable: Any) -> bool:
+    return bool(pt.get_underlying_scalar_constant_value(variable, raise_not_constant=False) == 0.5)
+
+
+_HALF = {"pattern": "half", "constraint": _is_half}
+_LOG_HALF = pt.constant(np.log(0.5))
+_PHI = (pt.mul, _HALF, (pt.erfc, "x"))
+# PyTensor stabilises log erfc, but not the logs of a probit link, which reach -inf at 8.3 sd.
+_PROBIT_REWRITES = in2out(
+    PatternNodeRewriter((pt.log, _PHI), (pt.add, _LOG_HALF, (pt.log, (pt.erfc, "x")))),
+    PatternNodeRewriter(
+        (pt.log1p, (pt.neg, _PHI)), (pt.add, _LOG_HALF, (pt.log, (pt.erfc, (pt.neg, "x"))))
+    ),
+)
 
 
 class ModelDensity(LogDensity):
@@ -127,7 +144,7 @@ class ModelDensity(LogDensity):
         # Asking for rewrites before they are registered would stop them from ever being.
         if "pytensor.xtensor" in sys.modules:
             copies = rewrite_graph(copies, include=("lower_xtensor",))
-        return rewrite_pregrad(copies)
+        return rewrite_pregrad(rewrite_graph(copies, include=(), custom_rewrite=_PROBIT_REWRITES))
 
 
 class _Function:
