@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from .._checks import Array
 from .logs import log_sum
 from .peak import Peak
-from .spaces import Draws, Space
+from .spaces import Draws, Space, outside
 
 MAX_PEAKS = 32
 # Shares are whole numbers of slots, so that each part of the mixture gets whole Sobol nets.
@@ -38,8 +38,8 @@ class Mixture:
         y = self.sample(u)
         draws = self.space.weigh(y, self.log_density(y))
         means, far = np.array([peak.mean for peak in self.peaks]), _FAR * self._spreads
-        beyond = ((y < (means - far).min(axis=0)) | (y > (means + far).max(axis=0))).any(axis=1)
-        return draws._replace(at_edge=beyond | draws.at_edge)
+        beyond = outside(y, (means - far).min(axis=0), (means + far).max(axis=0))
+        return draws._replace(at_edge=beyond | np.asarray(draws.at_edge))
 
     def balanced(self, y: Array, weights: Array, log_target: Array) -> "Mixture":
         """The mixture with its parts' shares set for the least variance, given weighted points."""

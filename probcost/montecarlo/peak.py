@@ -28,7 +28,7 @@ class Peak:
 
     @cached_property
     def _inverse_root(self) -> Array:
-        return np.linalg.inv(self.root)
+        return np.asarray(np.linalg.inv(self.root), dtype=float)
 
     @cached_property
     def log_height(self) -> float:
@@ -90,4 +90,4 @@ def envelope(peaks: list[Peak]) -> Peak:
     means = np.array([peak.mean for peak in peaks])
     centre = means.mean(axis=0)
     rows = np.vstack([means - centre, *(peak.root for peak in peaks)])
-    return Peak(centre, np.linalg.qr(rows, mode="r") / math.sqrt(len(peaks)))
+    return Peak(centre, np.linalg.qr(rows).R / math.sqrt(len(peaks)))

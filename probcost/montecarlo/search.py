@@ -120,7 +120,7 @@ class Search:
         probes = self.log_target(np.vstack(list(paths))).reshape(len(_PROBES), -1)
         heights = np.array(np.broadcast_arrays(first, *probes, last))
         before, after = np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1]
-        return (heights >= np.minimum(before, after) - 1e-9).all(axis=0)
+        return np.logical_and.reduce(heights >= np.minimum(before, after) - 1e-9)
 
     def _on_known_hill(self, point: Array, known: list[Peak]) -> bool:
         ends = np.array([point, *(peak.mean for peak in known)])

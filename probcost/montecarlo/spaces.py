@@ -177,7 +177,7 @@ class Space:
 
     def weigh(self, y: Array, log_density: Array | float) -> Draws:
         """The draws at chart points `y`, which were sampled with the given log density."""
-        at_edge = ((y < self._low + _MARGIN) | (y > self._high - _MARGIN)).any(axis=1)
+        at_edge = outside(y, self._low + _MARGIN, self._high - _MARGIN)
         x = self._map("to_x", np.clip(y, self._low, self._high))
         return Draws(x, self.log_measure(y) - log_density, at_edge)
 
@@ -200,6 +200,11 @@ class Space:
         for columns, axes in self._groups:
             mapped[:, columns] = getattr(axes, method)(points[:, columns])
         return mapped
+
+
+def outside(y: Array, low: Array, high: Array) -> NDArray[np.bool_]:
+    """Which points lie outside a box."""
+    return np.logical_or.reduce((y < low) | (y > high), axis=1)
 
 
 def distribution_space(dist: Distribution) -> Space:

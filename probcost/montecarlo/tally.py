@@ -70,41 +70,38 @@ class Tally:
 
     def error(self) -> tuple[Array, int]:
         """The standard error of `mean`, and its degrees of freedom."""
-        if self._replicates:
-            spread, dof = self._replicate_error(), self._replicates - 1
-        else:
-            spread, dof = np.sqrt(self.scatter / self.n / (self.n - 1)), self.n - 1
-        return np.maximum(spread, self._unseen_error(spread)), dof
+        if not self._replicates:
+            spread = np.sqrt(self.scatter / self.n / (self.n - 1))
+            return np.maximum(spread, self._unseen_error(spread)), self.n - 1
+        # A few replicates can agree by luck. Their halves, quarters and so on are more numerous,
+        # and bound the variance from below: doubling a scrambled net divides its variance by 8 at
+        # best, and seldom by more than 4.
+        spread = self._spread(1)
+        floors = [self._spread(parts) * np.sqrt(2 / parts**3) for parts in (2, 4, 8, 16)]
+        return np.max([spread, *floors, self._unseen_error(spread)], axis=0), self._replicates - 1
+
+    def _spread(self, parts: int) -> Array:
+        """The standard error if replicates scattered as their `parts` equal parts do."""
+        count = self._replicates * parts
+        sums = self.cells.reshape(len(self.cells), count, -1).sum(axis=2)
+        return (sums * (count / self.n)).std(axis=1, ddof=1) / np.sqrt(self._replicates)
 
     def _unseen_error(self, spread: Array) -> Array:
-        """What the scatter of the terms cannot show."""
+        """What the `spread` of the sample cannot show."""
         size, largest = self.absolute / self.n, self._largest.max(axis=1)
         # Terms pass through their logs, which costs digits in proportion to the log's size.
         rounding = np.finfo(float).eps * (4 + np.abs(self.shift)) * size
         # Mass at the edge of what can be sampled stands for some more beyond it.
         beyond = self.edge / self.n / 4
-        # Where a few terms tower over the rest, a sample usually lacks some larger still.
-        lacking = self._has_outliers()
-        # Perfect agreement does not rule out a step that a point or two could fall either side of.
-        lacking |= (spread < 1e-15 * size) & np.logical_not(self._constant)
-        return rounding + beyond + lacking * 2 * largest / self.n
+        # Perfect agreement on a step function may be out by a point or two. So may a sample in
+        # which a few terms tower over the rest: it usually lacks some larger still.
+        stepped = (self._largest == largest[:, None]).sum(axis=1) > 1
+        tied = stepped & (spread < 1e-15 * size) & np.logical_not(self._constant)
+        return rounding + beyond + (tied | self._has_outliers()) * 2 * largest / self.n
 
     def _has_outliers(self) -> NDArray[np.bool_]:
         limit = min(_OUTLIER, 2 + np.sqrt(self.n) / 3)
         return self._largest.max(axis=1) > limit * self.absolute / self.n
-
-    def _replicate_error(self) -> Array:
-        outputs, replicates, _ = self.cells.shape
-
-        def variance(parts: int) -> Array:
-            sums = self.cells.reshape(outputs, replicates * parts, -1).sum(axis=2)
-            return (sums * (replicates * parts / self.n)).var(axis=1, ddof=1)
-
-        # A few replicates can agree by luck, and on a step function they often agree exactly.
-        # Their halves, quarters and so on are more numerous, and bound the variance from below:
-        # doubling a scrambled net divides its variance by 8 at best, and seldom by more than 4.
-        floors = [2 * variance(parts) / parts**3 for parts in (2, 4, 8, 16)]
-        return np.sqrt(np.max([variance(1), *floors], axis=0) / replicates)
 
     def doubts(self) -> dict[int, str]:
         """Why the error cannot be trusted, for each output where it cannot."""

@@ -347,3 +347,13 @@ def test_units_do_not_change_the_result():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         pc.integrate(**{"f": lambda x: x, "bounds": UNIT, **arguments})
+
+
+def test_a_jump_in_a_smooth_function_shows_in_the_error():
+    for seed, end in enumerate(np.linspace(0.2, 0.8, 101)):
+        estimate = pc.integrate(lambda x, end=end: x + (x < end), UNIT, n=1024, rng=seed)
+        assert_right(estimate, 0.5 + end, 1e-2)
+
+
+def test_an_exact_result_meets_a_tight_tolerance():
+    assert_right(pc.integrate(lambda x: x.sum(axis=1), UNIT * 3, rtol=1e-5), 1.5, 1e-5)
