@@ -18,8 +18,8 @@ from .survey import Univariate, survey
 
 MASS_TOLERANCE = 1e-6
 UNDERFLOW = (
-    "The result may be infinite only because one density underflows to zero where the other has "
-    "mass. Pass log densities, as callables with logits=True."
+    "The result may be wrong: one density underflows to zero where the other has mass. Pass log "
+    "densities, as callables with logits=True."
 )
 
 _SCAN_SIZES = (1 << 9, 1 << 13, 1 << 16, 1 << 20)
@@ -78,9 +78,11 @@ def conclude(
     if totals.stranded and value > 1e100:  # the terms grew until a log density overflowed
         return math.inf
     if totals.stranded > _NEGLIGIBLE_MASS and value < math.inf:
-        if totals.fading > _NEGLIGIBLE_MASS / 100:
-            warn_accuracy(UNDERFLOW)
-        return math.inf
+        if totals.fading < _NEGLIGIBLE_MASS / 100:
+            return math.inf
+        warn_accuracy(UNDERFLOW)
+        # A sliver of mass beyond underflow costs at least this much, and seldom far more.
+        return value + 745 * float(totals.stranded) if totals.stranded < 1e-3 else math.inf
     if not math.isinf(value) and not error <= _ACCURACY * abs(value) + 1e-11:
         warn_accuracy(
             f"{formula.name} is {value:.9g} only to within about {error:.1g}. A density is rough "
@@ -106,7 +108,7 @@ def line_divergence(formula: Formula, densities: Sequence[Univariate], normalize
         # A distribution's median shows where to look, and its density can be slow to scan.
         surveyed = [survey(d, coarse if d.known else fine)[0] for d in densities]
         totals, error = _integrate(formula, surveyed)
-        if min(totals.p_mass, totals.q_mass) > 1 - MASS_TOLERANCE:
+        if all(abs(mass - 1) <= MASS_TOLERANCE for mass in (totals.p_mass, totals.q_mass)):
             break
     return conclude(formula, densities, totals, error)
 

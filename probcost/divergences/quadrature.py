@@ -57,8 +57,8 @@ class Rays:
 def integrate_rays(f: Integrand, rays: Rays, start: Array, controlled: int) -> tuple[Array, Array]:
     """The k integrals of `f` over all rays, and their errors. A divergent one is infinite.
 
-    Panels cover the log distances from `start` on; what lies before them, and past the horizon,
-    is extrapolated. The first `controlled` integrals decide where to refine.
+    Panels cover the log distances from `start` on. The first `controlled` integrals decide where
+    to refine, and are extrapolated before `start` and past the horizon. The others are rough.
     """
     endless = np.isinf(rays.length)
     stop = np.log(np.where(endless, _HORIZON, rays.length))
@@ -68,7 +68,9 @@ def integrate_rays(f: Integrand, rays: Rays, start: Array, controlled: int) -> t
     edge = np.concatenate([start, stop[endless]])
     inward = np.where(np.arange(len(ray)) < len(stop), 1.0, -1.0)
     rest, rest_errors = _remainders(f, ray, edge, inward, np.abs(values))
-    return values + rest, errors + rest_errors
+    values[:controlled] += rest[:controlled]
+    errors[:controlled] += rest_errors[:controlled]
+    return values, errors
 
 
 def _cuts(start: float, stop: float) -> Array:

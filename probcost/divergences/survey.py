@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -125,7 +125,9 @@ def _peaks(density: Univariate, x: Array, logs: Array) -> tuple[list[float], flo
         points = np.array([np.interp(2 * _ZOOM, [0, 1, 2], row) for row in ends])
         heights = density.log_density(points.ravel()).reshape(points.shape)
         row = np.arange(len(active))[:, None]
-        around = np.clip(heights.argmax(axis=1)[:, None] + [-1, 0, 1], 0, len(_ZOOM) - 1)
+        around: NDArray[Any] = np.clip(
+            heights.argmax(axis=1)[:, None] + [-1, 0, 1], 0, len(_ZOOM) - 1
+        )
         lower[active], best[active], upper[active] = points[row, around].T
         top = np.max(heights, where=np.isfinite(heights), initial=top)
         active = active[np.ptp(heights[row, around], axis=1) > 1e-3]

@@ -200,3 +200,15 @@ def test_a_kernel_density_estimate_is_a_callable():
     estimate = stats.gaussian_kde([-1.0, 1.0], bw_method=0.5**0.5)
     mixture = stats.Mixture([stats.Normal(mu=-1.0), stats.Normal(mu=1.0)])
     assert_allclose(div.kl(estimate, t(4), domain=LINE), div.kl(mixture, t(4)), rtol=1e-9)
+
+
+def test_a_singularity_that_the_first_scan_misses():
+    p, q = stats.invgauss(0.15, 1e6, 1e3), beta(2.3, 0.6, 1e6, 1e3)
+    expected = div.squared_hellinger(stats.invgauss(0.15), beta(2.3, 0.6))
+    assert_allclose(div.squared_hellinger(p.pdf, q.pdf, domain=LINE), expected, rtol=1e-6)
+
+
+def test_a_formula_that_cancels_to_zero_far_out_does_no_harm():
+    p, q = stats.genpareto(0.1, 1e9, 1e6), stats.jf_skew_t(8, 4, 1e9, 1e6)
+    expected = div.kl(stats.genpareto(0.1), stats.jf_skew_t(8, 4))
+    assert_allclose(div.kl(p.pdf, q.pdf, domain=LINE), expected, rtol=1e-9)
