@@ -8,6 +8,7 @@ one NumPy call from `batching_rules`, or a loop over the batch if it has no rule
 Every value carries a leading batch axis, of length 1 if it is the same for all points.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -141,7 +142,7 @@ def _blockwise(node: Any, examples: list[Any], varying: list[bool]) -> tuple[Ker
         ]
         result = inner(*folded)
         return [
-            np.broadcast_to(r, (np.prod(lead), *r.shape[1:])).reshape(lead + r.shape[1:])
+            np.broadcast_to(r, (math.prod(lead), *r.shape[1:])).reshape(lead + r.shape[1:])
             for r in (result if isinstance(result, list) else [result])
         ]
 

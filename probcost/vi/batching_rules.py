@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial, reduce
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -135,7 +136,7 @@ def _divide(top: Any, bottom: Any) -> Any:
     return np.where(top == 0, 0, top / bottom) if _zero_absorbs.get() else top / bottom
 
 
-_SCALAR_FUNCTIONS: dict[str, Kernel] = {
+_SCALAR_FUNCTIONS: dict[str, Any] = {
     "Add": lambda *terms: reduce(np.add, sorted(terms, key=np.size)),
     "Mul": _multiply,
     "TrueDiv": _divide,
@@ -160,7 +161,7 @@ def _scalar_function(op: Any, examples: list[Any], varying: list[bool]) -> Kerne
         return _SCALAR_FUNCTIONS[name]
     if spec := getattr(op, "nfunc_spec", None):
         path = spec[0].removeprefix("numpy.").removeprefix("scipy.")
-        return reduce(getattr, path.split("."), scipy if spec[0].startswith("scipy.") else np)
+        return attrgetter(path)(scipy if spec[0].startswith("scipy.") else np)
     if type(op).__module__ == "pytensor.scalar.loop" or op.nout > 1:
         raise NotBatchable(f"{op} is too slow in Python")
     return np.vectorize(op.impl, otypes=[float])

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._checks import Array
 from .._chunks import row_chunks
@@ -110,7 +111,9 @@ class Evaluator:
                 rows, columns = rows[again], columns[again]
         return gradients
 
-    def _either_side(self, x: Array, columns: Array, steps: Array) -> tuple[Array, Array, Array]:
+    def _either_side(
+        self, x: Array, columns: NDArray[np.intp], steps: Array
+    ) -> tuple[Array, Array, Array]:
         """The values a step ahead and behind, in one column of each row, and the span between."""
         moved = np.arange(len(x)), columns
         steps = np.maximum(steps, 1e-15 * np.abs(x[moved]))

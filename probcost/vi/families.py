@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Self, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg.lapack import dtrtri
 from scipy.special import ndtri
 
@@ -111,7 +112,7 @@ class FullRank:
         return np.concatenate([whitened.mean(axis=0), by_diagonal, moment[self._below]])
 
     @cached_property
-    def _below(self) -> Array:
+    def _below(self) -> NDArray[np.bool_]:
         return np.tri(len(self.mean), k=-1, dtype=bool)
 
     def reduced(self, rank: int) -> "LowRank":
@@ -276,4 +277,4 @@ def _newton(
         part = min(t, 1)
         return t * gradient / np.maximum(size, size**part), part * log_stretch
 
-    return step, gradient**2 @ (1 / size) + (1 - curvature) @ log_stretch
+    return step, float(gradient**2 @ (1 / size) + (1 - curvature) @ log_stretch)

@@ -89,7 +89,7 @@ class Pool:
         value = logsumexp(self._smoothed[0]) - np.log(n)
         variance = np.square(self.weights - 1 / n).sum() if self.weights.any() else np.inf
         stderr = np.hypot(np.sqrt(variance), 1e-14 * (1 + abs(value)))
-        nonfinite = np.count_nonzero(~np.isfinite(self.log_weights))
+        nonfinite = int(np.count_nonzero(~np.isfinite(self.log_weights)))
         return Estimate(
             value, stderr, n, n_nonfinite=nonfinite, reliable=not problem, reason=problem
         )

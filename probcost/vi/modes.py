@@ -52,17 +52,20 @@ def find_modes(
     if not np.isfinite(first.value):
         return [first]
     modes, climbs = [first], 0
+
+    def is_known(point: Array) -> bool:
+        return any(mode.is_snug and _is_near(point, mode.q) for mode in modes)
+
     for point in _scout(first, _dispersed(first.q, start, n_scouts, rng)):
-        known = [mode.q for mode in modes if mode.is_snug]
-        if climbs < most_climbs and not _is_near(point, known):
-            climbs += 1
-            narrow = type(first.q).diagonal(point, first.q.conditional_std / 100)
-            search = Search(first.evaluator, narrow)
-            if search.use_noise(first.z):
-                search.climb(stop=lambda q, known=known: _is_near(q.mean, known))
-                settled = search.outcome is Outcome.CONVERGED and not _is_near(search.q.mean, known)
-                if settled or search.value > max(mode.value for mode in modes) + 1:
-                    modes.append(search)
+        if climbs == most_climbs or is_known(point):
+            continue
+        climbs += 1
+        search = Search(first.evaluator, first.q.diagonal(point, first.q.conditional_std / 100))
+        if search.use_noise(first.z):
+            search.climb(stop=lambda q: is_known(q.mean))
+            settled = search.outcome is Outcome.CONVERGED and not is_known(search.q.mean)
+            if settled or search.value > max(mode.value for mode in modes) + 1:
+                modes.append(search)
     best, *others = sorted(modes, key=lambda mode: -mode.value)
     return [best, *(other for other in others if _matters(other, best))]
 
@@ -110,8 +113,8 @@ def _radius(q: Family) -> float:
     return 2 + np.sqrt(len(q.mean))
 
 
-def _is_near(point: Array, known: list[Family]) -> bool:
-    return any(np.linalg.norm(q.gaussian().whiten(point)) <= _radius(q) for q in known)
+def _is_near(point: Array, q: Family) -> bool:
+    return bool(np.linalg.norm(q.gaussian().whiten(point)) <= _radius(q))
 
 
 def _matters(other: Search, best: Search) -> bool:
@@ -120,4 +123,4 @@ def _matters(other: Search, best: Search) -> bool:
         return False
     gap = np.abs(other.q.mean - best.q.mean) / best.q.std
     share = np.exp(other.value - best.value)
-    return share * (1 + gap.max() ** 2) > 0.01 and not _is_near(other.q.mean, [best.q])
+    return share * (1 + gap.max() ** 2) > 0.01 and not _is_near(other.q.mean, best.q)

@@ -133,9 +133,7 @@ class Search:
             if max(slope, gradient @ gradient / 10) < enough + self._rounding():
                 return Outcome.CONVERGED
             direction /= max(1, np.abs(direction).max()) if not pairs else 1
-            t = self._line_search(
-                lambda t, a=theta, b=direction: frame.moved(a + t * b), gradient @ direction
-            )
+            t = self._line_search(_ray(frame, theta, direction), float(gradient @ direction))
             if not t:
                 return Outcome.CONVERGED if slope < 10 * self.tolerance else Outcome.STALLED
             theta = theta + t * direction
@@ -200,6 +198,10 @@ class Search:
         if std.max() > _LARGEST_SCALE or std.min() < 1 / _LARGEST_SCALE or flattened:
             self.outcome = Outcome.DIVERGED
         return self.outcome is Outcome.DIVERGED
+
+
+def _ray(frame: Family, theta: Array, direction: Array) -> Callable[[float], Family]:
+    return lambda t: frame.moved(theta + t * direction)
 
 
 def _elbo(values: Array, q: Family) -> float:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import gammaincinv, gammaln, ndtri, softmax
 
 from .._checks import Array
@@ -43,7 +44,7 @@ class Mixture:
         """Closer to the weighted points, with as many components as they can support."""
         chosen, counts = np.unique(resample(weights, _FITTED_POINTS, rng), return_counts=True)
         x, weights = x[chosen], counts / counts.sum()
-        worth = 1 / (weights @ weights)
+        worth = float(1 / (weights @ weights))
         mixture = self._split(min(worth / (10 * x.shape[1]), _MOST_COMPONENTS), x, weights)
         for _ in range(_EM_STEPS):
             memberships = softmax(mixture._joint(x), axis=0) * weights
@@ -94,7 +95,7 @@ def _refit(component: Gaussian, x: Array, weights: Array, worth: float) -> Gauss
     return Gaussian.from_factor(component.unwhiten(mean), factor)
 
 
-def resample(weights: Array, n: int, rng: np.random.Generator) -> Array:
+def resample(weights: Array, n: int, rng: np.random.Generator) -> NDArray[np.intp]:
     """Indices by systematic resampling, which repeats as few points as it can, in random order."""
     order = rng.permutation(len(weights))  # a regular stride would alias with Sobol points
     edges = np.cumsum(weights[order])

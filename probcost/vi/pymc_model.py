@@ -18,29 +18,13 @@ from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile import SharedVariable
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph import ancestors, clone_replace, rewrite_graph
-from pytensor.graph.rewriting.basic import PatternNodeRewriter, in2out
 from pytensor.tensor.random.type import RandomType
 
 from .._checks import Array
 from .batching import batched_function
 from .batching_rules import NotBatchable, zero_absorbs
+from .links import STABLE_LINKS
 from .target import LogDensity
-
-
-def _is_half(variable: Any) -> bool:
-    return bool(pt.get_underlying_scalar_constant_value(variable, raise_not_constant=False) == 0.5)
-
-
-_HALF = {"pattern": "half", "constraint": _is_half}
-_LOG_HALF = pt.constant(np.log(0.5))
-_PHI = (pt.mul, _HALF, (pt.erfc, "x"))
-# PyTensor stabilises log erfc, but not the logs of a probit link, which reach -inf at 8.3 sd.
-_PROBIT_REWRITES = in2out(
-    PatternNodeRewriter((pt.log, _PHI), (pt.add, _LOG_HALF, (pt.log, (pt.erfc, "x")))),
-    PatternNodeRewriter(
-        (pt.log1p, (pt.neg, _PHI)), (pt.add, _LOG_HALF, (pt.log, (pt.erfc, (pt.neg, "x"))))
-    ),
-)
 
 
 class ModelDensity(LogDensity):
@@ -116,12 +100,12 @@ class ModelDensity(LogDensity):
     def _value_and_grad(self) -> "_Function | None":
         """None if some operation has no gradient, as with a wrapped black box."""
         try:
-            gradient = pytensor.grad(self._joint, self._x, disconnected_inputs="ignore")
+            gradient: Any = pytensor.grad(self._joint, self._x, disconnected_inputs="ignore")
         except (NullTypeGradError, NotImplementedError):
             return None
         # Only repeats are merged. Simplifying a gradient takes longer than it saves, and on some
         # graphs PyTensor 2 never finishes.
-        outputs = rewrite_graph(clone_replace([self._joint, gradient]), include=("merge",))
+        outputs: Any = rewrite_graph(clone_replace([self._joint, gradient]), include=("merge",))
         return _Function(self._x, outputs, self._initial)
 
     @cached_property
@@ -140,11 +124,11 @@ class ModelDensity(LogDensity):
     def _on_flat_input(self, graphs: Sequence[Any]) -> list[Any]:
         """A stabilised copy of the graphs; rewriting the originals would change the model."""
         tensors = [getattr(graph, "values", graph) for graph in graphs]  # drops named dimensions
-        copies = clone_replace(tensors, self._replacements, rebuild_strict=False)
+        copies: Any = clone_replace(tensors, self._replacements, rebuild_strict=False)
         # Asking for rewrites before they are registered would stop them from ever being.
         if "pytensor.xtensor" in sys.modules:
             copies = rewrite_graph(copies, include=("lower_xtensor",))
-        return rewrite_pregrad(rewrite_graph(copies, include=(), custom_rewrite=_PROBIT_REWRITES))
+        return rewrite_pregrad(rewrite_graph(copies, include=(), custom_rewrite=STABLE_LINKS))
 
 
 class _Function:

@@ -77,9 +77,11 @@ class LogDensity:
                 "Give the number of parameters by name, as in dim=3."
             )
         self.start = None if start is None else np.array(as_finite(start, "start"), ndmin=1)
-        if dim is None and self.start is None:
-            raise TypeError("A log density needs its number of parameters, as in dim=3.")
-        self.dim = as_count(np.size(start) if dim is None else dim, "dim")
+        if dim is None:
+            if self.start is None:
+                raise TypeError("A log density needs its number of parameters, as in dim=3.")
+            dim = self.start.size
+        self.dim = as_count(dim, "dim")
         if self.start is not None and self.start.shape != (self.dim,):
             raise ValueError(f"start must have shape ({self.dim},), not {self.start.shape}.")
         self.costly = bool(costly)

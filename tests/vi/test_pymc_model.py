@@ -57,7 +57,7 @@ def test_arviz_data_has_labels_data_and_likelihood(fitted):
 
 
 def test_arviz_and_pymc_work_on_the_result(fitted):
-    model, fit = fitted
+    model, fit = regression(), fitted[1]  # PyMC 5's predictive sampler changes its model
     data, blind = fit.to_arviz(1000), pc.fit_vi(regression(x=X[::-1])).to_arviz(1000)
     assert "beta[b]" in az.summary(data, var_names=["beta"]).index
     assert az.loo(data, pointwise=True).pareto_k.shape == (30,)
