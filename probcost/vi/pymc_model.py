@@ -38,6 +38,9 @@ class ModelDensity(LogDensity):
         if any(v.owner and isinstance(v.owner.op, MinibatchOp) for v in _variables(model)):
             model = remove_minibatched_nodes(model)
         self._model = model
+        # PyMC 5's predictive sampler leaves the observed variables listed twice in their model.
+        self._observed = list(dict.fromkeys(model.observed_RVs))
+        self._terms = [*model.free_RVs, *self._observed, *model.potentials]
         point = model.initial_point(random_seed=0)
         values = [point[v.name] for v in model.value_vars]
         self._initial = np.concatenate([np.ravel(value) for value in values], dtype=float)
@@ -47,7 +50,7 @@ class ModelDensity(LogDensity):
         data = {"observed_data": find_observations(model), "constant_data": find_constants(model)}
         self._data_and_labels = deepcopy((data, {"coords": coords, "dims": dims}))
 
-        (self._joint,) = self._on_flat_input([model.logp(jacobian=True)])
+        (self._joint,) = self._on_flat_input([model.logp(self._terms, jacobian=True)])
         if any(isinstance(v.type, RandomType) for v in ancestors([self._joint])):
             raise ValueError(
                 "The model's log density is random: it holds a Simulator, or a random variable "
@@ -74,14 +77,14 @@ class ModelDensity(LogDensity):
         return deepcopy(self._data_and_labels)
 
     def describe_nonfinite(self, x: Array) -> str:
-        variables = [*self._model.basic_RVs, *self._model.potentials]
+        variables = self._terms
         terms = self._model.logp(variables, sum=False)
         values = self._function(terms)(x[None])
         names = [v.name for v, t in zip(variables, values, strict=True) if not np.isfinite(t).all()]
         return f" At the start, these terms are not finite: {', '.join(names)}." if names else ""
 
     def log_likelihood(self, x: Array) -> dict[str, Array]:
-        observed = self._model.observed_RVs
+        observed = self._observed
         if not observed:
             return {}
         terms = self._function(self._model.logp(observed, sum=False))(x)

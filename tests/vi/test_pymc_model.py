@@ -57,7 +57,7 @@ def test_arviz_data_has_labels_data_and_likelihood(fitted):
 
 
 def test_arviz_and_pymc_work_on_the_result(fitted):
-    model, fit = regression(), fitted[1]  # PyMC 5's predictive sampler changes its model
+    model, fit = fitted
     data, blind = fit.to_arviz(1000), pc.fit_vi(regression(x=X[::-1])).to_arviz(1000)
     assert "beta[b]" in az.summary(data, var_names=["beta"]).index
     assert az.loo(data, pointwise=True).pareto_k.shape == (30,)
@@ -66,6 +66,8 @@ def test_arviz_and_pymc_work_on_the_result(fitted):
         data, model, random_seed=0, progressbar=False, compile_kwargs={"mode": "FAST_COMPILE"}
     )
     assert np.corrcoef(predicted.posterior_predictive["y"].values[0].mean(0), Y)[0, 1] > 0.8
+    assert pc.fit_vi(model).elbo.value == fit.elbo.value
+    assert list(fit.to_arviz(5).log_likelihood.data_vars) == ["y"]
 
 
 def test_a_log_density_goes_to_arviz_too():
