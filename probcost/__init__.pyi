@@ -1,6 +1,7 @@
 from . import costs as costs
 from . import divergences as divergences
 from . import kernels as kernels
+from . import tuning as tuning
 from ._warnings import AccuracyWarning as AccuracyWarning
 from .costs.fitting import fit_function as fit_function
 from .divergences.fitting import fit_density as fit_density

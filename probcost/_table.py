@@ -121,7 +121,9 @@ def _split(table: Any, what: str) -> _Cells:
         frame = nw.from_native(table, eager_only=True, allow_series=True, pass_through=True)
         if isinstance(frame, nw.DataFrame):
             _refuse_empty(frame.shape, what)
-            return _split_series(list(frame.iter_columns()), list(frame.columns))
+            return _split_series(
+                [frame.get_column(name) for name in frame.columns], list(frame.columns)
+            )
         if isinstance(frame, nw.Series):
             _refuse_empty((len(frame), 1), what)
             names: Any = [frame.name] if frame.name else None
@@ -141,7 +143,7 @@ def _split_series(series: list[nw.Series], names: list[Hashable] | None) -> _Cel
 
 def _as_array(table: Any, what: str) -> NDArray:
     if np.ma.is_masked(table):
-        return np.where(table.mask, None, table.data)
+        return np.array(table.tolist(), dtype=object)  # with None where masked
     try:
         array = np.asarray(table)
     except ValueError:

@@ -21,6 +21,6 @@ class AccuracyWarning(UserWarning):
 def warn_accuracy(message: str) -> None:
     """Raise an `AccuracyWarning` that points at the user's line, however deep the call."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("probcost."):
+    while frame and frame.f_globals.get("__name__", "").startswith(("probcost.", "numpy.")):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, AccuracyWarning, stacklevel=level)

@@ -1,19 +1,17 @@
 """What the Gaussian process estimators share: reading tables, and their fitted attributes."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
-from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from .._checks import Array, as_finite
-from .._runtime import blas_threads
 from .._table import Schema
 from ..kernels import Kernel
 from .model import Model
+from .solvers.workers import using_jobs
 from .summary import Text, summarise
 
 
@@ -119,7 +117,7 @@ class GPEstimator(BaseEstimator):
             raise ValueError(
                 f"theta must have shape {fitted.shape}, for {self.theta_names_}, not {theta.shape}."
             )
-        with self._threads():
+        with using_jobs(self.n_jobs):
             rows = zip(self._models, theta.reshape(len(self._models), -1), strict=True)
             results = [model.objective()(row, int(eval_gradient)) for model, row in rows]
         value = sum(result.value for result in results)
@@ -160,6 +158,3 @@ class GPEstimator(BaseEstimator):
     def _encode(self, X: Any) -> tuple[Schema, Array]:
         self._fitted()
         return self._inputs.encode(X, type(self).__name__)
-
-    def _threads(self) -> AbstractContextManager:
-        return blas_threads(None if self.n_jobs is None else effective_n_jobs(self.n_jobs))

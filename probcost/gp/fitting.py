@@ -17,7 +17,7 @@ from .means import Mean
 from .model import Model
 from .objective import Data, Objective
 from .search import search
-from .solvers import Solver
+from .solvers.choice import Chooser
 from .space import Space
 
 
@@ -60,7 +60,7 @@ def fit_model(
     noise: Any,
     mean: Mean,
     data: Data,
-    solver: Solver,
+    solver: Any,
     rng: np.random.Generator | None,
     tick: Callable[[], Any],
 ) -> Model:
@@ -72,41 +72,51 @@ def fit_model(
     elif level == 0:
         _refuse_contradictions(kernel, data)
     space = Space(kernel, level, tunes_noise, data)
-    hyperparameters, converged = space.start, True
+    choose = Chooser(solver, space.start, data)
     if rng and len(space.start.theta) and len(data.X) > 1:
-        hyperparameters, converged = search(space, solver, rng, tick)
-    posterior = Objective(hyperparameters, data, solver).posterior()
-    model = Model(mean, hyperparameters, data, solver, posterior, stands_for, converged)
+        objective, converged = search(space, choose, rng, tick)
+    else:
+        objective = Objective.prepare(space.start, data, choose(len(data.X), space.start))
+        converged = True
+    parts = (objective.template, data, objective.solver, choose.reason, objective.posterior())
+    model = Model(mean, *parts, stands_for, converged)
     if not converged:
         warn_accuracy(
             "The search for hyperparameters ended before it reached an optimum. "
             "Try a simpler kernel, or fix the hyperparameters that you know."
         )
-    return _checked_for_jitter(model)
+    return _checked(model)
 
 
 def extend_model(model: Model, X: Array, y: Array, y_var: Array) -> Model:
     """The model given more rows, with the same hyperparameters."""
-    model.solver.check(len(model.data.X) + len(X))
+    model.solver.check(len(model.data.X) + len(X), model.hyperparameters.kernel)
     extended = model.extended(X, y, y_var)
     if model.hyperparameters.noise == 0:
         _refuse_contradictions(model.hyperparameters.kernel, extended.data)
-    return _checked_for_jitter(extended)
+    return _checked(extended)
 
 
-def _checked_for_jitter(model: Model) -> Model:
-    """Warn if jitter, not the noise, is what explains the data: then intervals are too narrow."""
+def _checked(model: Model) -> Model:
+    """The model, flagged with a warning if its predictions cannot be trusted."""
+    if doubt := model.posterior.doubt or _doubt_about_jitter(model):
+        warn_accuracy(doubt)
+        return replace(model, converged=False)
+    return model
+
+
+def _doubt_about_jitter(model: Model) -> str:
+    """If jitter, not the noise, is what explains the data, intervals are too narrow."""
     if not model.jitter.any():
-        return model
+        return ""
     y = model.data.targets[:, -1]
     missed = np.abs(model.jitter * (model.posterior.solved @ model.weights)).max()
     if missed <= 1e-3 * np.abs(y).max():
-        return model
-    warn_accuracy(
+        return ""
+    return (
         f"With so little noise this kernel cannot pass through the data: it misses by up to "
         f"{missed:.3g}, and its intervals are too narrow. Use noise=None, or a rougher kernel."
     )
-    return replace(model, converged=False)
 
 
 def _first_with_same_input(kernel: Kernel, data: Data) -> NDArray[np.intp]:

@@ -10,7 +10,7 @@ from .._checks import Array
 from ..gaussian import Gaussian
 from .means import Mean
 from .objective import Data, Hyperparameters, Objective
-from .solvers.base import Posterior, Solver, residual_weights
+from .solvers.base import Posterior, Solver, check_joint, residual_weights
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Model:
     hyperparameters: Hyperparameters
     data: Data
     solver: Solver
+    reason: str  # why that solver
     posterior: Posterior
     stands_for: NDArray[np.intp]  # for each of the user's rows, its row in `data`
     converged: bool
@@ -53,18 +54,25 @@ class Model:
 
     def joint(self, X: Array, noise: Array | float) -> tuple[Array, Array]:
         """The mean and covariance of the function plus independent noise."""
+        check_joint(len(X))
         mean, _, unexplained = self._condition(X, False)
         covariance = self.posterior.covariance(X)
-        if unexplained.size:
-            loadings = unexplained @ np.linalg.cholesky(self._mean_covariance)
-            covariance += loadings @ loadings.T
+        loadings = self._loadings(unexplained)
+        covariance += loadings @ loadings.T
         np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0.0) + noise)
         return mean, covariance
 
-    def gaussian(self, X: Array, noise: Array | float) -> Gaussian:
-        mean, covariance = self.joint(X, noise)
+    def gaussian(self, X: Array) -> Gaussian:
+        mean, covariance = self.joint(X, 0.0)
         prior = np.maximum(self.hyperparameters.kernel.diagonal(X), covariance.diagonal())
         return Gaussian.from_rounded(mean, covariance, prior)
+
+    def sample(self, X: Array, noise: Array, count: int, rng: np.random.Generator) -> Array:
+        """Joint draws of the function plus independent noise, of shape (rows, count)."""
+        mean, _, unexplained = self._condition(X, False)
+        draws = self.posterior.draw(X, count, rng) + mean[:, None]
+        draws += self._loadings(unexplained) @ rng.normal(size=(unexplained.shape[1], count))
+        return draws + np.sqrt(noise)[:, None] * rng.normal(size=draws.shape)
 
     def gradients(self, X: Array) -> tuple[Array, Array]:
         """Gradients of the mean and of the variance in X."""
@@ -89,7 +97,7 @@ class Model:
         return (y - error)[self.stands_for], variance[self.stands_for]
 
     def objective(self) -> Objective:
-        return Objective(self.hyperparameters, self.data, self.solver)
+        return Objective(self.hyperparameters, self.data, self.solver, self.posterior.plan)
 
     def extended(self, X: Array, y: Array, y_var: Array) -> "Model":
         """The model given more rows, with the same hyperparameters."""
@@ -100,8 +108,12 @@ class Model:
         posterior = self.posterior.extended(X, new.targets, noise)
         return replace(self, data=data, posterior=posterior, stands_for=stands_for)
 
+    def _loadings(self, unexplained: Array) -> Array:
+        """A factor of the covariance that estimating the mean adds."""
+        return unexplained @ np.linalg.cholesky(self._mean_covariance)
+
     def _row_noise(self, data: Data) -> Array:
-        return self.hyperparameters.row_noise(data, self.solver.noise_floor(len(data.X))).variance
+        return self.hyperparameters.row_noise(data, self.solver).variance
 
     def _condition(self, X: Array, variance: bool) -> tuple[Array, Array | None, Array]:
         """The mean, the variance were the prior mean known, and the basis left unexplained."""

@@ -11,7 +11,7 @@ from .._table import Schema
 from ..kernels import Kernel
 from ..kernels.base import Leaf
 from ..kernels.pairs import ByRow, Diagonal
-from .solvers.base import Evidence, Noise, Posterior, Solver
+from .solvers.base import Evidence, Noise, Plan, Posterior, Solver
 
 
 class Data(NamedTuple):
@@ -61,8 +61,9 @@ class Hyperparameters:
                 names += [f"{owner}.{name}{suffix}" for suffix in suffixes]
         return names + ["noise"] * self.tunes_noise
 
-    def row_noise(self, data: Data, floor: float) -> Noise:
-        """Each row's noise variance, raised where needed to `floor` times its prior variance."""
+    def row_noise(self, data: Data, solver: Solver) -> Noise:
+        """Each row's noise variance, raised where needed to the least that the solver allows."""
+        floor = solver.noise_floor(len(data.X))
         variance = self.noise + data.y_var
         jacobian = np.full((1, len(variance)), self.noise)
         pairs = Diagonal(data.X)
@@ -70,29 +71,43 @@ class Hyperparameters:
         raised = variance < floor * prior
         if not raised.any():
             return Noise(variance, jacobian)
-        jacobian = np.vstack([*pullback(floor * raised, ByRow(pairs)), jacobian * ~raised])
+        jacobian = np.vstack(
+            [*pullback(np.where(raised, floor, 0.0), ByRow(pairs)), jacobian * ~raised]
+        )
         return Noise(np.maximum(variance, floor * prior), jacobian)
 
 
+@dataclass(frozen=True)
 class Objective:
-    """The evidence of some rows under one solver's plan."""
+    """The evidence of some rows under one plan, made for the `template`'s values."""
 
-    def __init__(self, template: Hyperparameters, data: Data, solver: Solver) -> None:
-        self.template, self.data = template, data
-        self.plan = solver.prepare(data.X, data.targets, template.kernel)
-        self.floor = solver.noise_floor(len(data.X))
+    template: Hyperparameters
+    data: Data
+    solver: Solver
+    plan: Plan
+
+    @classmethod
+    def prepare(cls, template: Hyperparameters, data: Data, solver: Solver) -> "Objective":
+        noise = template.row_noise(data, solver).variance
+        plan = solver.prepare(data.X, data.targets, template.kernel, noise)
+        return cls(template, data, solver, plan)
 
     def __call__(self, theta: Array, order: int = 0) -> Evidence:
         """The value; from order 1 the gradient; from order 2 the information, if there is any."""
         point = self.template.at(theta)
-        evidence = self.plan.evidence(point.kernel, point.row_noise(self.data, self.floor), order)
-        if evidence.gradient is not None:
-            evidence = replace(evidence, gradient=evidence.gradient[: len(theta)])
-        if evidence.information is not None:
-            evidence.information = evidence.information[: len(theta), : len(theta)]
-        return evidence
+        evidence = self.plan.evidence(point.kernel, point.row_noise(self.data, self.solver), order)
+        return evidence.restricted(len(theta))
+
+    def moved(self, theta: Array) -> "Objective":
+        """The same plan about other values."""
+        return replace(self, template=self.template.at(theta))
+
+    def refreshed(self) -> "Objective | None":
+        plan = self.plan.refreshed(self.template.kernel, self._noise())
+        return plan and replace(self, plan=plan)
 
     def posterior(self) -> Posterior:
-        """The posterior at the template's own values."""
-        noise = self.template.row_noise(self.data, self.floor)
-        return self.plan.posterior(self.template.kernel, noise.variance)
+        return self.plan.posterior(self.template.kernel, self._noise())
+
+    def _noise(self) -> Array:
+        return self.template.row_noise(self.data, self.solver).variance

@@ -8,16 +8,15 @@ from scipy.special import ndtri
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from .._checks import Array, as_count, as_level
-from .._runtime import Progress, progress_bar, refuse_if_too_large
+from .._runtime import Progress, progress_bar
 from .._table import Schema
-from ..gaussian import Gaussian
 from .estimator import GPEstimator
 from .fitting import complete_kernel, extend_model, fit_model
 from .means import read_mean
 from .model import Model
 from .objective import Data
 from .observations import read_y, read_y_var
-from .solvers.choice import choose_solver
+from .solvers.workers import using_jobs
 
 
 class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
@@ -119,15 +118,19 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         outputs, Y = read_y(y, len(X))
         Y_var = read_y_var(y_var, *Y.shape)
         kernel = complete_kernel(self.kernel, inputs)
-        solver = choose_solver(self.solver, len(X), Y.shape[1])
         models = []
-        with self._threads(), progress_bar(self.progress, "Tuning", unit=" evaluations") as bar:
+        with (
+            using_jobs(self.n_jobs),
+            progress_bar(self.progress, "Tuning", unit=" evaluations") as bar,
+        ):
             for column, variances in zip(Y.T, Y_var.T, strict=True):
                 mean = read_mean(self.mean, inputs, X, column)
                 data = Data(X, mean.targets(X, column), variances)
                 rng = np.random.default_rng(self.random_state) if self.optimize else None
                 bound = kernel.bind(inputs)
-                models.append(fit_model(bound, self.noise, mean, data, solver, rng, bar.update))
+                models.append(
+                    fit_model(bound, self.noise, mean, data, self.solver, rng, bar.update)
+                )
         self._models, self._kernel, self._inputs, self._outputs = models, kernel, inputs, outputs
         return self
 
@@ -144,7 +147,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         inputs, X = self._encode(X)
         Y = read_y(y, len(X), self._outputs)[1]
         parts = zip(self._models, Y.T, read_y_var(y_var, *Y.shape).T, strict=True)
-        with self._threads():
+        with using_jobs(self.n_jobs):
             models = [
                 extend_model(model, X, column, variances) for model, column, variances in parts
             ]
@@ -184,7 +187,6 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
             return self._per_output(lambda model: model.predict(X, variance=False))[0]
         noises = self._noises(len(X), latent, y_var)
         if return_cov:
-            self._check_joint(len(X))
             return self._per_output(lambda model, noise: model.joint(X, noise), noises)
         mean, variance = self._per_output(lambda model: model.predict(X))
         return mean, np.sqrt(variance + self._stack(noises))
@@ -236,7 +238,9 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         >>> bool(rise.mean[0] > 2 * rise.std[0])
         True
         """
-        gaussians = self._gaussians(X, latent=True, y_var=None)
+        X = self._encode(X)[1]
+        with using_jobs(self.n_jobs):
+            gaussians = [model.gaussian(X) for model in self._models]
         return gaussians[0] if self._outputs.is_vector else gaussians
 
     def sample_y(
@@ -260,7 +264,10 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         (2, 100)
         """
         count, rng = as_count(n_samples, "n_samples"), np.random.default_rng(random_state)
-        draws = [gaussian.sample(count, rng).T for gaussian in self._gaussians(X, latent, y_var)]
+        X = self._encode(X)[1]
+        parts = zip(self._models, self._noises(len(X), latent, y_var), strict=True)
+        with using_jobs(self.n_jobs):
+            draws = [model.sample(X, noise, count, rng) for model, noise in parts]
         return self._stack(draws, axis=1)
 
     def loo(self) -> tuple[Array, Array]:
@@ -305,7 +312,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
 
     def _per_output(self, function: Callable[..., tuple], *arguments: Sequence) -> tuple:
         """Each of a function's results, stacked over the outputs."""
-        with self._threads():
+        with using_jobs(self.n_jobs):
             results = list(map(function, self._fitted(), *arguments))
         return tuple(map(self._stack, zip(*results, strict=True)))
 
@@ -319,17 +326,3 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         known = read_y_var(y_var, rows, len(self._models)).T
         levels = [0.0 if latent else model.hyperparameters.noise for model in self._models]
         return [level + extra for level, extra in zip(levels, known, strict=True)]
-
-    def _gaussians(self, X: Any, latent: bool, y_var: Any) -> list[Gaussian]:
-        X = self._encode(X)[1]
-        self._check_joint(len(X))
-        noises = self._noises(len(X), latent, y_var)
-        with self._threads():
-            return [m.gaussian(X, noise) for m, noise in zip(self._models, noises, strict=True)]
-
-    def _check_joint(self, rows: int) -> None:
-        refuse_if_too_large(
-            (2 + 2 * len(self._models)) * rows**2,
-            f"The joint covariance of {rows:,} rows",
-            "Use fewer rows, or return_std.",
-        )

@@ -4,47 +4,57 @@ Many candidates are scored and a few are climbed, on a subset of the rows where 
 The best results are then climbed on ever larger subsets, so that few evaluations use all rows.
 """
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from .._checks import Array
-from ..kernels.hyperparameters import Role
-from .objective import Data, Hyperparameters, Objective
-from .solvers.base import Evidence, Solver
+from .objective import Data, Objective
+from .solvers.base import Evidence
+from .solvers.choice import Chooser
 from .space import Space
-from .starts import candidates, subset_order
-from .trust_region import Optimum, maximise
+from .starts import candidates, exchanges, finer, reopened, subset_order
+from .trust_region import Climb, Point
 
-_SMALLEST_SUBSET = 100
+_SMALLEST_SUBSET = 90
 _GROWTH = 3
-_CLIMBS = 2
-_ROUGH = 0.05
-_CLIP = 1.5
+_EXPLORED_ROWS = 1200  # the largest subset on which other optima are sought
+_SCREENED_ROWS = 3600  # the largest on which the search starts afresh, if it has found only noise
+_MAX_EXCHANGES = 3
+_MAX_REFRESHES = 20
+_HOPE = 3  # a rival is climbed while this many of its next steps would put it ahead
+
+# In nats:
+_ROUGH = 0.05  # the tolerance of every climb but the last
+_MARGIN = 0.3  # optima closer than this count as the same
+_CLEAR = 10  # a lead this large on a subset will hold on more rows
 
 
 def search(
-    space: Space, solver: Solver, rng: np.random.Generator, tick: Callable[[], Any]
-) -> tuple[Hyperparameters, bool]:
-    """The best hyperparameters found, and whether they are an optimum."""
+    space: Space, choose: Chooser, rng: np.random.Generator, tick: Callable[[], Any]
+) -> tuple[Objective, bool]:
+    """The objective at the best hyperparameters found, and whether they are an optimum."""
     rows = len(space.data.X)
     sizes = _subset_sizes(rows, len(space.start.theta))
-    order = subset_order(space, sizes[0], rng) if len(sizes) > 1 else None
-    optima: list[Optimum] = []
+    order = subset_order(space, sizes[0], rng) if len(sizes) > 1 else np.arange(rows)
+    explored = max(size for size in sizes if size <= max(_EXPLORED_ROWS, sizes[0]))
+    leaders: list[Array] = []
+    template = space.start
     for size in sizes:
         data = space.data if size == rows else _subset(space.data, order[:size])
-        template = space.start.at(optima[0].theta) if optima else space.start
-        evaluate = partial(_evaluate, Objective(template, data, solver), tick)
-        if optima:
-            starts = [_reopened(space, optima[0].theta)]
-        else:
-            starts = _screened(space, evaluate, size, rng)
-        tolerance = min(1e-9 * rows**2, 1e-2) if size == rows else _ROUGH
-        climbs = [maximise(evaluate, theta, space.bounds, tolerance) for theta in starts]
-        optima = sorted(climbs, key=lambda optimum: -optimum.value)
-    return space.start.at(optima[0].theta), optima[0].converged
+        stage = _Stage(space, Objective.prepare(template, data, choose(size, template)), tick)
+        best, others = stage.follow(leaders) if leaders else stage.screen(rng)
+        if size == explored:
+            best = stage.explore(best)
+        template = space.start.at(best.here.theta)
+        leaders = [reopened(space, climb.here.theta) for climb in [best, *others]]
+        if size * _GROWTH <= _SCREENED_ROWS and best.here.value < stage.white_noise() + _CLEAR:
+            leaders = []
+    if len(sizes) > 1 and any(group.given for group in space.groups):
+        best = stage.better(best, stage.start)  # a subset may have led the user's start astray
+    return stage.finish(best)
 
 
 def _subset_sizes(rows: int, parameters: int) -> list[int]:
@@ -60,44 +70,90 @@ def _subset(data: Data, rows: np.ndarray) -> Data:
     return Data(X, targets[:, [0, -1]] if targets.shape[1] > 2 else targets, y_var)
 
 
-def _evaluate(
-    objective: Objective, tick: Callable[[], Any], theta: Array, order: int = 2
-) -> Evidence | None:
-    tick()
-    try:
-        return objective(theta, order)
-    except np.linalg.LinAlgError:
-        return None
+class _Stage:
+    """The search's view of the evidence of one subset."""
 
+    def __init__(self, space: Space, objective: Objective, tick: Callable[[], Any]) -> None:
+        self.space, self.objective, self.tick = space, objective, tick
+        self.start = np.clip(space.start.theta, *space.bounds)
 
-def _screened(space: Space, evaluate: Callable, rows: int, rng: np.random.Generator) -> list[Array]:
-    thetas = [np.clip(space.start.theta, *space.bounds), *candidates(space, rng)]
-    scored = [_rescaled(space, theta, evaluate(theta, 0), rows) for theta in thetas]
-    best = sorted(scored[1:], key=lambda pair: -pair[0])[:_CLIMBS]
-    return [theta for _, theta in [scored[0], *best]]
+    def screen(self, rng: np.random.Generator) -> tuple[Climb, list[Climb]]:
+        """Climb from the start and the best candidates. Gives the best, and close runners-up."""
+        count = min(max(len(self.space.groups) - 1, 2), 6)
+        thetas = [self.start, *self._ranked(candidates(self.space, rng))[:count]]
+        climbs = [self._climb(theta).run(_ROUGH) for theta in thetas]
+        best = climbs[0]
+        for climb in climbs[1:]:
+            if climb.here.value > best.here.value + _MARGIN:
+                best = climb
+        others = [c for c in climbs if _MARGIN < best.here.value - c.here.value < _CLEAR]
+        return best, sorted(others, key=lambda climb: -climb.here.value)[: count - 1]
 
+    def follow(self, leaders: list[Array]) -> tuple[Climb, list[Climb]]:
+        """Climb from a smaller subset's optima. Only the best goes on."""
+        best = self._climb(leaders[0]).run(_ROUGH)
+        return reduce(self.better, leaders[1:], best), []
 
-def _rescaled(
-    space: Space, theta: Array, evidence: Evidence | None, rows: int
-) -> tuple[float, Array]:
-    """The evidence and theta at the best overall scale, which has a closed form."""
-    if evidence is None:
-        return -np.inf, theta
-    if space.scaling is None or evidence.misfit <= 0:
-        return evidence.value, theta
-    shift = np.log(evidence.misfit / rows)
-    value = evidence.value + 0.5 * (evidence.misfit - rows - rows * shift)
-    return value, np.clip(theta + shift * space.scaling, *space.bounds)
+    def explore(self, best: Climb) -> Climb:
+        """Look for better optima next to this one."""
+        best = reduce(self.better, finer(self.space, best.here.theta), best)
+        for _ in range(_MAX_EXCHANGES):
+            before, rivals = best, self._ranked(exchanges(self.space, best.here))
+            if not rivals or (best := self.better(best, rivals[0])) is before:
+                break
+        return best
 
+    def better(self, best: Climb, theta: Array) -> Climb:
+        """Climb from theta for as long as that may overtake the best."""
+        rival, target = self._climb(theta), best.here.value + _MARGIN
+        while not rival.is_done(_ROUGH) and rival.here.value + _HOPE * rival.promise > target:
+            rival.step()
+        return rival if rival.here.value > target else best
 
-def _reopened(space: Space, theta: Array) -> Array:
-    """Bring back what a subset switched off: out there the gradient is too faint to do it."""
-    theta = theta.copy()
-    for group in space.groups:
-        if group.role in (Role.LENGTH, Role.RELATIVE_LENGTH):
-            value = theta[group.entries]
-            excess = value - group.range.high
-            theta[group.entries] = np.minimum(
-                value, group.range.high + _CLIP + max(excess.min(), 0)
-            )
-    return theta
+    def finish(self, best: Climb) -> tuple[Objective, bool]:
+        """Climb to the top, with the solver's plan renewed until it suits the result."""
+        tolerance = min(1e-9 * len(self.objective.data.X) ** 2, 1e-2)  # more digits where cheap
+        for _ in range(_MAX_REFRESHES):
+            self.objective = self.objective.moved(best.run(tolerance).here.theta)
+            if not (refreshed := self.objective.refreshed()):
+                break
+            self.objective = refreshed
+            best = self._climb(best.here.theta)
+        return self.objective.moved(best.run(tolerance).here.theta), best.converged
+
+    def white_noise(self) -> float:
+        """The evidence of a model with no signal."""
+        y = self.objective.data.targets[:, -1]
+        return -0.5 * len(y) * (1 + np.log(2 * np.pi * max(y.var(), 1e-300)))
+
+    def _climb(self, theta: Array) -> Climb:
+        return Climb(self._evaluate, theta, self.space.bounds)
+
+    def _ranked(self, thetas: Iterable[Array]) -> list[Array]:
+        points = [self._evaluate(theta, order=0) for theta in thetas]
+        return [point.theta for point in sorted(points, key=lambda point: -point.value)]
+
+    def _evaluate(self, theta: Array, order: int = 2) -> Point:
+        self.tick()
+        try:
+            evidence = self.objective(theta, order)
+        except np.linalg.LinAlgError:
+            return Point(theta, -np.inf)
+        if self.space.scaling is None or (order and evidence.data_gradient is None):
+            return Point(theta, evidence.value, evidence.gradient, evidence.information)
+        return self._rescaled(theta, evidence, self.space.scaling)
+
+    def _rescaled(self, theta: Array, evidence: Evidence, direction: Array) -> Point:
+        """The point at the best overall scale of the covariance, which needs no new evaluation."""
+        rows, moved = len(self.objective.data.X), direction > 0
+        lower, upper = ((end - theta)[moved] for end in self.space.bounds)
+        shift = min(max(np.log(max(evidence.misfit, 1e-300) / rows), lower.max()), upper.min())
+        shrink = np.exp(-shift)
+        value = evidence.value + 0.5 * (evidence.misfit * (1 - shrink) - rows * shift)
+        theta, information = theta + shift * direction, evidence.information
+        if evidence.gradient is None or evidence.data_gradient is None:
+            return Point(theta, value)
+        gradient = evidence.gradient + (shrink - 1) * evidence.data_gradient
+        return Point(
+            theta, value, gradient, information if information is None else shrink * information
+        )

@@ -1,5 +1,7 @@
 """Candidate starts for the hyperparameter search, and the subsets of rows to try them on."""
 
+from itertools import permutations
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
@@ -7,7 +9,10 @@ from scipy.spatial import KDTree
 from .._checks import Array
 from ..kernels.hyperparameters import Role
 from .space import Space
+from .trust_region import Point
 
+_EXCHANGES = 4
+_SWITCHED_OFF = 1.5  # a log length scale this far above its likely range has little effect
 _CLUSTER = 3  # rows that enter a subset together
 
 
@@ -50,6 +55,61 @@ def _one_short_column(space: Space) -> list[Array]:
                 theta[group.entries.start + i] = np.log(0.1 * space.spreads[group.columns[i]])
                 thetas.append(theta)
     return thetas
+
+
+def reopened(space: Space, theta: Array) -> Array:
+    """Bring back what was switched off: out there the gradient is too faint to do it."""
+    theta = _shortened(space, theta, _SWITCHED_OFF)
+    for group in space.groups:
+        if group.role in (None, Role.VARIANCE, Role.SLOPE_VARIANCE) and not group.given:
+            theta[group.entries] = np.maximum(theta[group.entries], group.range.low - 5)
+    return theta
+
+
+def finer(space: Space, theta: Array) -> list[Array]:
+    """If columns were switched off, a start from which their detail can replace some noise."""
+    if np.array_equal(_shortened(space, theta, _SWITCHED_OFF), theta):
+        return []
+    theta = _shortened(space, theta, 0)
+    if space.start.tunes_noise:
+        theta[-1] = max(theta[-1] - np.log(10), space.bounds[0][-1])
+    return [theta]
+
+
+def _shortened(space: Space, theta: Array, margin: float) -> Array:
+    """No log length scale more than `margin` above its likely range, or above its shortest peer."""
+    theta = theta.copy()
+    for group in space.groups:
+        if group.role in (Role.LENGTH, Role.RELATIVE_LENGTH):
+            excess = theta[group.entries] - group.range.high
+            varies = group.range.lower < group.range.upper
+            limit = margin + (max(excess[varies].min(), 0) if varies.sum() > 1 else 0)
+            theta[group.entries] -= np.maximum(excess - limit, 0)
+    return theta
+
+
+def exchanges(space: Space, point: Point) -> list[Array]:
+    """Starts in which one column takes over from another, the cheapest exchanges first.
+
+    Related columns make local optima that differ only in which of them does the work.
+    """
+    if point.information is None:
+        return []
+    theta, scored = _shortened(space, point.theta, _SWITCHED_OFF), []
+    sizes = np.sqrt(np.abs(point.information.diagonal())) + 1e-150
+    likeness = point.information / sizes / sizes[:, None]
+    for group in space.groups:
+        if group.role is not Role.LENGTH:
+            continue
+        excess = dict(enumerate(theta[group.entries] - group.range.high, group.entries.start))
+        varying = group.entries.start + np.flatnonzero(group.range.low < group.range.high)
+        for i, j in permutations(varying, 2):
+            if excess[i] < 1 and excess[j] - excess[i] > 0.7:
+                cost = max(sizes[i], sizes[j]) ** 2 * (1 - likeness[i, j])
+                scored.append((cost, i, j, excess[j] - excess[i]))
+    unit = np.eye(len(theta))
+    thetas = [theta + gap * (unit[i] - unit[j]) for _, i, j, gap in sorted(scored)[:_EXCHANGES]]
+    return [np.clip(theta, *space.bounds) for theta in thetas]
 
 
 def subset_order(space: Space, size: int, rng: np.random.Generator) -> NDArray[np.intp]:

@@ -1,73 +1,95 @@
 """Maximising the evidence in few evaluations, within bounds.
 
 Each step maximises a quadratic model. Its curvature is the solver's information matrix, corrected
-by the latest changes in the gradient; that takes about a third of the evaluations of L-BFGS-B.
+by the latest change in the gradient.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.linalg import lapack
 
 from .._checks import Array
-from .solvers.base import Evidence
 
-_MAX_EVALUATIONS = 200
+_MAX_STEPS = 300
 _FIRST_RADIUS, _MAX_RADIUS, _MIN_RADIUS = 1.0, 3.0, 1e-6  # largest change of any logarithm
-_SECANTS = 2  # kept beside an information matrix; without one, all are kept
 _ROUNDING = 0.05  # nats; the evidence of a nearly noise-free model is about this uncertain
 
 
-class Optimum(NamedTuple):
+class Point(NamedTuple):
     theta: Array
-    value: float
-    converged: bool
+    value: float  # -inf where the covariance cannot be factorised
+    gradient: Array | None = None
+    information: Array | None = None
 
 
-def maximise(
-    evaluate: Callable[[Array], Evidence | None],
-    theta: Array,
-    bounds: tuple[Array, Array],
-    tolerance: float,
-) -> Optimum:
-    """Climb until a step promises less than `tolerance`. `evaluate` gives None where it fails."""
-    lower, upper = bounds
-    here = evaluate(theta)
-    if here is None:
-        return Optimum(theta, -np.inf, False)
-    radius = _FIRST_RADIUS
-    secants: list[tuple[Array, Array]] = []
-    for _ in range(_MAX_EVALUATIONS):
-        gradient, curvature = here.gradient, _curvature(here, secants)
-        low, high = np.maximum(lower - theta, -radius), np.minimum(upper - theta, radius)
-        step = _best_step(gradient, curvature, low, high)
-        promise = float(step @ (gradient - 0.5 * curvature @ step))
-        length = float(np.abs(step).max())
-        if promise < tolerance or radius < _MIN_RADIUS:
-            return Optimum(theta, here.value, promise < _ROUNDING)
-        there = evaluate(theta + step)
-        if there is None:
-            radius = length / 4
-            continue
-        ratio = (there.value - here.value) / promise
+# It may answer with a better point than the one asked for, if it gets one for free.
+Evaluate: TypeAlias = Callable[[Array], Point]
+
+
+class Climb:
+    """An ascent from one start, which can be stopped and taken further."""
+
+    def __init__(self, evaluate: Evaluate, theta: Array, bounds: tuple[Array, Array]) -> None:
+        self._evaluate, self._bounds = evaluate, bounds
+        self._radius = _FIRST_RADIUS
+        self._secants: list[tuple[Array, Array]] = []
+        self._steps = 0
+        self.here = evaluate(theta)
+        self._plan()
+
+    @property
+    def converged(self) -> bool:
+        return self.promise < _ROUNDING
+
+    def is_done(self, tolerance: float) -> bool:
+        stuck = self._radius < _MIN_RADIUS or self._steps >= _MAX_STEPS
+        return stuck or self.promise < tolerance or self.here.gradient is None
+
+    def run(self, tolerance: float) -> "Climb":
+        """Go on until a step promises less than `tolerance`."""
+        while not self.is_done(tolerance):
+            self.step()
+        return self
+
+    def step(self) -> None:
+        here, there = self.here, self._evaluate(self.here.theta + self._move)
+        ratio = (there.value - here.value) / self.promise
+        length = float(np.abs(self._move).max())
         if ratio < 0.25:
-            radius = length / (2 if ratio > 0 else 4)
+            self._radius = length / (2 if ratio > 0 else 4)
         elif ratio > 0.6:
-            radius = min(max(radius, 2 * length), _MAX_RADIUS)
-        if ratio > 0:
-            secants.append((step, gradient - there.gradient))
-            theta, here = theta + step, there
-    return Optimum(theta, here.value, False)
+            self._radius = min(max(self._radius, 2 * length), _MAX_RADIUS)
+        if ratio > 0 and here.gradient is not None and there.gradient is not None:
+            self._secants.append((there.theta - here.theta, here.gradient - there.gradient))
+            self.here = there
+        self._steps += 1
+        self._plan()
+
+    def _plan(self) -> None:
+        """Choose the next move, and note the gain that it promises."""
+        theta, _, gradient, information = self.here
+        if gradient is None:
+            self.promise = np.inf
+            return
+        curvature = _curvature(gradient, information, self._secants)
+        low, high = (np.clip(end - theta, -self._radius, self._radius) for end in self._bounds)
+        self._move = _best_step(gradient, curvature, low, high)
+        self.promise = float(self._move @ (gradient - 0.5 * curvature @ self._move))
 
 
-def _curvature(here: Evidence, secants: list[tuple[Array, Array]]) -> Array:
+def _curvature(
+    gradient: Array, information: Array | None, secants: list[tuple[Array, Array]]
+) -> Array:
     """The information, or else the identity, after BFGS updates."""
-    size = len(here.gradient)
-    if here.information is None:
+    size = len(gradient)
+    if information is None:
         curvature = np.eye(size)
     else:
-        curvature, secants = here.information.copy(), secants[-_SECANTS:]
+        curvature, secants = information.copy(), secants[-1:]
+        # Taking logs bends the evidence by about its gradient, which the information leaves out.
+        curvature.flat[:: size + 1] += 0.5 * np.abs(gradient)
     for step, change in secants:
         image = curvature @ step
         modelled, seen = step @ image, step @ change

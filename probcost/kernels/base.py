@@ -261,7 +261,7 @@ class Leaf(Kernel):
 
     def replacing(self, **changes: Any) -> Self:
         copy = object.__new__(type(self))  # copy.copy would take longer than a small evaluation
-        vars(copy).update(vars(self), **changes)
+        copy.__dict__ = vars(self) | changes
         return copy
 
     def select_columns(self, schema: Schema) -> list[int]:

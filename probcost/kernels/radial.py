@@ -83,7 +83,8 @@ class Radial(Leaf):
         scale = np.full(len(self.positions), self.lengthscale**-2.0)
         r2 = pairs.squared_distance(self.positions, scale)
         profile, find_slope = self._curve(r2)
-        v, slopes = self.variance, []
+        v = self.variance
+        slopes: list[Array] = []
 
         def sloped(weights: Weights) -> Array:
             if not slopes:  # a solver may pull back more than once

@@ -112,7 +112,7 @@ def grouped(labels):
 )
 @pytest.mark.parametrize("kernel", [None, Matern()], ids=repr)
 def test_labels_get_the_categorical_kernel(build, kernel):
-    x, g, f = grouped("a b c".split())
+    x, g, f = grouped(["a", "b", "c"])
     y = f + np.random.default_rng(1).normal(0, 0.1, 90)
     gp = pc.GPRegressor(kernel).fit(build(x, g), y)
     assert isinstance(gp.kernel_.right, Categorical)
@@ -130,7 +130,7 @@ def test_booleans_and_tables_of_labels_alone():
 
 
 def test_new_labels_are_uncertain_distinct_and_can_be_learned():
-    x, g, f = grouped("a b c".split())
+    x, g, f = grouped(["a", "b", "c"])
     gp = pc.GPRegressor().fit(pd.DataFrame({"x": x, "g": g}), f + 0.05 * np.cos(1000 * x))
     new = pd.DataFrame({"x": 0.5, "g": ["a", "d", "e"]})
     posterior = gp.posterior(new)

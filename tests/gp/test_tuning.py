@@ -82,6 +82,21 @@ def test_finds_fast_variation_that_a_subset_or_other_columns_would_hide(rows, co
     assert rmse(gp.predict(X[rows:]), f[rows:]) < 0.2  # the "all noise" answer gives 0.71
 
 
+def test_finds_a_signal_too_faint_for_a_subset():
+    rng = np.random.default_rng(0)
+    x = rng.random(1000)
+    gp = pc.GPRegressor().fit(x, 0.35 * np.sin(40 * x) + rng.normal(size=1000))
+    assert rmse(gp.predict(GRID), 0.35 * np.sin(40 * GRID)) < 0.17  # "all noise" gives 0.25
+
+
+@pytest.mark.parametrize(("name", "best"), [("yacht", -219.2), ("energy", -609.7)])
+def test_related_columns_do_not_trap_the_search(data_folder, name, best):
+    """The evidence to match is the best that scikit-learn, GPy or BoTorch reaches."""
+    values = pd.read_csv(data_folder / f"{name}.csv").to_numpy()
+    gp = pc.GPRegressor().fit(values[:, :-1], values[:, -1])
+    assert gp.log_marginal_likelihood_value_ > best - 1
+
+
 @pytest.mark.parametrize("period", [0.9, 7.0, 31.0])
 def test_finds_a_period_from_the_data(period):
     rng = np.random.default_rng(1)

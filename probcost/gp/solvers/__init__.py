@@ -1,6 +1,6 @@
 """Ways to do a Gaussian process's linear algebra. Pass one as ``GPRegressor(solver=...)``."""
 
-from .base import Solver
-from .exact import Exact
+import lazy_loader
 
-__all__ = ["Exact", "Solver"]
+# Loaded on first use, since some need Numba.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -13,6 +13,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from ..._checks import Array
+from ..._runtime import refuse_if_too_large
+from ...gaussian import Gaussian
 from ...kernels import Kernel
 
 
@@ -38,18 +40,29 @@ class Evidence:
     misfit: float  # r' C^-1 r for the residual r, which tells how far off the overall scale is
     gradient: Array | None = None  # in the log hyperparameters, the noise level last
     information: Array | None = None  # a positive semidefinite stand-in for minus the Hessian
+    data_gradient: Array | None = None  # the part of the gradient that comes from -misfit / 2
 
     @classmethod
     def of_gaussian(cls, rows: int, log_determinant: float, misfit: float) -> Self:
         return cls(-0.5 * float(misfit + log_determinant + rows * np.log(2 * np.pi)), misfit)
 
+    def restricted(self, size: int) -> "Evidence":
+        """With derivatives in the first `size` hyperparameters only."""
+        derivatives = (self.gradient, self.information, self.data_gradient)
+        kept = (x if x is None else x[(slice(size),) * x.ndim] for x in derivatives)
+        return Evidence(self.value, self.misfit, *kept)
+
 
 class Posterior(ABC):
     """A zero-mean process conditioned on each column of the targets. It never changes."""
 
+    plan: "Plan"  # for the same rows
+    kernel: Kernel
     evidence: Evidence
     solved: Array  # C^-1 targets
     gram: Array  # targets' C^-1 targets
+    note: str = ""  # for the summary: how fine an approximation is
+    doubt: str = ""  # for a warning: why it is too coarse to trust, and what to do
 
     @abstractmethod
     def predict(self, X: Array, variance: bool) -> tuple[Array, Array | None]:
@@ -58,6 +71,12 @@ class Posterior(ABC):
     @abstractmethod
     def covariance(self, X: Array) -> Array:
         """The joint latent covariance."""
+
+    def draw(self, X: Array, count: int, rng: np.random.Generator) -> Array:
+        """Joint draws of the function less its conditional mean, of shape (rows, count)."""
+        check_joint(len(X))
+        zero, prior = np.zeros(len(X)), self.kernel.diagonal(X)
+        return Gaussian.from_rounded(zero, self.covariance(X), prior).sample(count, rng).T
 
     @abstractmethod
     def gradients(self, X: Array, first: Array, second: Array) -> tuple[Array, Array]:
@@ -82,6 +101,10 @@ class Plan(ABC):
     @abstractmethod
     def posterior(self, kernel: Kernel, noise: Array) -> Posterior: ...
 
+    def refreshed(self, kernel: Kernel, noise: Array) -> "Plan | None":
+        """A plan that suits these hyperparameters better, or None if this one will do."""
+        return None
+
 
 class Solver(BaseEstimator, ABC):
     """The settings of one way to compute evidence and posterior."""
@@ -90,16 +113,21 @@ class Solver(BaseEstimator, ABC):
     evidence_is: ClassVar[Literal["exact", "a lower bound", "an approximation"]]
 
     @abstractmethod
-    def check(self, rows: int, outputs: int = 1) -> None:
-        """Refuse a problem that is too large, before any work is done."""
+    def check(self, rows: int, kernel: Kernel) -> None:
+        """Refuse bad settings, too many rows or an unsupported kernel, before any work is done."""
 
     @abstractmethod
-    def prepare(self, X: Array, targets: Array, kernel: Kernel) -> Plan:
-        """A plan that suits kernels near this one."""
+    def prepare(self, X: Array, targets: Array, kernel: Kernel, noise: Array) -> Plan:
+        """A plan that suits hyperparameters near these."""
 
     @abstractmethod
     def noise_floor(self, rows: int) -> float:
         """The least noise, relative to the prior variance, that rounding error allows."""
+
+
+def check_joint(rows: int) -> None:
+    what = f"The joint covariance of {rows:,} rows"
+    refuse_if_too_large(4 * rows**2, what, "Use fewer rows, or return_std.")
 
 
 def residual_weights(gram: Array) -> Array:

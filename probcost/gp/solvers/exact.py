@@ -6,6 +6,7 @@ kernel is evaluated and pulled back a tile at a time, so everything else stays i
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from functools import cached_property
 from itertools import combinations_with_replacement, pairwise
 from typing import NamedTuple
 
@@ -40,11 +41,11 @@ class Exact(Solver):
     name = "exact"
     evidence_is = "exact"
 
-    def check(self, rows: int, outputs: int = 1) -> None:
-        doubles = (outputs + 0.2) * rows**2
-        refuse_if_too_large(doubles, f"An exact fit to {rows:,} rows", "Use fewer rows.")
+    def check(self, rows: int, kernel: Kernel) -> None:
+        what = f"An exact fit to {rows:,} rows"
+        refuse_if_too_large(1.2 * rows**2, what, "Use solver='auto', which scales to more.")
 
-    def prepare(self, X: Array, targets: Array, kernel: Kernel) -> Plan:
+    def prepare(self, X: Array, targets: Array, kernel: Kernel, noise: Array) -> Plan:
         return _ExactPlan(X, targets)
 
     def noise_floor(self, rows: int) -> float:
@@ -65,10 +66,14 @@ class _Tile(NamedTuple):
 class _ExactPlan(Plan):
     def __init__(self, X: Array, targets: Array) -> None:
         self.X, self.targets = X, np.asfortranarray(targets)
+
+    @cached_property
+    def tiles(self) -> list[_Tile]:
+        X = self.X
         edges = np.linspace(0, len(X), -(-len(X) // _TILE_ROWS) + 1).astype(int).tolist()
         origin = X.mean(axis=0)
         blocks = [(slice(a, b), Points(X[a:b], origin)) for a, b in pairwise(edges)]
-        self.tiles = [
+        return [
             _Tile(rows, columns, Grid(left, right))
             for (rows, left), (columns, right) in combinations_with_replacement(blocks, 2)
         ]
@@ -90,11 +95,12 @@ class _ExactPlan(Plan):
             if order == 2:
                 products = noise.complete(products, noise.jacobian * alpha)
                 evidence.information = _average_information(products, inverse, solved, gram)
+                evidence.data_gradient = 0.5 * products @ alpha
         return evidence
 
     def posterior(self, kernel: Kernel, noise: Array) -> Posterior:
         with _threads_for(len(self.X)):
-            return _ExactPosterior(kernel, self.X, self.targets, self._factor(kernel, noise, None))
+            return _ExactPosterior(self, kernel, self._factor(kernel, noise, None))
 
     def _factor(self, kernel: Kernel, noise: Array, kept: list[Pullback] | None) -> Array:
         """The lower Cholesky factor, in Fortran order. Pullbacks are added to `kept`."""
@@ -134,9 +140,10 @@ class _ExactPlan(Plan):
 
 
 class _ExactPosterior(Posterior):
-    def __init__(self, kernel: Kernel, X: Array, targets: Array, factor: Array) -> None:
-        self.kernel, self.X, self.targets, self.factor = kernel, X, targets, factor
-        self.evidence, self.gram, self.solved = _solve(factor, targets)
+    def __init__(self, plan: _ExactPlan, kernel: Kernel, factor: Array) -> None:
+        self.plan, self.kernel, self.factor = plan, kernel, factor
+        self.X, self.targets = plan.X, plan.targets
+        self.evidence, self.gram, self.solved = _solve(factor, self.targets)
 
     def predict(self, X: Array, variance: bool) -> tuple[Array, Array | None]:
         means = np.empty((len(X), self.solved.shape[1]))
@@ -180,7 +187,7 @@ class _ExactPosterior(Posterior):
         factor[old:, :old] = whitened.T
         factor[old:, old:] = _cholesky(corner.T, clean=True)
         X, targets = np.vstack([self.X, X]), np.vstack([self.targets, targets])
-        return _ExactPosterior(self.kernel, X, targets, factor)
+        return _ExactPosterior(_ExactPlan(X, targets), self.kernel, factor)
 
     def _chunks(self, X: Array) -> list[slice]:
         # At least 256 rows, so that each pass over the factor does enough work.
