@@ -313,7 +313,7 @@ def _update(node: Any, examples: list[Any], varying: list[bool]) -> Kernel | Non
     if any(varying[2:]) or getattr(node.op, "ignore_duplicates", False):
         return None
     x, y, *indices = examples
-    index = indices_from_subtensor([i[0] for i in indices], getattr(node.op, "idx_list", ()))
+    index = indices_from_subtensor([i[0] for i in indices], getattr(node.op, "idx_list", []))
     targets = _labels(x)[index]
     sources = np.broadcast_to(_labels(y), targets.shape)
     scatter = scipy.sparse.csr_array(

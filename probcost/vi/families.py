@@ -57,7 +57,7 @@ class FullRank:
 
     @cached_property
     def _cholesky(self) -> Array:
-        upper = np.linalg.qr(self.factor.T, mode="r")
+        upper = np.asarray(np.linalg.qr(self.factor.T, mode="r"))
         return upper.T * np.where(upper.diagonal() < 0, -1, 1)
 
     def noise(self, n: int, rng: np.random.Generator) -> Array:

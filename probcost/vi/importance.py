@@ -76,13 +76,18 @@ class Pool:
         n, undefined = len(self.points), np.count_nonzero(~(self.log_weights < np.inf))
         if undefined > _NAN_SHARE * n:
             return f"The log density is NaN or +inf at {undefined} of {n} importance draws."
-        if self.pareto_k < k_limit(n) and self.moment_error <= allowed_error:
-            return ""
-        return (
-            f"The approximation is a poor fit, and importance sampling cannot mend it (Pareto k = "
-            f"{self.pareto_k:.2f}, and {n} draws are worth {self.ess:.0f}). Means and spreads may "
-            "be wrong, and spreads are usually too small."
-        )
+        facts = f"Pareto k = {self.pareto_k:.2f}, and {n} draws are worth {self.ess:.0f}"
+        if self.pareto_k >= k_limit(n) or not self.usable:
+            return (
+                f"The approximation is a poor fit, and importance sampling cannot mend it "
+                f"({facts}). Means and spreads may be wrong, and spreads are usually too small."
+            )
+        if not self.moment_error <= allowed_error:
+            return (
+                f"The approximation may be a poor fit: importance sampling leaves some mean or sd "
+                f"with a standard error of {self.moment_error:.3f} sd ({facts})."
+            )
+        return ""
 
     def log_evidence(self, problem: str) -> Estimate:
         n = len(self.points)
