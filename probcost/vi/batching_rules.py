@@ -313,8 +313,8 @@ def _update(node: Any, examples: list[Any], varying: list[bool]) -> Kernel | Non
     if any(varying[2:]) or getattr(node.op, "ignore_duplicates", False):
         return None
     x, y, *indices = examples
-    index = indices_from_subtensor([i[0] for i in indices], getattr(node.op, "idx_list", []))
-    targets = _labels(x)[index]
+    layout: Any = getattr(node.op, "idx_list", None)  # PyTensor 2's advanced indexing has none
+    targets = _labels(x)[indices_from_subtensor([i[0] for i in indices], layout)]
     sources = np.broadcast_to(_labels(y), targets.shape)
     scatter = scipy.sparse.csr_array(
         (np.ones(targets.size, x.dtype), (targets.ravel(), sources.ravel())), (x.size, y.size)
