@@ -13,5 +13,6 @@ from .montecarlo import Estimate as Estimate
 from .montecarlo import expectation as expectation
 from .montecarlo import integrate as integrate
 from .vi import LogDensity as LogDensity
+from .vi import VIResult as VIResult
 from .vi import elbo as elbo
 from .vi import fit_vi as fit_vi

@@ -9,10 +9,11 @@ from sklearn.exceptions import NotFittedError
 
 from .._checks import Array, as_finite
 from .._table import Schema
+from .._text import Text
 from ..kernels import Kernel
 from .model import Model
 from .solvers.workers import using_jobs
-from .summary import Text, summarise
+from .summary import summarise
 
 
 class GPEstimator(BaseEstimator):

@@ -104,7 +104,7 @@ class Objective:
 
     def refreshed(self) -> "Objective | None":
         plan = self.plan.refreshed(self.template.kernel, self._noise())
-        return plan and replace(self, plan=plan)
+        return replace(self, plan=plan) if plan else None
 
     def posterior(self) -> Posterior:
         return self.plan.posterior(self.template.kernel, self._noise())

@@ -11,12 +11,6 @@ from .means import spread
 from .model import Model
 
 
-class Text(str):
-    """Text that shows as itself at a prompt, not as a quoted string."""
-
-    __repr__ = str.__str__
-
-
 def summarise(model: Model, kernel: Kernel, schema: Schema) -> str:
     """A table of the fit, then its hyperparameters, then anything that a user should know."""
     hyperparameters, solver = model.hyperparameters, model.solver

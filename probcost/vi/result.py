@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._checks import Array, Seed, as_count
+from .._text import Text
 from ..gaussian import Gaussian
 from ..montecarlo.estimate import Estimate
 from .arviz_output import to_arviz
@@ -136,7 +137,7 @@ class VIResult:
             "",
             *_table(self.sample(as_count(draws, "draws", minimum=2), rng, resample)),
         ]
-        return _Text("\n".join(lines))
+        return Text("\n".join(lines))
 
     def __repr__(self) -> str:
         return (
@@ -153,12 +154,6 @@ class VIResult:
             with np.errstate(all="ignore"):
                 pool = Pool.draw(logp, pool.proposal, n, generator)
         return pool.points[resampled_indices(pool.weights, n, generator)]
-
-
-class _Text(str):
-    """Shows as it prints, in a notebook or at a prompt."""
-
-    __repr__ = str.__str__
 
 
 def _table(variables: dict[str, Any], longest: int = 10) -> list[str]:

@@ -17,6 +17,11 @@ from ..._runtime import refuse_if_too_large
 from ...gaussian import Gaussian
 from ...kernels import Kernel
 
+NOT_POSITIVE_DEFINITE = (
+    "The covariance matrix is not finite and positive definite. "
+    "Check that the kernel is a valid covariance function."
+)
+
 
 class Noise(NamedTuple):
     """Each row's noise variance, and its derivatives in the last few log hyperparameters."""

@@ -19,7 +19,7 @@ from ..._runtime import blas_threads, refuse_if_too_large
 from ...kernels import Kernel
 from ...kernels.base import Pullback, input_gradient
 from ...kernels.pairs import Grid, Points, TimesVector, Total
-from .base import Evidence, Noise, Plan, Posterior, Solver, residual_weights
+from .base import NOT_POSITIVE_DEFINITE, Evidence, Noise, Plan, Posterior, Solver, residual_weights
 
 _TILE_ROWS = 200
 _KEEP_TILES_ROWS = 1600  # up to here, keeping the tiles' intermediates beats computing them twice
@@ -206,10 +206,7 @@ def _threads_for(rows: int) -> AbstractContextManager:
 def _cholesky(matrix: Array, clean: bool) -> Array:
     factor, failed = lapack.dpotrf(matrix, lower=1, overwrite_a=1, clean=clean)
     if failed or not np.isfinite(factor[-1, -1]):
-        raise np.linalg.LinAlgError(
-            "The covariance matrix is not finite and positive definite. "
-            "Check that the kernel is a valid covariance function."
-        )
+        raise np.linalg.LinAlgError(NOT_POSITIVE_DEFINITE)
     return factor
 
 

@@ -1,0 +1,5 @@
+"""The nearest-neighbour (Vecchia) solver."""
+
+from .solver import Neighbors
+
+__all__ = ["Neighbors"]

@@ -1,0 +1,135 @@
+"""Which points are near each other, as the kernel sees it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from ...._checks import Array
+from ...._chunks import row_chunks
+from ....kernels import Categorical, Kernel, Linear, Periodic, Product, Radial, Sum
+from ..workers import job_count
+
+Indices = NDArray[np.int32]
+
+ABSENT = -1  # in place of a neighbour that does not exist
+_LEVEL_GROWTH = 1.4
+_HASH = np.array([1009.0, 7919.0, 104729.0])
+
+
+class _Wave(NamedTuple):
+    """Coordinates size * sin(frequencies * x + phases) of one column."""
+
+    column: int
+    size: float
+    frequencies: Array
+    phases: Array
+
+
+@dataclass(frozen=True)
+class Metric:
+    """Coordinates in which squared distance is about the prior variance of f(x) - f(z)."""
+
+    origin: Array
+    scales: Array
+    waves: list[_Wave]
+
+    @classmethod
+    def of(cls, kernel: Kernel, X: Array) -> "Metric":
+        sample = X[:: max(len(X) // 2000, 1)]
+        squares, waves = np.zeros(X.shape[1]), []
+
+        def add(part: Kernel, weight: float) -> None:
+            if isinstance(part, Sum):
+                add(part.left, weight)
+                add(part.right, weight)
+            elif isinstance(part, Product):
+                add(part.left, weight * part.right.diagonal(sample).mean())
+                add(part.right, weight * part.left.diagonal(sample).mean())
+            elif isinstance(part, Radial):
+                squares[part.positions] += weight * part.variance / part.lengthscale**2
+            elif isinstance(part, Linear):
+                squares[part.positions] += weight * part.variance
+            elif isinstance(part, Periodic | Categorical):
+                waves.extend(_waves(part, weight * part.variance))
+
+        add(kernel, 1 / (kernel.diagonal(sample).mean() or 1))
+        return cls(sample.mean(axis=0), np.sqrt(squares), waves)
+
+    def __call__(self, X: Array) -> Array:
+        used = self.scales > 0
+        parts = [(X[:, used] - self.origin[used]) * self.scales[used]]
+        parts += [w.size * np.sin(X[:, [w.column]] * w.frequencies + w.phases) for w in self.waves]
+        coordinates = np.hstack(parts) if used.any() or self.waves else np.zeros((len(X), 1))
+        # Rounding settles ties, as on a grid, in the same way whatever the units.
+        return np.clip(coordinates, -1e30, 1e30).astype(np.float32).astype(float)
+
+    def differs_from(self, other: "Metric", X: Array) -> bool:
+        """Whether the two would choose noticeably different neighbours."""
+        sample = X[:: max(len(X) // 2000, 1)]
+        ours, theirs = (m(sample) - m(sample).mean(axis=0) for m in (self, other))
+        ours, theirs = (x / (np.linalg.norm(x) or 1) for x in (ours, theirs))
+        return bool(np.linalg.norm(ours - theirs) > 0.15)
+
+
+def _waves(leaf: Periodic | Categorical, variance: float) -> list[_Wave]:
+    if isinstance(leaf, Periodic):  # a circle
+        return [
+            _Wave(column, variance**0.5 / length, 2 * np.pi / period, np.array([0, np.pi / 2]))
+            for column, period, length in np.broadcast(
+                leaf.positions, leaf.period, leaf.lengthscale
+            )
+        ]
+    return [  # labels scattered in a cube, since their codes have no order
+        _Wave(column, (variance * min(1 / length, 4)) ** 0.5, _HASH, _HASH)
+        for column, length in np.broadcast(leaf.positions, leaf.lengthscale)
+    ]
+
+
+def tree_of(coordinates: Array) -> KDTree:
+    return KDTree(coordinates, leafsize=24, balanced_tree=False, compact_nodes=False)
+
+
+def nearest(tree: KDTree, coordinates: Array, count: int, jobs: int = 1) -> Indices:
+    """The nearest `count` points to each, of shape (points, count), the nearest first.
+
+    In many dimensions the search may settle for points a little farther off. That is several
+    times faster, and any set of neighbours gives a valid model.
+    """
+    slack = 0.0 if tree.m <= 3 else 0.7
+    found = tree.query(coordinates, count, eps=slack, workers=jobs)[1]
+    return found.reshape(len(coordinates), count).astype(np.int32)
+
+
+def ordering(points: int) -> Indices:
+    """A random order puts distant points in the first blocks, which carry the long range."""
+    return np.random.default_rng(0).permutation(points).astype(np.int32)
+
+
+def earlier_neighbours(coordinates: Array, count: int) -> Indices:
+    """Blocks of shape (count + 1, points): each point last, after its nearest earlier ones.
+
+    Each level of the `ordering` is looked up in a tree of itself and all earlier levels.
+    """
+    order = ordering(len(coordinates))
+    shuffled = coordinates[order]
+    blocks = np.empty((count + 1, len(order)), dtype=np.int32)
+    start = 0
+    while start < len(order):
+        stop = min(int(start * _LEVEL_GROWTH) if start else 2 * count + 3, len(order))
+        tree = tree_of(shuffled[:stop])
+        # The tree's own order keeps consecutive blocks close, and so their data in cache.
+        level = tree.indices[tree.indices >= start]
+        asked = min(int(_LEVEL_GROWTH * count) + 2, stop) if start else stop
+        for part in row_chunks(len(level), size=2**14):
+            own = level[part]
+            found = nearest(tree, shuffled[own], asked, job_count())
+            is_later = found >= own[:, None]
+            first = np.argsort(is_later, axis=1, kind="stable")[:, :count]
+            chosen = np.take_along_axis(np.where(is_later, ABSENT, order[found]), first, axis=1)
+            place = slice(start + part.start, start + part.start + len(own))
+            blocks[:-1, place], blocks[-1, place] = chosen.T, order[own]
+        start = stop
+    return blocks

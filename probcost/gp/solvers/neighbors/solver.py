@@ -1,0 +1,159 @@
+"""The Vecchia likelihood: a product of each row's density given a few earlier neighbours."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...._checks import Array, as_count
+from ...._runtime import refuse_if_too_large
+from ....kernels import Kernel
+from ..base import Evidence, Noise, Plan, Posterior, Solver, residual_weights
+from ..workers import Shared
+from .blocks import Blocks, batches, tasks
+from .nearness import ABSENT, Indices, Metric, earlier_neighbours
+from .posterior import NeighborsPosterior
+
+_MAX_REFRESHES = 2
+
+
+class Neighbors(Solver):
+    r"""The Vecchia approximation: O(n m^3) time and O(n m) memory, for any kernel.
+
+    The evidence is :math:`\sum_i \log p(y_i \mid y_{N(i)})`, where N(i) are the m nearest of
+    the rows before i in a random order, and distance is measured in length scales. It is exact
+    when m is n - 1. Predictions use at least m neighbours, and more while held-out rows gain.
+
+    Parameters
+    ----------
+    neighbors : int, default 30
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import probcost as pc
+    >>> X = np.random.default_rng(0).random((300, 2))
+    >>> gp = pc.GPRegressor(solver=pc.solvers.Neighbors(20)).fit(X, np.sin(6 * X[:, 0]) * X[:, 1])
+    >>> gp.predict([[0.26, 0.5]]).round(2)
+    array([0.5])
+    """
+
+    name = "neighbors"
+    evidence_is = "an approximation"
+
+    def __init__(self, neighbors: int = 30) -> None:
+        self.neighbors = neighbors
+
+    def check(self, rows: int, kernel: Kernel) -> None:
+        count = min(as_count(self.neighbors, "neighbors"), rows)
+        what = f"A fit to {rows:,} rows with {count:,} neighbours"
+        refuse_if_too_large(rows * (count + 30) + 400 * count**2, what, "Use fewer neighbours.")
+
+    def prepare(self, X: Array, targets: Array, kernel: Kernel, noise: Array) -> Plan:
+        return NeighborsPlan(X, targets, kernel, int(self.neighbors))
+
+    def noise_floor(self, rows: int) -> float:
+        return 1e-12 * min(rows, 10 * self.neighbors) ** 0.5  # only small blocks are factorised
+
+
+class _Rows(NamedTuple):
+    X: Array
+    targets: Array
+    blocks: Indices
+
+
+class NeighborsPlan(Plan):
+    def __init__(
+        self, X: Array, targets: Array, kernel: Kernel, neighbors: int, refreshes: int = 0
+    ) -> None:
+        self.X, self.targets, self.neighbors, self.refreshes = X, targets, neighbors, refreshes
+        self.metric = Metric.of(kernel, X)
+        blocks = earlier_neighbours(self.metric(X), min(neighbors, len(X) - 1))
+        self.rows = Shared(_Rows(X, targets, blocks))
+        self.tasks = tasks(len(X), len(blocks))
+
+    def evidence(self, kernel: Kernel, noise: Noise, order: int) -> Evidence:
+        noise = _compact(noise)
+        if order == 0:
+            return self.value(kernel, noise.variance)[0]
+        # An estimated mean must be known before the gradient, which takes a pass of its own.
+        estimated = self.targets.shape[1] > 1
+        weights = residual_weights(self.value(kernel, noise.variance)[1]) if estimated else [1.0]
+        sums = _added(self.rows.map(_derivatives, self.tasks, kernel, noise, weights, order))
+        evidence = Evidence.of_gaussian(len(self.X), sums[0], sums[1])
+        return Evidence(evidence.value, evidence.misfit, *sums[2:])
+
+    def value(self, kernel: Kernel, noise: Array) -> tuple[Evidence, Array]:
+        """The evidence, and targets' C^-1 targets."""
+        log_determinant, gram = _added(self.rows.map(_moments, self.tasks, kernel, noise))
+        weights = residual_weights(gram)
+        return Evidence.of_gaussian(len(self.X), log_determinant, weights @ gram @ weights), gram
+
+    def posterior(self, kernel: Kernel, noise: Array) -> Posterior:
+        return NeighborsPosterior(self, kernel, noise)
+
+    def refreshed(self, kernel: Kernel, noise: Array) -> Plan | None:
+        if self.refreshes >= _MAX_REFRESHES or self.neighbors >= len(self.X) - 1:
+            return None
+        if not Metric.of(kernel, self.X).differs_from(self.metric, self.X):
+            return None
+        return NeighborsPlan(self.X, self.targets, kernel, self.neighbors, self.refreshes + 1)
+
+
+def _compact(noise: Noise) -> Noise:
+    """One row's noise in place of all, if they are alike: there is less to send and to gather."""
+    alike = all((part == part[..., :1]).all() for part in noise)
+    return Noise(*(part[..., :1].copy() for part in noise)) if alike else noise
+
+
+def _added(results: Iterator[tuple]) -> list[Any]:
+    return [sum(terms) for terms in zip(*results, strict=True)]
+
+
+def _batches(
+    rows: _Rows, task: slice, kernel: Kernel, noise: Array
+) -> Iterator[tuple[Indices, Blocks]]:
+    indices = rows.blocks[:, task]
+    for batch in batches(indices.shape[1], len(indices)):
+        members = indices[:, batch]
+        variances = noise.take(members, mode="clip")
+        yield members, Blocks(kernel, rows.X.take(members, axis=0), variances, members == ABSENT)
+
+
+def _moments(rows: _Rows, task: slice, kernel: Kernel, noise: Array) -> list[Any]:
+    """One task's share of the log determinant and of targets' C^-1 targets."""
+
+    def of_batch(members: Indices, blocks: Blocks) -> tuple:
+        whitened = blocks.solve(rows.targets.take(members, axis=0).transpose(2, 0, 1))[:, -1]
+        return 2 * np.log(blocks.std).sum(), whitened @ whitened.T
+
+    return _added(of_batch(*batch) for batch in _batches(rows, task, kernel, noise))
+
+
+def _derivatives(
+    rows: _Rows, task: slice, kernel: Kernel, noise: Noise, weights: Array, order: int
+) -> list[Any]:
+    """One task's share of the log determinant, the misfit and `Evidence`'s derivatives.
+
+    A row has density N(mean, std^2) given its neighbours, and whitened residual e. With u the last
+    row of its block's inverse factor and a its neighbours' solved residuals, a change C_i in the
+    covariance moves the mean by u' C_i a std, and the log variance by u' C_i u.
+    """
+
+    def of_batch(members: Indices, blocks: Blocks) -> tuple:
+        whitened = blocks.solve((rows.targets.take(members, axis=0) @ weights)[None])
+        e, a, u = whitened[0, -1], blocks.solve_neighbours(whitened)[0], blocks.last_row()
+        jacobian = noise.jacobian.take(members, axis=1, mode="clip")
+
+        def form(v: Array) -> Array:
+            return noise.complete(blocks.derivatives(u, v), (jacobian * (u * v)).sum(axis=1))
+
+        value = 2 * np.log(blocks.std).sum(), e @ e
+        if order == 1:
+            return *value, form(e * a + 0.5 * (e**2 - 1) * u).sum(axis=1)
+        of_mean, of_variance = form(a), form(u)
+        data_gradient = of_mean @ e + 0.5 * of_variance @ e**2
+        information = of_mean @ of_mean.T + 0.5 * (of_variance * e**2) @ of_variance.T
+        return *value, data_gradient - 0.5 * of_variance.sum(axis=1), information, data_gradient
+
+    return _added(of_batch(*batch) for batch in _batches(rows, task, kernel, noise.variance))
