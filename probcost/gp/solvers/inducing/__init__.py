@@ -1,5 +1,6 @@
 """The inducing-point solver: Titsias's variational bound."""
 
 from .greedy import points_needed
+from .solver import Inducing
 
-__all__ = ["points_needed"]
+__all__ = ["Inducing", "points_needed"]

@@ -21,6 +21,7 @@ JITTER = 2e-13
 
 _BLOCK = 96  # rows of the triangular matrix in one product
 _CHUNK_PAIRS = 2**18
+_STRIP_PAIRS, _STRIP_ROWS = 2**15, 192
 
 
 class Basis:
@@ -56,7 +57,15 @@ class Basis:
 
     def chunks(self, rows: int) -> list[slice]:
         """Pieces of work, long enough that handling a points x points result costs little."""
-        return row_chunks(rows, len(self), max(_CHUNK_PAIRS, 2 * len(self) ** 2))
+        return _cut(slice(0, rows), max(_CHUNK_PAIRS // len(self), 2 * len(self)))
+
+    def strips(self, chunk: slice) -> list[slice]:
+        """Pieces of a chunk, short enough to keep all that a pullback holds on to."""
+        return _cut(chunk, max(_STRIP_PAIRS // len(self), _STRIP_ROWS))
+
+
+def _cut(rows: slice, step: int) -> list[slice]:
+    return [slice(a, min(a + step, rows.stop)) for a in range(rows.start, rows.stop, step)]
 
 
 class Resolution(NamedTuple):

@@ -1,0 +1,93 @@
+"""Titsias's bound, from one pass over the rows.
+
+With D the diagonal matrix of noise, it is log N(y; 0, Q + D) - trace(D^-1 (K - Q)) / 2. All that it
+needs of the rows are sums, the largest of which is A = Phi D^-1 Phi'. The features' coefficients
+then have posterior precision B = I + A.
+"""
+
+from functools import cached_property, reduce
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_solve
+
+from ...._checks import Array
+from ....kernels import Kernel
+from ..base import Evidence, residual_weights
+from ..workers import Shared
+from .basis import Basis, Resolution, beyond_jitter, column_squares, inverse_of_lower
+
+
+class Rows(NamedTuple):
+    X: Array
+    targets: Array
+
+
+class Sums(NamedTuple):
+    """What the bound needs of some rows, with T their targets."""
+
+    precision: Array  # A
+    projected: Array  # Phi D^-1 T
+    squares: Array  # T' D^-1 T
+    trace: float
+    missed: list[Array]  # each row's term of the trace less the jitter's part, in pieces
+
+    def joined(self, other: "Sums") -> "Sums":
+        return Sums._make(mine + theirs for mine, theirs in zip(self, other, strict=True))
+
+    @classmethod
+    def over(cls, rows: Shared[Rows], basis: Basis, noise: Array) -> "Sums":
+        return reduce(cls.joined, rows.map(_chunk_sums, basis.chunks(len(noise)), basis, noise))
+
+
+def _chunk_sums(rows: Rows, chunk: slice, basis: Basis, noise: Array) -> Sums:
+    X, scale = rows.X[chunk], noise[chunk] ** -0.5
+    features, targets = basis.features(X), rows.targets[chunk] * scale[:, None]
+    features *= scale
+    prior = basis.kernel.diagonal(X) / noise[chunk]
+    residual = prior - column_squares(features)
+    products = features @ features.T, features @ targets, targets.T @ targets
+    return Sums(*products, float(residual.sum()), [beyond_jitter(residual, prior)])
+
+
+class Bound:
+    """The bound for some points and hyperparameters, and the coefficients' posterior."""
+
+    def __init__(self, basis: Basis, noise: Array, sums: Sums) -> None:
+        self.basis, self.noise, self.sums = basis, noise, sums
+        self._factor = np.linalg.cholesky(sums.precision + np.eye(len(basis)))
+        self.coefficients = cho_solve((self._factor, True), sums.projected, check_finite=False)
+        self.gram = sums.squares - sums.projected.T @ self.coefficients
+        self.weights = residual_weights(self.gram)
+        misfit = max(float(self.weights @ self.gram @ self.weights), 0.0)
+        log_determinant = np.log(noise).sum() + 2 * np.log(self._factor.diagonal()).sum()
+        self.evidence = Evidence.of_gaussian(len(noise), log_determinant, misfit)
+        # The trace does not change with the overall scale, so it is no part of the misfit.
+        self.evidence.value -= sums.trace / 2
+        if not np.isfinite(self.evidence.value):
+            raise np.linalg.LinAlgError("The kernel is not finite at every row.")
+
+    @classmethod
+    def of(cls, rows: Shared[Rows], kernel: Kernel, Z: Array, noise: Array) -> "Bound":
+        basis = Basis(kernel, Z)
+        return cls(basis, noise, Sums.over(rows, basis, noise))
+
+    @cached_property
+    def root(self) -> Array:
+        """The lower triangular R with R' R = B^-1."""
+        return inverse_of_lower(self._factor)
+
+    @cached_property
+    def learnt(self) -> Array:
+        """I - B^-1: the coefficients' prior covariance less their posterior one."""
+        return np.eye(len(self.basis)) - self.root.T @ self.root
+
+    @cached_property
+    def missed(self) -> Array:
+        """For each row, the prior variance that the points miss, in units of its noise."""
+        return np.concatenate(self.sums.missed)
+
+    @cached_property
+    def resolution(self) -> Resolution:
+        resolved = len(self.basis) - column_squares(self.root).sum()
+        return Resolution(self.missed.sum(), self.missed.max(), resolved)
