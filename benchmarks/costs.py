@@ -9,8 +9,7 @@ import argparse
 
 import numpy as np
 import torch
-from _calls import time_per_call
-from _measure import duration, geometric_mean, header, row, verdict
+from _measure import duration, geometric_mean, header, row, time_per_call, verdict
 from scipy import special, stats
 from scipy.spatial import distance
 from sklearn import metrics

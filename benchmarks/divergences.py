@@ -9,7 +9,7 @@ nothing; the last column is the shortest unchecked expression, for reference.
 import argparse
 
 import numpy as np
-from _measure import best_time, duration, geometric_mean, header, row, verdict
+from _measure import duration, geometric_mean, header, row, time_per_call, verdict
 from scipy import special, stats
 from scipy.spatial import distance
 from sklearn import metrics
@@ -107,8 +107,8 @@ def compare(size, budget):
     for name, ours, peers, unchecked in cases(size):
         for other in (*peers.values(), unchecked):
             np.testing.assert_allclose(ours(), other(), rtol=1e-6)
-        mine, bare = best_time(ours, budget), best_time(unchecked, budget)
-        theirs, peer = min((best_time(call, budget), label) for label, call in peers.items())
+        mine, bare = time_per_call(ours, budget), time_per_call(unchecked, budget)
+        theirs, peer = min((time_per_call(call, budget), label) for label, call in peers.items())
         speedups.append(theirs / mine)
         row(name, duration(mine), peer, duration(theirs), f"{theirs / mine:.2f}x", duration(bare))
     return speedups

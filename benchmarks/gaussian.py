@@ -6,8 +6,7 @@ Run: python benchmarks/gaussian.py [--dims 3 50 1000]
 import argparse
 
 import numpy as np
-from _calls import time_per_call
-from _measure import duration, geometric_mean, header, row, verdict
+from _measure import duration, geometric_mean, header, row, time_per_call, verdict
 from scipy.stats import multivariate_normal
 
 from probcost import Gaussian

@@ -1,5 +1,6 @@
 """Checks of users' arguments. Each error names the argument and the cause."""
 
+import math
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[np.float64]
+Numbers: TypeAlias = NDArray[Any]  # of any real type
 Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
 
 
@@ -31,6 +33,23 @@ def as_finite(value: ArrayLike, name: str) -> Array:
         index = first_index(~finite)
         raise ValueError(f"{name} contains {describe_nonfinite(array[index])}{at_index(index)}.")
     return array
+
+
+def as_numbers(value: ArrayLike, name: str) -> Numbers:
+    """A non-empty real array. It keeps its type, since widening it whole would cost a copy."""
+    array = value if type(value) is np.ndarray else np.asanyarray(value)
+    if type(array) is not np.ndarray or array.dtype.kind not in "fiub":
+        array = as_real(array, name)
+    if not array.size:
+        raise ValueError(f"{name} is empty.")
+    return array
+
+
+def refuse(wrong: NDArray[np.bool_], array: Numbers, rule: str) -> None:
+    """Raise an error that states the rule and the first entry to break it, if any does."""
+    if wrong.any():
+        index = first_index(wrong)
+        raise ValueError(f"{rule}, but found {array[index]}{at_index(index)}.")
 
 
 def first_index(mask: NDArray[np.bool_]) -> tuple[int, ...]:
@@ -62,3 +81,20 @@ def as_level(level: Any) -> float:
     if not isinstance(level, Real) or not 0 < float(level) < 1:
         raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
     return float(level)
+
+
+def as_box(value: ArrayLike, name: str) -> Array:
+    """The (lower, upper) ends of each axis, of shape (d, 2). They may be infinite."""
+    pairs = np.atleast_2d(as_real(value, name))
+    if pairs.ndim != 2 or pairs.shape[1] != 2 or not len(pairs):
+        raise ValueError(
+            f"{name} must hold one (lower, upper) pair for each dimension, such as "
+            f"[(0, 1), (0, np.inf)], but has shape {np.shape(value)}."
+        )
+    for axis, (lower, upper) in enumerate(pairs.tolist()):
+        where = f"{name}[{axis}]" if np.ndim(value) == 2 else name
+        if not lower < upper:
+            raise ValueError(f"{where} must have lower < upper, not ({lower}, {upper}).")
+        if math.isinf(upper - lower) and math.isfinite(lower) and math.isfinite(upper):
+            raise ValueError(f"The width of {where} overflows; use np.inf for no bound.")
+    return pairs

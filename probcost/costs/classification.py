@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Array, as_finite, at_index, first_index
+from .._checks import Array, Numbers, as_finite, refuse
 from .._chunks import CHUNK_SIZE, row_chunks
-from ._labels import Columns, as_columns, as_targets, check_distributions
-from ._rows import Numbers, as_numbers, mean_over_rows, refuse, shape_mismatch
-from ._softmax import odds_against, softmax_rows
+from .._probabilities import as_table, check_logits, odds_against, softmax_rows
+from .labels import Columns, as_columns, as_targets, check_distributions
+from .rows import mean_over_rows, shape_mismatch
 
 
 @np.errstate(all="ignore")
@@ -26,7 +26,7 @@ def softmax(logits: ArrayLike, axis: int = -1) -> Array:
     >>> costs.softmax([1e17, 1e17, -np.inf])
     array([0.5, 0.5, 0. ])
     """
-    array = _as_table(logits, "logits")
+    array = as_table(logits, "logits")
     table = array if axis == -1 else array.swapaxes(axis, -1)
     if table.size <= CHUNK_SIZE or table.ndim == 1:
         probabilities = softmax_rows(table)
@@ -37,7 +37,7 @@ def softmax(logits: ArrayLike, axis: int = -1) -> Array:
             probabilities.reshape(rows.shape)[piece] = softmax_rows(rows[piece])
     first = probabilities[..., 0].ravel()  # A bad logit spoils its whole row.
     if math.isnan(first.item(first.argmax())):
-        _refuse_bad_logits(array, axis)
+        check_logits("logits", array, axis)
     return probabilities if axis == -1 else probabilities.swapaxes(axis, -1)
 
 
@@ -78,13 +78,13 @@ def softmax_loss(
     >>> costs.softmax_loss([0], [[50, 0]])
     1.928749847963...e-22
     """
-    table = _as_table(logits, "logits")
+    table = as_table(logits, "logits")
     targets = as_targets(labels, logits, table.shape, classes)
     formula = _label_losses if targets.ndim == 1 else _soft_losses
     rows = table.reshape(len(targets), -1)
     value, gradients = mean_over_rows(formula, (targets, rows), sample_weight, grad)
     if not math.isfinite(value):
-        _refuse_bad_logits(table, -1)
+        check_logits("logits", table, -1)
     return (value, gradients[0].reshape(table.shape)) if grad else value
 
 
@@ -146,7 +146,7 @@ def log_loss(
     >>> round(costs.log_loss(["z", "a"], [[0.9, 0.1], [0.2, 0.8]], classes=["z", "a"]), 6)
     0.164252
     """
-    table = _as_table(probabilities, "probabilities")
+    table = as_table(probabilities, "probabilities")
     if table.ndim == 1 and np.ndim(labels):
         formula, arrays = _binary_log_losses, _as_binary(np.asanyarray(labels), table, classes)
     else:
@@ -184,18 +184,3 @@ def _log_losses(labels: Numbers, table: Numbers, grad: bool) -> tuple[Array, ...
     slopes = np.zeros(table.shape)
     slopes[cells] = -1 / chances
     return -np.log(chances), slopes
-
-
-def _as_table(value: ArrayLike, name: str) -> Numbers:
-    table = as_numbers(value, name)
-    if not table.ndim:
-        raise ValueError(f"{name} must have an entry for each class, but is a scalar.")
-    return table
-
-
-def _refuse_bad_logits(logits: Numbers, axis: int) -> None:
-    refuse(np.isposinf(logits), logits, "logits must be less than infinity")
-    as_finite(np.where(np.isneginf(logits), 0, logits), "logits")
-    impossible = np.asarray(np.isneginf(logits).all(axis=axis))
-    if impossible.any():
-        raise ValueError(f"logits are -inf for every class{at_index(first_index(impossible))}.")

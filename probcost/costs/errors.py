@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg.blas import daxpy, ddot, idamax
 
-from .._checks import Array, as_finite
+from .._checks import Array, Numbers, as_finite, as_numbers
 from .._chunks import CHUNK_SIZE, map_chunks, row_chunks
-from ._rows import Numbers, as_numbers, as_shares, as_weights, shape_mismatch, weigh
+from .rows import as_shares, as_weights, shape_mismatch, weigh
 
 Function: TypeAlias = Callable[[Any], ArrayLike]
 
@@ -49,7 +49,7 @@ def sup_error(
     0.25
     """
     if domain is not None or callable(y_true) or callable(y_pred):
-        from ._functions import Gap, supremum
+        from .gap import Gap, supremum
 
         return supremum(Gap(y_true, y_pred, domain, on_points=grad))
     true, pred = _as_pair(y_true, y_pred)
@@ -105,7 +105,7 @@ def l2_error(
     3.141593
     """
     if domain is not None or callable(y_true) or callable(y_pred):
-        from ._functions import Gap, squared_integral
+        from .gap import Gap, squared_integral
 
         on_points = grad or sample_weight is not None
         return squared_integral(Gap(y_true, y_pred, domain, on_points))

@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike
 
 from .._checks import Array, as_finite
 from .._warnings import warn_accuracy
-from ._labels import as_targets
-from ._least_squares import least_squares
-from ._minimax import minimax
-from ._model import Model, Solution
-from ._rows import as_weights, shape_mismatch
-from ._softmax_regression import softmax_regression
 from .classification import softmax_loss
 from .errors import half_mse, l2_error, mse, sup_error
+from .labels import as_targets
+from .least_squares import least_squares
+from .minimax import minimax
+from .model import Model, Solution
+from .rows import as_weights, shape_mismatch
+from .softmax_regression import softmax_regression
 
 _COSTS: dict[str, Callable[..., float]] = {
     "l2": l2_error,

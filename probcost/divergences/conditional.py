@@ -6,15 +6,14 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
-from .._checks import Array
+from .._checks import Array, Numbers
+from .._probabilities import sum_tolerance
 from . import formulas
 from .tables import (
-    Table,
     as_rows,
     as_tables,
     check_entries,
     check_masses,
-    sum_tolerance,
     table_divergence,
 )
 
@@ -86,8 +85,8 @@ def conditional_cross_entropy(
 
 
 def _by_condition(
-    tables: list[Table], given: int | tuple[int, ...], normalize: bool
-) -> tuple[list[Table], Array]:
+    tables: list[Numbers], given: int | tuple[int, ...], normalize: bool
+) -> tuple[list[Numbers], Array]:
     """The tables with a row for each x, and the probability of each x."""
     p = tables[0]
     fixed = normalize_axis_tuple(given, p.ndim, "given")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._checks import Array
+from .._probabilities import Axis
 from ..montecarlo.distributions import Distribution, as_distribution
 from . import formulas
 from .formulas import Formula
@@ -23,7 +24,7 @@ from .operands import (
     univariate_function,
 )
 from .sampling import Boxed, Sampling, sampled_divergence
-from .tables import Axis, as_tables, plain_divergence, table_divergence
+from .tables import as_tables, plain_divergence, table_divergence
 
 # Between products of independent parts, these are the sums over the parts.
 _ADDITIVE = {formulas.ENTROPY, formulas.CROSS_ENTROPY, formulas.KL, formulas.JEFFREYS}

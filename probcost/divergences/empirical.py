@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import Array, as_finite, at_index, first_index
-from ..costs._softmax import log_softmax_rows
+from .._probabilities import as_table, check_logits, log_softmax_rows
 from ..gaussian import Gaussian
 from ..montecarlo.distributions import as_distribution
-from .logits import check_logits
 from .operands import is_function, is_table, log_of_function
-from .tables import as_table, check_entries, check_masses
+from .tables import check_entries, check_masses
 
 
 def empirical_cross_entropy(

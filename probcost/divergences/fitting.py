@@ -14,8 +14,8 @@ from .._checks import Array, as_finite
 from .._warnings import AccuracyWarning, warn_accuracy
 from . import functions
 from .empirical import as_samples, empirical_cross_entropy
+from .minimize import Cost, minimize
 from .operands import is_table
-from .search import Cost, minimize
 
 _DIVERGENCES: dict[str, Callable[..., Any]] = {
     "cross_entropy": functions.cross_entropy,

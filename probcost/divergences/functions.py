@@ -6,11 +6,11 @@ from numbers import Real
 from typing import Any
 
 from .._checks import Seed
+from .._probabilities import Axis
 from ..montecarlo import Estimate
 from ..montecarlo.integration import Method
 from . import formulas
 from .dispatch import divergence
-from .tables import Axis
 
 
 def kl(

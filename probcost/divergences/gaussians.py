@@ -6,7 +6,7 @@ import numpy as np
 
 from .._checks import Array
 from ..gaussian import Gaussian
-from ..gaussian._cholesky import triangularise
+from ..gaussian.cholesky import triangularise
 from . import formulas
 from .formulas import Formula, exp_remainder
 

@@ -13,9 +13,9 @@ import numpy as np
 
 from .._checks import Array
 from .._chunks import CHUNK_SIZE
+from .._quadrature import Indices, Rays, integrate_rays
 from .formulas import Formula
 from .line import Totals, conclude, summands
-from .quadrature import Indices, Rays, integrate_rays
 from .survey import Univariate, survey
 
 _WINDOW = 8192

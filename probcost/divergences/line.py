@@ -11,9 +11,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from .._checks import Array
+from .._quadrature import Indices, Rays, integrate_rays
 from .._warnings import warn_accuracy
 from .formulas import L1, Formula
-from .quadrature import Indices, Rays, integrate_rays
 from .survey import Univariate, survey
 
 MASS_TOLERANCE = 1e-6

@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Array, at_index, first_index
+from .._checks import Array, Numbers
 from .._chunks import row_chunks
-from ..costs._softmax import log_softmax_rows
+from .._probabilities import Axis, check_logits, log_softmax_rows
 from .formulas import KL, Formula, FromLogs
-from .tables import SHORTCUTS, Axis, Table, add_up, as_rows, total
+from .tables import SHORTCUTS, add_up, as_rows, total
 
 _CLOSE = 1e-3
 
 
 @np.errstate(all="ignore")
-def logit_divergence(formula: Formula, tables: list[Table], axis: Axis) -> Any:
+def logit_divergence(formula: Formula, tables: list[Numbers], axis: Axis) -> Any:
     """The divergence of the softmaxes of tables of one shape, over `axis`."""
     for name, table in zip("pq", tables, strict=False):
         check_logits(name, table, axis)
@@ -26,17 +26,6 @@ def logit_divergence(formula: Formula, tables: list[Table], axis: Axis) -> Any:
         ]
     )
     return values.reshape(shape) if shape else float(values[0])
-
-
-def check_logits(name: str, table: Table, axis: Axis) -> None:
-    if -np.inf < table.min() and table.max() < np.inf:
-        return
-    if (wrong := ~(table < np.inf)).any():
-        index = first_index(wrong)
-        what = "NaN" if np.isnan(table[index]) else "+infinity"
-        raise ValueError(f"{name} contains {what}{at_index(index)}, which is not a logit.")
-    if (empty := np.isneginf(table.max(axis))).any():
-        raise ValueError(f"Every logit of {name}{at_index(first_index(empty))} is -infinity.")
 
 
 def _of_rows(formula: Formula, logits: list[Array]) -> Array:

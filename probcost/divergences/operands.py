@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Array, as_real, first_index
+from .._checks import Array, as_box, as_real, first_index
 from ..gaussian import Gaussian
 from ..montecarlo.distributions import Distribution
 from .lattice import Discrete
@@ -87,10 +87,7 @@ def as_domain(domain: Any) -> Array:
             "A density callable needs domain=(lower, upper), or a pair for each dimension. "
             "The ends may be infinite."
         )
-    box = np.atleast_2d(as_real(domain, "domain"))
-    if box.ndim != 2 or box.shape[1] != 2 or not (box[:, 0] < box[:, 1]).all():
-        raise ValueError(f"domain must be pairs (lower, upper) with lower < upper, not {domain!r}.")
-    return box
+    return as_box(domain, "domain")
 
 
 def log_of_function(function: Callable[..., Any], name: str, logits: bool) -> Callable[..., Array]:

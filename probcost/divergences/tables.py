@@ -10,16 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
-from numpy.typing import NDArray
 
-from .._checks import Array, as_finite, at_index, first_index
+from .._checks import Array, Numbers, as_finite, at_index, first_index
 from .._chunks import row_chunks
-from ..costs._rows import as_numbers
+from .._probabilities import Axis, as_table, sum_tolerance
 from . import formulas
 from .formulas import Formula, FromProbabilities
-
-Axis = int | tuple[int, ...] | None
-Table = NDArray[Any]
 
 _BLOCK = 8192  # OpenBLAS would wake its threads for the dot product of anything much longer
 _ONES = np.ones(_BLOCK)
@@ -123,7 +119,7 @@ def plain_divergence(formula: Formula, tables: Sequence[Any]) -> float | None:
 
 
 @np.errstate(all="ignore")
-def table_divergence(formula: Formula, tables: list[Table], axis: Axis, normalize: bool) -> Any:
+def table_divergence(formula: Formula, tables: list[Numbers], axis: Axis, normalize: bool) -> Any:
     """The divergence of tables of one shape, over `axis`."""
     rows, shape = as_rows(tables, axis)
     shortcut, floor = SHORTCUTS[formula]
@@ -148,7 +144,9 @@ def table_divergence(formula: Formula, tables: list[Table], axis: Axis, normaliz
     return values.reshape(shape) if shape else float(values[0])
 
 
-def add_up(function: Callable[..., Any], rows: list[Table], divisors: Array | None = None) -> Array:
+def add_up(
+    function: Callable[..., Any], rows: list[Numbers], divisors: Array | None = None
+) -> Array:
     """The (k, n_rows) totals of `function`, which gives k row sums of matching float64 blocks."""
     n_rows, n_columns = rows[0].shape
     by_column = n_rows > 1 and abs(rows[0].strides[0]) < abs(rows[0].strides[1])
@@ -166,7 +164,7 @@ def add_up(function: Callable[..., Any], rows: list[Table], divisors: Array | No
     return np.concatenate(results, axis=1)
 
 
-def as_tables(values: Sequence[Any]) -> list[Table]:
+def as_tables(values: Sequence[Any]) -> list[Numbers]:
     """p and q as real arrays of one shape. Arrays keep their type, so they are not copied."""
     tables = [as_table(v, name) for name, v in zip("pq", _aligned(values), strict=False)]
     if tables[0].shape != tables[-1].shape:
@@ -175,13 +173,6 @@ def as_tables(values: Sequence[Any]) -> list[Table]:
             "To compare many with one, use numpy.broadcast_to."
         )
     return tables
-
-
-def as_table(value: Any, name: str) -> Table:
-    table = as_numbers(value, name)
-    if not table.ndim:
-        raise ValueError(f"{name} must be a table of probabilities, not the single number {table}.")
-    return table
 
 
 def _aligned(values: Sequence[Any]) -> Sequence[Any]:
@@ -200,7 +191,7 @@ def _aligned(values: Sequence[Any]) -> Sequence[Any]:
     return p, q.reindex_like(p)
 
 
-def as_rows(tables: list[Table], axis: Axis) -> tuple[list[Table], tuple[int, ...]]:
+def as_rows(tables: list[Numbers], axis: Axis) -> tuple[list[Numbers], tuple[int, ...]]:
     """The tables with one distribution a row, and the shape of the result."""
     if axis is None:
         order: Any = "F" if all(table.flags.f_contiguous for table in tables) else "C"
@@ -211,13 +202,7 @@ def as_rows(tables: list[Table], axis: Axis) -> tuple[list[Table], tuple[int, ..
     return [t.transpose(*kept, *summed).reshape(math.prod(shape), -1) for t in tables], shape
 
 
-def sum_tolerance(table: Table) -> float:
-    """How far from 1 a sum may be: what single precision commits, or half a narrower type's."""
-    narrow = table.dtype.kind == "f" and table.itemsize < 8
-    return float(np.finfo(table.dtype).eps) ** 0.5 if narrow else 1e-6
-
-
-def check_entries(name: str, table: Table) -> None:
+def check_entries(name: str, table: Numbers) -> None:
     if (negative := as_finite(table, name) < 0).any():
         index = first_index(negative)
         raise ValueError(
@@ -226,7 +211,7 @@ def check_entries(name: str, table: Table) -> None:
         )
 
 
-def check_masses(name: str, table: Table, masses: Array, normalize: bool) -> None:
+def check_masses(name: str, table: Numbers, masses: Array, normalize: bool) -> None:
     """Refuse a table that does not hold probabilities. `masses` is NaN if an entry is bad."""
     if not np.isfinite(masses).all():
         check_entries(name, table)

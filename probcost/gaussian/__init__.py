@@ -1,5 +1,5 @@
 """The multivariate normal distribution and its closed-form identities."""
 
-from ._distribution import Gaussian
+from .distribution import Gaussian
 
 __all__ = ["Gaussian"]

@@ -122,8 +122,7 @@ def _univariate(dist: Any, name: str) -> Distribution:
     if median.ndim > 1:
         raise ValueError(f"{name} must have scalar or vector parameters, not {median.shape}.")
     classic, shape, dim = hasattr(dist, "ppf"), median.shape, median.size
-    # In the newer interface every distribution has a mass function; a continuous one's is 0.
-    discrete = hasattr(dist, "pmf") and (classic or bool(np.all(dist.pmf(median) > 0)))
+    discrete = hasattr(dist, "pmf") and (classic or _has_atom(dist, median))
     log_density = dist.logpmf if discrete else dist.logpdf
 
     def logpdf(x: Array) -> Array:
@@ -143,6 +142,11 @@ def _univariate(dist: Any, name: str) -> Distribution:
             shape, logpdf, sample, interpolated(quantiles), 1, reach=lambda: (-6, 6)
         )
     return Distribution(shape, logpdf, sample, quantiles, dim, reach=lambda: reach(quantiles, dim))
+
+
+def _has_atom(dist: Any, x: Array) -> bool:
+    """In the newer interface all have a mass function, but a transformed one's never returns."""
+    return bool(np.isinf(dist.pdf(x)).all() and np.all(dist.pmf(x) > 0))
 
 
 def _searches_for_quantiles(dist: Any) -> bool:
@@ -187,13 +191,13 @@ def _dirichlet(dist: Any) -> Distribution:
 def _by_sampling(dist: Any) -> Distribution:
     from scipy import stats
 
-    shape = np.shape(dist.rvs(size=2, random_state=np.random.default_rng(0)))[1:]
-    discrete = hasattr(dist, "logpmf")
+    example = np.asarray(dist.rvs(size=2, random_state=np.random.default_rng(0)))
+    shape, discrete = example.shape[1:], hasattr(dist, "logpmf")
     # These two draw with the batch first, but want it last for their density.
     batch_last = isinstance(dist, type(stats.wishart(1, 1)) | type(stats.invwishart(1, 1)))
 
     def logpdf(x: Array) -> Array:
-        points = x.reshape(len(x), *shape)
+        points = x.reshape(len(x), *shape).astype(example.dtype)  # counts must be integers
         points = np.moveaxis(points, 0, -1) if batch_last else points
         return np.reshape((dist.logpmf if discrete else dist.logpdf)(points), len(x))
 

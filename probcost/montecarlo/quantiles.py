@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.interpolate import CubicSpline
 from scipy.special import ndtr
 
 from .._checks import Array
@@ -47,7 +46,9 @@ def interpolated(exact: Function) -> Function:
     """
 
     @cache
-    def fit() -> tuple[CubicSpline, NDArray[np.bool_]]:
+    def fit() -> tuple[Any, NDArray[np.bool_]]:
+        from scipy.interpolate import CubicSpline
+
         x = exact(_NODES[:, None])[:, 0]
         spline = CubicSpline(_NODES[::2], np.nan_to_num(x[::2], posinf=0, neginf=0))
         accurate = np.abs(spline(_NODES[1::2]) - x[1::2]) < 1e-6 * spline(_NODES[1::2], 1)

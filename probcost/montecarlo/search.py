@@ -4,9 +4,8 @@ import math
 from itertools import islice
 
 import numpy as np
+import scipy  # its submodules load on first use
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
 
 from .._checks import Array
 from .climb import batch_size, climb
@@ -101,7 +100,8 @@ class Search:
         """Group points, highest first: each joins a near, higher one if no valley lies between."""
         n = len(y)
         scaled = y / np.maximum(np.median(np.abs(y - np.median(y, axis=0)), axis=0), 1e-100)
-        distances = np.where(np.tri(n, k=-1, dtype=bool), cdist(scaled, scaled), np.inf)
+        distances = scipy.spatial.distance.cdist(scaled, scaled)
+        distances[np.triu_indices(n)] = np.inf
         parents = np.arange(n)
         for rank, nearest in enumerate(np.argsort(distances, axis=1).T[:4]):
             loose = np.flatnonzero((parents == np.arange(n)) & (np.arange(n) > rank))
@@ -211,7 +211,7 @@ def _local_maxima(u: Array, heights: Array, count: int) -> NDArray[np.intp]:
     if dim > _TREE_DIM:
         return np.empty(0, dtype=np.intp)
     candidates = np.flatnonzero(np.isfinite(heights[:n]))
-    tree = KDTree(u)
+    tree = scipy.spatial.KDTree(u)
     for neighbours in (3, 4 * dim + 1):  # the first, cheap pass rules most of them out
         around = tree.query(u[candidates], neighbours)[1]
         candidates = candidates[heights[candidates] >= heights[around].max(axis=1)]

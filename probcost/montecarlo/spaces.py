@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import logit, ndtr, ndtri
 
-from .._checks import Array, as_real
+from .._checks import Array, as_box
 from .distributions import Distribution
 
 _LOG_ROOT_2PI = math.log(2 * math.pi) / 2
@@ -213,25 +213,10 @@ def distribution_space(dist: Distribution) -> Space:
 
 def box_space(bounds: ArrayLike) -> Space:
     """The box with the given (lower, upper) pairs, any of which may be infinite."""
-    lower, upper = _as_bounds(bounds).T
+    lower, upper = as_box(bounds, "bounds").T
     infinite_ends = np.isinf(lower).astype(int) + np.isinf(upper)
     kinds = (_Intervals, _HalfLines, _Lines)
     columns = [np.flatnonzero(infinite_ends == count) for count in range(3)]
     return Space(
         [(c, kind(lower[c], upper[c])) for c, kind in zip(columns, kinds, strict=True) if len(c)]
     )
-
-
-def _as_bounds(bounds: ArrayLike) -> Array:
-    pairs = np.atleast_2d(as_real(bounds, "bounds"))
-    if pairs.ndim != 2 or pairs.shape[1] != 2 or not len(pairs):
-        raise ValueError(
-            "bounds must hold one (lower, upper) pair for each dimension, such as "
-            f"[(0, 1), (0, np.inf)], but has shape {np.shape(bounds)}."
-        )
-    for axis, (lower, upper) in enumerate(pairs.tolist()):
-        if not lower < upper:
-            raise ValueError(f"bounds[{axis}] must have lower < upper, not ({lower}, {upper}).")
-        if math.isinf(upper - lower) and math.isfinite(lower) and math.isfinite(upper):
-            raise ValueError(f"The width of bounds[{axis}] overflows; use np.inf for no bound.")
-    return pairs

@@ -8,8 +8,8 @@ need, and a smooth map keeps the fast convergence of Sobol points, which a stepp
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # its submodules load on first use
 from numpy.polynomial.chebyshev import chebvander
-from scipy.integrate import cumulative_trapezoid
 
 from .._checks import Array
 from .spaces import Draws, Proposal, Space
@@ -26,7 +26,7 @@ class _Stretch:
     """A map of each axis onto itself, whose `slopes` (dim, knots + 1) are joined linearly."""
 
     def __init__(self, slopes: Array) -> None:
-        positions = cumulative_trapezoid(slopes, dx=1 / _KNOTS, initial=0)
+        positions = scipy.integrate.cumulative_trapezoid(slopes, dx=1 / _KNOTS, initial=0)
         self._slopes = slopes / positions[:, -1:]
         self._positions = positions / positions[:, -1:]
         self._bends = np.diff(self._slopes)
@@ -139,5 +139,5 @@ def _slopes(log_density: Array, seen: Array, sharpness: float) -> Array:
     from_left = np.minimum.accumulate(slope - ramp) + ramp
     from_right = np.minimum.accumulate((slope + ramp)[::-1])[::-1] - ramp
     density = 1 / np.minimum(from_left, from_right)
-    mass = cumulative_trapezoid(density, initial=0)
+    mass = scipy.integrate.cumulative_trapezoid(density, initial=0)
     return 1 / np.interp(np.linspace(0, mass[-1], _KNOTS + 1), mass, density)

@@ -75,3 +75,8 @@ def test_underflow_is_flagged():
 def test_a_seed_repeats():
     first, again, other = (div.jensen_shannon(P, Q, n=2048, rng=seed).value for seed in (1, 1, 2))
     assert first == again != other
+
+
+def test_entropy_of_counts_that_can_only_be_sampled():
+    estimate = div.entropy(stats.multivariate_hypergeom([3, 3], 2), n=4096)
+    assert abs(estimate.value - stats.entropy([0.2, 0.6, 0.2])) < 4 * estimate.stderr < 0.05

@@ -210,7 +210,7 @@ def test_memory_does_not_grow_with_the_table():
         (["a"], ["b"], {}, "real numbers"),
         ([0, np.nan], [0, 0], {"logits": True}, "p contains NaN"),
         ([0, 0], [0, np.inf], {"logits": True}, r"q contains \+infinity"),
-        ([-np.inf] * 2, [0, 0], {"logits": True}, "Every logit of p"),
+        ([-np.inf] * 2, [0, 0], {"logits": True}, "p is -infinity for every class"),
         ([1.0], [1.0], {"domain": (0, 1)}, "domain is for density callables"),
     ],
 )

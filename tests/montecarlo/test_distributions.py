@@ -6,6 +6,7 @@ import probcost as pc
 from probcost.montecarlo.distributions import as_distribution
 
 COV = np.array([[2.0, 0.6], [0.6, 1.0]])
+UNIFORM, HALF_NORMAL_MEAN = stats.Uniform(a=0, b=1), np.sqrt(2 / np.pi)
 MIXTURE = stats.Mixture([stats.Normal(), stats.Normal(mu=4.0)])
 
 # Each distribution with its mean and variance.
@@ -18,6 +19,13 @@ MOMENTS = {
     "no quantile formula": (stats.exponnorm(2), 2, 5),
     "newer interface": (stats.Normal(mu=1, sigma=2), 1, 4),
     "transformed": (2 * stats.Uniform(a=0, b=3) + 1, 4, 3),
+    "truncated": (stats.truncate(stats.Normal(), lb=0), HALF_NORMAL_MEAN, 1 - 2 / np.pi),
+    "folded": (stats.abs(stats.Normal()), HALF_NORMAL_MEAN, 1 - 2 / np.pi),
+    "exponentiated": (stats.exp(UNIFORM), np.e - 1, (np.e**2 - 1) / 2 - (np.e - 1) ** 2),
+    "squared": (UNIFORM**2, 1 / 3, 4 / 45),
+    "reciprocal": (1 / (UNIFORM + 1), np.log(2), 0.5 - np.log(2) ** 2),
+    "order statistic": (stats.order_statistic(UNIFORM, r=2, n=2), 2 / 3, 1 / 18),
+    "counts": (stats.multivariate_hypergeom([3, 3], 2), [1, 1], [0.4, 0.4]),
     "mixture": (MIXTURE, 2, 5),
     "discrete": (stats.poisson(3), 3, 3),
     "discrete vector": (stats.poisson([3, 500]), [3, 500], [3, 500]),

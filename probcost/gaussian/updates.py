@@ -12,8 +12,8 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from .._checks import Array
-from ._cholesky import EPSILON, regression, root_of_factor, solve_rows, triangularise
-from ._covariance import (
+from .cholesky import EPSILON, regression, root_of_factor, solve_rows, triangularise
+from .covariance import (
     Covariance,
     Dense,
     Diagonal,

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
 from .._checks import Array, as_finite, as_real, at_index, first_index
-from ._cholesky import EPSILON, NotSemidefiniteError, Root, root_of_matrix
-from ._covariance import Covariance, Dense, Diagonal, Indices, Matrix
+from .cholesky import EPSILON, NotSemidefiniteError, Root, root_of_matrix
+from .covariance import Covariance, Dense, Diagonal, Indices, Matrix
 
 
 def as_vector(value: ArrayLike, name: str, size: int | None = None) -> Array:

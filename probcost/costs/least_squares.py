@@ -4,7 +4,7 @@ import numpy as np
 from scipy import optimize
 
 from .._checks import Array
-from ._model import STALLED, Model, Solution, column_norms, idle_parameters, norm, tangent
+from .model import STALLED, Model, Solution, column_norms, idle_parameters, norm, tangent
 
 
 def least_squares(model: Model, z: Array, weights: Array) -> Solution:

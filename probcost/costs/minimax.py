@@ -4,8 +4,8 @@ import numpy as np
 from scipy import optimize
 
 from .._checks import Array
-from ._least_squares import least_squares
-from ._model import STALLED, Model, Solution, idle_parameters, tangent
+from .least_squares import least_squares
+from .model import STALLED, Model, Solution, idle_parameters, tangent
 
 
 def minimax(model: Model, z: Array) -> Solution:

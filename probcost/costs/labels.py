@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._checks import as_finite, at_index, first_index
+from .._checks import Numbers, as_finite, as_numbers, at_index, first_index, refuse
 from .._chunks import map_chunks
-from ._rows import Numbers, as_numbers, refuse
+from .._probabilities import sum_tolerance
 
 Columns: TypeAlias = NDArray[np.intp]
 
@@ -76,12 +76,6 @@ def _class_names(distinct: list[Any], table: Any, width: int) -> list[Any]:
             "with classes=."
         )
     return distinct
-
-
-def sum_tolerance(table: Numbers) -> float:
-    """How far from 1 a sum may be. Even float64 probabilities have often been float32 before."""
-    narrow = table.dtype.kind == "f" and table.dtype.itemsize < 8
-    return float(np.finfo(table.dtype).eps) ** 0.5 if narrow else 1e-6
 
 
 def check_distributions(table: Numbers, name: str) -> None:

@@ -3,10 +3,9 @@
 import numpy as np
 from scipy import optimize
 
-from .._checks import Array
-from ._model import Model, Solution, column_norms, tangent
-from ._rows import Numbers
+from .._checks import Array, Numbers
 from .classification import softmax, softmax_loss
+from .model import Model, Solution, column_norms, tangent
 
 _STILL_FALLING = (
     "the loss is still falling. If some classes can be told apart without error, it has no "

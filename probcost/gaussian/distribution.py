@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import Array, Seed, as_count, as_finite, at_index, first_index
-from . import _updates
-from ._arguments import (
+from . import updates
+from .arguments import (
     as_covariance,
     as_indices,
     as_inverse,
@@ -21,9 +21,9 @@ from ._arguments import (
     as_variances,
     as_vector,
 )
-from ._cholesky import Root
-from ._covariance import Covariance, Dense, Diagonal, Matrix, diagonal_plus_factor, plus_factor
-from ._updates import ImpossibleError, apply
+from .cholesky import Root
+from .covariance import Covariance, Dense, Diagonal, Matrix, diagonal_plus_factor, plus_factor
+from .updates import ImpossibleError, apply
 
 
 class Gaussian:
@@ -256,7 +256,7 @@ class Gaussian:
         if not len(given):
             return self
         try:
-            update = _updates.condition(self._mean, self._covariance, given, values)
+            update = updates.condition(self._mean, self._covariance, given, values)
         except ImpossibleError:
             raise ValueError(
                 "These values are impossible: the covariance of their coordinates is singular, "
@@ -291,10 +291,10 @@ class Gaussian:
         mean = apply(A, self._mean) + as_vector(b, "b", len(A))
         added = as_noise(noise, noise_precision, len(A))
         if not isinstance(added, Diagonal):
-            return self._of(mean, plus_factor(added, *_updates.image(self._covariance, A)))
+            return self._of(mean, plus_factor(added, *updates.image(self._covariance, A)))
         if A.ndim == 1 and self.is_diagonal:
             return self._of(mean, Diagonal(A**2 * self.variance + added.variances))
-        factor, blur = _updates.image(self._covariance, A)
+        factor, blur = updates.image(self._covariance, A)
         return self._of(mean, diagonal_plus_factor(added.variances, factor, blur))
 
     def observe(
@@ -327,7 +327,7 @@ class Gaussian:
             ) from None
 
     def _observe(self, y: Array, A: Array, b: Any, noise: Covariance) -> tuple[Self, float]:
-        update = _updates.observe(self._mean, self._covariance, y, A, b, noise)
+        update = updates.observe(self._mean, self._covariance, y, A, b, noise)
         return self._of(update.mean, update.covariance), update.log_evidence
 
     def product(self, other: "Gaussian") -> tuple[Self, float]:

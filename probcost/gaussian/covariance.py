@@ -11,7 +11,7 @@ from scipy.linalg import blas, lapack
 
 from .._checks import Array
 from .._chunks import CHUNK_SIZE, row_chunks
-from ._cholesky import (
+from .cholesky import (
     EPSILON,
     Root,
     regression,

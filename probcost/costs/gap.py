@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from scipy import optimize
 from scipy.stats import qmc
 
-from .._checks import Array, as_real
+from .._checks import Array, as_box, as_real
+from .._quadrature import Rays, integrate_rays
 from .._warnings import warn_accuracy
-from ..divergences.quadrature import Rays, integrate_rays
 from ..montecarlo import Estimate, integrate
 
 _SCAN_SIZE = 65536
@@ -28,12 +28,7 @@ class Gap:
             raise ValueError("Give either two arrays, or two functions and a domain.")
         if on_points:
             raise ValueError("grad and sample_weight apply to arrays, not to functions.")
-        self.bounds = np.atleast_2d(as_real(domain, "domain"))
-        if self.bounds.shape[1:] != (2,) or not np.less(*self.bounds.T).all():
-            raise ValueError(
-                "domain must be (lower, upper) with lower < upper, or one such pair for each "
-                f"dimension, not {domain!r}."
-            )
+        self.bounds = as_box(domain, "domain")
         self._functions = {"y_true": true, "y_pred": pred}
         self._columns = np.ndim(domain) == 2
 

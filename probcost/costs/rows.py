@@ -5,25 +5,12 @@ turn a bad entry into a result that is not finite, and only then are the entries
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from .._checks import Array, as_finite, as_real, at_index, first_index
+from .._checks import Array, Numbers, as_finite, refuse
 from .._chunks import CHUNK_SIZE, row_chunks
-
-Numbers: TypeAlias = NDArray[Any]  # Of any real type.
-
-
-def as_numbers(value: ArrayLike, name: str) -> Numbers:
-    """A non-empty real array. It keeps its type, since widening it whole would cost a copy."""
-    array = value if type(value) is np.ndarray else np.asanyarray(value)
-    if type(array) is not np.ndarray or array.dtype.kind not in "fiub":
-        array = as_real(array, name)
-    if not array.size:
-        raise ValueError(f"{name} is empty.")
-    return array
 
 
 def shape_mismatch(name: str, array: Numbers, other_name: str, other: Numbers) -> ValueError:
@@ -31,13 +18,6 @@ def shape_mismatch(name: str, array: Numbers, other_name: str, other: Numbers) -
         f"{name} has shape {array.shape} but {other_name} has shape {other.shape}. "
         "They must match: shapes are never broadcast."
     )
-
-
-def refuse(wrong: NDArray[np.bool_], array: Numbers, rule: str) -> None:
-    """Raise an error that states the rule and the first entry to break it, if any does."""
-    if wrong.any():
-        index = first_index(wrong)
-        raise ValueError(f"{rule}, but found {array[index]}{at_index(index)}.")
 
 
 def as_weights(sample_weight: ArrayLike, n_rows: int) -> Array:

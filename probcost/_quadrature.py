@@ -15,7 +15,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
 
-from .._checks import Array
+from ._checks import Array
 
 Indices: TypeAlias = NDArray[np.intp]
 # Which ray and the log distance along it, (n,) each -> (k, n), the Jacobian included.
