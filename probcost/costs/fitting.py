@@ -74,8 +74,8 @@ def fit_function(
     Parameters
     ----------
     f : callable
-        ``f(w, x)``, with w in the shape of `w0`, predicts every row at once: an array like `z`,
-        or for "softmax" logits of shape (n, k).
+        ``f(w, x)``, with w in the shape of `w0`, predicts every row at once: an array like `z`
+        or one number for all, or for "softmax" logits of shape (n, k).
     x : array, or anything else that f takes
         Lists and arrays of numbers reach f as float64; frames, tuples and dicts as they are.
     z : array of shape (n,) or (n, outputs)
@@ -116,7 +116,7 @@ def fit_function(
     if not start.size:
         raise ValueError("w0 is empty: there is nothing to fit.")
     with np.errstate(all="ignore"):  # The search may try parameters that overflow.
-        model = Model(f, x, start)
+        model = Model(f, x, start, () if cost == "softmax" else np.shape(z))
         targets = _as_targets(z, model.first, cost, classes)
         weights = None if sample_weight is None else as_weights(sample_weight, len(targets))
         solution = _solve(cost, model, targets, weights)

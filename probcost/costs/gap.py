@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from scipy import optimize
 from scipy.stats import qmc
 
-from .._checks import Array, as_box, as_real
+from .._callables import evaluate
+from .._checks import Array, as_box
 from .._quadrature import Rays, integrate_rays
 from .._warnings import warn_accuracy
 from ..montecarlo import Estimate, integrate
@@ -57,16 +58,14 @@ class Gap:
         return float(noise + 2 * np.sqrt(noise * integral))
 
     def _values(self, name: str, x: Array) -> Array:
-        return _evaluate(self._functions[name], x.reshape(len(x), -1) if self._columns else x, name)
+        return _as_outputs(
+            self._functions[name], x.reshape(len(x), -1) if self._columns else x, name
+        )
 
 
-def _evaluate(function: Any, x: Array, name: str) -> Array:
+def _as_outputs(function: Any, x: Array, name: str) -> Array:
     """Values of shape (n, outputs), or a constant."""
-    try:
-        result = function(x.copy())
-    except (TypeError, ValueError):  # It may take only one point at a time, like math.sin.
-        result = [function(point) for point in x.copy()]
-    values = as_real(result, f"What {name} returns")
+    values = evaluate(function, x, name)
     if values.ndim and len(values) != len(x):
         raise ValueError(
             f"{name} must return a row for each point, but gave shape {values.shape} for points "

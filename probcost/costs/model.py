@@ -1,5 +1,6 @@
 """A user's function of parameters, with derivatives that do not depend on their units."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -61,13 +62,15 @@ class Model:
 
     Attributes
     ----------
-    shape : tuple
-        That of the predictions.
+    first : array
+        The predictions at the start, in their own shape.
     design : array of shape (m, p), or None
         The Jacobian, for as long as f is taken to be linear in w.
     """
 
-    def __init__(self, f: Callable[[Any, Any], Any], x: Any, w0: Array) -> None:
+    def __init__(
+        self, f: Callable[[Any, Any], Any], x: Any, w0: Array, z_shape: tuple[int, ...]
+    ) -> None:
         self._f, self._w_shape = f, w0.shape
         self._x = _as_inputs(x, np.float64)
         try:
@@ -76,6 +79,9 @@ class Model:
             self._x = _as_inputs(x, np.int64)
             first = f(w0.copy(), self._x)
         self.first = as_finite(first, "f(w0, x)")
+        self._repeats = 1
+        if self.first.shape in {(), (1,)} and math.prod(z_shape) > 1:  # one constant for all rows
+            self._repeats, self.first = math.prod(z_shape), np.full(z_shape, self.first.item())
         self.start = w0.ravel()
         self._steps = 1e-5 * np.where(self.start == 0, 1, np.abs(self.start))
         self._offset = self(np.zeros(w0.size))
@@ -86,7 +92,7 @@ class Model:
         """The predictions; NaN where w is outside the function's domain."""
         try:
             values = self._f(w.reshape(self._w_shape).copy(), self._x)
-            return np.array(as_real(values, "f(w, x)")).ravel()
+            return as_real(values, "f(w, x)").repeat(self._repeats)
         except (ArithmeticError, ValueError):
             return np.full(self.first.size, np.nan)
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .._checks import Array
+import numpy as np
+
 from .._probabilities import Axis
 from ..montecarlo.distributions import Distribution, as_distribution
 from . import formulas
@@ -15,6 +16,7 @@ from .logits import logit_divergence
 from .operands import (
     as_domain,
     as_gaussian,
+    check_domain_applies,
     independent_parts,
     is_function,
     is_table,
@@ -45,8 +47,7 @@ def divergence(
         if value is not None:
             return value
     functions = any(map(is_function, operands))
-    if domain is not None and not functions:
-        raise ValueError("domain is for density callables; anything else has its own support.")
+    check_domain_applies(domain, functions)
     if all(map(is_table, operands)):
         tables = as_tables(operands)
         if logits:
@@ -61,9 +62,7 @@ def divergence(
     if axis is not None:
         raise ValueError("axis is for tables, not for distributions or callables.")
     if functions:
-        return _numerical(
-            formula, operands, as_domain(domain), logits, normalize or logits, sampling
-        )
+        return _numerical(formula, operands, domain, logits, normalize or logits, sampling)
     if logits:
         raise ValueError("logits is for tables and callables, not for distributions.")
     return _of_distributions(formula, operands, sampling)
@@ -96,7 +95,7 @@ def _of_distributions(formula: Formula, operands: Sequence[Any], sampling: Sampl
 def _numerical(
     formula: Formula,
     operands: Sequence[Any],
-    box: Array | None,
+    domain: Any,
     logits: bool,
     normalize: bool,
     sampling: Sampling,
@@ -105,8 +104,8 @@ def _numerical(
     for name, operand in named:
         refuse_singular(operand, name)
     sides: list[Distribution | Boxed] = [
-        Boxed(name, log_of_function(operand, name, logits), box)
-        if box is not None and is_function(operand)
+        Boxed(name, log_of_function(operand, name, logits, np.ndim(domain) == 2), as_domain(domain))
+        if is_function(operand)
         else as_distribution(operand, name)
         for name, operand in named
     ]

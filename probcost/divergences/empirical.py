@@ -8,13 +8,14 @@ from numpy.typing import ArrayLike
 from .._checks import Array, as_finite, at_index, first_index
 from .._probabilities import as_table, check_logits, log_softmax_rows
 from ..gaussian import Gaussian
-from ..montecarlo.distributions import as_distribution
-from .operands import is_function, is_table, log_of_function
+from ..montecarlo.distributions import as_distribution, is_discrete
+from ..montecarlo.spaces import outside
+from .operands import as_domain, check_domain_applies, is_function, is_table, log_of_function
 from .tables import check_entries, check_masses
 
 
 def empirical_cross_entropy(
-    samples: ArrayLike, q: Any, *, logits: bool = False, normalize: bool = False
+    samples: ArrayLike, q: Any, *, logits: bool = False, normalize: bool = False, domain: Any = None
 ) -> float:
     """The mean of ``-log q(sample)``, in nats. The maximum-likelihood model minimises it.
 
@@ -31,6 +32,8 @@ def empirical_cross_entropy(
         If True, a table holds logits, and a callable gives log densities.
     normalize : bool
         If True, a table is divided by its row totals, which otherwise must be 1.
+    domain : array_like of shape (2,) or (d, 2), optional
+        The (lower, upper) ends outside which a callable is zero.
 
     Examples
     --------
@@ -43,7 +46,7 @@ def empirical_cross_entropy(
     """
     x = as_samples(samples, "samples")
     with np.errstate(all="ignore"):
-        logs = _log_likelihoods(x, q, logits, normalize)
+        logs = _log_likelihoods(x, q, logits, normalize, domain)
     if np.isnan(logs).any():
         raise ValueError(
             f"q gives NaN for the sample{at_index(first_index(np.isnan(logs)))}. Its parameters "
@@ -53,30 +56,44 @@ def empirical_cross_entropy(
 
 
 def as_samples(samples: ArrayLike, name: str) -> Array:
-    """Samples along the first axis. A single column counts as scalars."""
+    """Samples along the first axis."""
     x = as_finite(samples, name)
     if not x.ndim or not x.size:
         raise ValueError(f"{name} must have shape (n,) or (n, d), not {x.shape}.")
-    return x[:, 0] if x.shape[1:] == (1,) else x
+    return x
 
 
-def _log_likelihoods(x: Array, q: Any, logits: bool, normalize: bool) -> Array:
+def _log_likelihoods(x: Array, q: Any, logits: bool, normalize: bool, domain: Any) -> Array:
     """Numbers that add up to the log likelihood."""
+    check_domain_applies(domain, is_function(q))
+    given, x = x, x[:, 0] if x.shape[1:] == (1,) else x  # a single column counts as scalars
     if is_table(q):
         return _from_table(x, q, logits, normalize)
     if normalize or (logits and not is_function(q)):
         raise ValueError("normalize is for tables, and logits for tables and callables.")
     if is_function(q):
-        return log_of_function(q, "q", logits)(x)
-    if hasattr(q, "ppf"):  # the adapter would find a median for every row, which is slow
-        _check_shape(np.shape(q.support()[0]), x)
-        return (q.logpmf if hasattr(q, "logpmf") else q.logpdf)(x)
+        logs = log_of_function(q, "q", logits, np.ndim(domain) == 2)(x)
+        return logs if domain is None else np.where(_in_domain(x, domain), logs, -np.inf)
+    if hasattr(q, "support") and not isinstance(
+        q, type
+    ):  # the adapter would find a median for every row, which is slow
+        parameters = np.shape(q.support()[0])
+        points = given if len(parameters) > 1 else x
+        _check_shape(parameters, points)
+        return (q.logpmf if is_discrete(q) else q.logpdf)(points)
     model = q if isinstance(q, Gaussian) else as_distribution(q, "q")
     if x.ndim == 1 and model.dim == len(x):
         return model.logpdf(x[None])
     if x[0].size != model.dim:
         raise ValueError(f"q has {model.dim} dimensions, but the samples have shape {x.shape}.")
     return model.logpdf(x.reshape(len(x), -1))
+
+
+def _in_domain(x: Array, domain: Any) -> Any:
+    points, box = x.reshape(len(x), -1), as_domain(domain)
+    if points.shape[1] != len(box):
+        raise ValueError(f"domain has {len(box)} dimensions, but the samples have shape {x.shape}.")
+    return ~outside(points, box[:, 0], box[:, 1])
 
 
 def _check_shape(parameters: tuple[int, ...], x: Array) -> None:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Array, as_box, as_real, first_index
+from .._callables import evaluate
+from .._checks import Array, as_box, first_index
 from ..gaussian import Gaussian
 from ..montecarlo.distributions import Distribution
 from .lattice import Discrete
@@ -80,6 +81,11 @@ def independent_parts(dist: Any) -> list[Any] | None:
     ]
 
 
+def check_domain_applies(domain: Any, to_function: bool) -> None:
+    if domain is not None and not to_function:
+        raise ValueError("domain is for density callables; anything else has its own support.")
+
+
 def as_domain(domain: Any) -> Array:
     """The (d, 2) ends of a box."""
     if domain is None:
@@ -90,20 +96,17 @@ def as_domain(domain: Any) -> Array:
     return as_box(domain, "domain")
 
 
-def log_of_function(function: Callable[..., Any], name: str, logits: bool) -> Callable[..., Array]:
-    """A callable's log density at n points, with what it returns checked."""
+def log_of_function(
+    function: Callable[..., Any], name: str, logits: bool, columns: bool = False
+) -> Callable[..., Array]:
+    """A callable's log density at n points, with what it returns checked.
+
+    With `columns`, even points on the line reach it with shape (n, 1).
+    """
 
     def log_density(x: Array) -> Array:
-        try:
-            with np.errstate(all="ignore"):
-                returned = function(x.copy())
-        except (TypeError, ValueError) as error:
-            error.add_note(
-                f"{name} was called with points of shape {x.shape}. If it takes one point at a "
-                "time, wrap it in numpy.vectorize."
-            )
-            raise
-        values = as_real(returned, f"What {name} returns")
+        with np.errstate(all="ignore"):
+            values = evaluate(function, x.reshape(len(x), -1) if columns else x, name)
         if values.ndim and values.shape not in {(len(x),), (len(x), 1)}:
             raise ValueError(
                 f"{name} must return one value a point, but gave shape {values.shape} for points "

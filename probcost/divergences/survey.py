@@ -1,15 +1,13 @@
 """Finding where a density on the line has its mass, before integrating it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import Array
-
-LogDensity: TypeAlias = Callable[[Array], Array]
+from .tails import LogDensity, continue_tail
 
 _REACH = 1e30
 _WIDE_SIZE = 8192
@@ -148,7 +146,9 @@ def _settle_end(density: Univariate, side: int, x: Array, logs: Array, top: floa
     precise = np.flatnonzero(logs > -650)
     if not precise.size:
         return density
-    return _continue_tail(density, x[logs.argmax()], x[precise[-1]])
+    centres = [point for point in (*density.support, density.landmarks[0]) if np.isfinite(point)]
+    continued = continue_tail(density.log_density, x[logs.argmax()], x[precise[-1]], centres)
+    return replace(density, formula=continued) if continued else density
 
 
 def _edge(density: Univariate, inside: float, outside: float) -> tuple[float, float]:
@@ -159,23 +159,3 @@ def _edge(density: Univariate, inside: float, outside: float) -> tuple[float, fl
         last = np.flatnonzero(logs[:-1] > -np.inf)[-1]
         inside, outside = points[last : last + 2]
     return float(outside), float(logs[last])
-
-
-def _continue_tail(density: Univariate, peak: float, start: float) -> Univariate:
-    """Carry an exponential or Gaussian tail on from `start`. Any other is left alone."""
-    step = (start - peak) / 6
-    if abs(step) > 8:  # whole numbers suit mass functions too
-        start, step = np.round([start, step])
-    logs = density.log_density(start - step * np.arange(4, -1, -1))
-    slope, bend = logs[-1] - logs[-2], np.diff(logs, 2)[-1]
-    noise = 1e-9 * abs(slope)
-    if not (slope < 0 and bend < noise and np.abs(np.diff(logs, 3)).max() < noise):
-        return density
-    bend = bend if bend < -noise else 0.0
-
-    def formula(x: Array) -> Array:
-        t = (x - start) / step
-        tail = logs[-1] + t * slope + t * (t + 1) / 2 * bend
-        return np.where(t > 0, tail, density.formula(x))
-
-    return replace(density, formula=formula)

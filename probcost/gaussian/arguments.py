@@ -121,6 +121,8 @@ def as_linear_map(A: Any, dim: int) -> Array:
     array = as_finite(A, "A")
     if array.ndim == 0:
         return np.full(dim, array)
+    if array.ndim == 1 and dim == 1:  # It cannot be a longer row.
+        array = array[:, None]
     if array.ndim > 2 or array.shape[-1] != dim or not array.size:
         raise ValueError(f"A must have shape (m, {dim}), not {array.shape}.")
     matrix = np.atleast_2d(array)

@@ -277,7 +277,8 @@ class Gaussian:
         Parameters
         ----------
         A : array of shape (m, dim)
-            It may be sparse. A vector is one row, and a scalar multiplies every coordinate.
+            It may be sparse. A vector is one row (in one dimension, one column), and a scalar
+            multiplies every coordinate.
         b : float or array of shape (m,)
         noise, noise_precision : float, or array of shape (m,) or (m, m), optional
             The covariance of the noise, or its inverse. With neither, there is no noise.

@@ -122,7 +122,7 @@ def _univariate(dist: Any, name: str) -> Distribution:
     if median.ndim > 1:
         raise ValueError(f"{name} must have scalar or vector parameters, not {median.shape}.")
     classic, shape, dim = hasattr(dist, "ppf"), median.shape, median.size
-    discrete = hasattr(dist, "pmf") and (classic or _has_atom(dist, median))
+    discrete = is_discrete(dist)
     log_density = dist.logpmf if discrete else dist.logpdf
 
     def logpdf(x: Array) -> Array:
@@ -144,9 +144,13 @@ def _univariate(dist: Any, name: str) -> Distribution:
     return Distribution(shape, logpdf, sample, quantiles, dim, reach=lambda: reach(quantiles, dim))
 
 
-def _has_atom(dist: Any, x: Array) -> bool:
-    """In the newer interface all have a mass function, but a transformed one's never returns."""
-    return bool(np.isinf(dist.pdf(x)).all() and np.all(dist.pmf(x) > 0))
+def is_discrete(dist: Any) -> bool:
+    """Whether a univariate SciPy distribution, of either interface, has masses."""
+    if hasattr(dist, "ppf") or not hasattr(dist, "pmf"):
+        return hasattr(dist, "pmf")
+    # In the newer interface all have a mass function, but a transformed one's never returns.
+    median = dist.median()
+    return bool(np.isinf(dist.pdf(median)).all() and np.all(dist.pmf(median) > 0))
 
 
 def _searches_for_quantiles(dist: Any) -> bool:

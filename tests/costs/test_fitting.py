@@ -249,3 +249,11 @@ def test_a_frame_reaches_the_function_with_its_names():
 def test_bad_input_is_refused(change, cause):
     with pytest.raises(ValueError, match=cause):
         pc.fit_function(**{"f": poly, "x": X, "z": X, "w0": [0, 0], **change})
+
+
+@pytest.mark.parametrize("w0", [0, [0]])
+@pytest.mark.parametrize(
+    ("cost", "best"), [("mse", NOISE.mean()), ("sup", (NOISE.min() + NOISE.max()) / 2)]
+)
+def test_a_model_may_give_one_number_for_all_rows(cost, best, w0):
+    assert_allclose(pc.fit_function(lambda w, x: w, X, NOISE, w0, cost).params, best)

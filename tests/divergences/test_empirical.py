@@ -62,3 +62,21 @@ def test_an_impossible_sample_costs_infinity():
 def test_bad_input_is_refused(samples, q, message):
     with pytest.raises(ValueError, match=message):
         empirical_cross_entropy(samples, q)
+
+
+@pytest.mark.parametrize("outputs", [1, 2])
+@pytest.mark.parametrize("family", [stats.norm, lambda mean: stats.Normal(mu=mean)])
+def test_a_conditional_model_may_have_a_column_for_each_output(family, outputs):
+    means = X.reshape(-1, outputs)
+    expected = -outputs * stats.norm.logpdf(1)
+    assert_allclose(empirical_cross_entropy(means + 1, family(means)), expected)
+
+
+def test_a_callable_is_zero_outside_its_domain():
+    def q(x):
+        return np.exp(-x)
+
+    assert_allclose(empirical_cross_entropy([1, 3], q, domain=(0, np.inf)), 2)
+    assert empirical_cross_entropy([-1, 3], q, domain=(0, np.inf)) == np.inf
+    with pytest.raises(ValueError, match="domain has 2 dimensions"):
+        empirical_cross_entropy([1, 3], q, domain=[(0, 9)] * 2)

@@ -151,11 +151,11 @@ def test_a_formula_may_overflow_where_it_has_no_mass():
 
 
 def test_underflow_that_cannot_be_bridged_is_reported_and_logs_mend_it():
-    p, q = norm(0, 40), stats.gennorm(1.5)
+    p, q = norm(3, 40), stats.gennorm(1.5, 3)
     with pytest.warns(pc.AccuracyWarning, match="underflows"):
         div.kl(p, q.pdf, domain=LINE)
     moment = 40**1.5 * 2**0.75 * special.gamma(1.25) / math.sqrt(math.pi)
-    expected = moment - q.logpdf(0) - p.entropy()
+    expected = moment - q.logpdf(3) - p.entropy()
     assert_allclose(div.kl(p, q.logpdf, domain=LINE, logits=True), expected, rtol=1e-9)
 
 
@@ -175,7 +175,6 @@ def test_a_result_short_of_six_digits_is_reported():
         (lambda x: 4 * x - 1, {"domain": (0, 1)}, "negative"),
         (lambda x: np.where(x < 0.5, np.nan, 2), {"domain": (0, 1)}, "returns NaN"),
         (lambda x: np.ones(3), {"domain": (0, 1)}, "one value a point"),
-        (lambda x: 1 if x > 0 else 0, {"domain": (0, 1)}, "numpy.vectorize"),
         (norm(0, -1), {}, "outside their range"),
         (gamma(-1), {}, "outside their range"),
         (norm(), {"axis": 0}, "axis is for tables"),
@@ -212,3 +211,33 @@ def test_a_formula_that_cancels_to_zero_far_out_does_no_harm():
     p, q = stats.genpareto(0.1, 1e9, 1e6), stats.jf_skew_t(8, 4, 1e9, 1e6)
     expected = div.kl(stats.genpareto(0.1), stats.jf_skew_t(8, 4))
     assert_allclose(div.kl(p.pdf, q.pdf, domain=LINE), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("p", "q"),
+    [
+        (gamma(2, scale=200), gamma(3)),
+        (gamma(0.2), gamma(60)),
+        (stats.lognorm(3), stats.lognorm(0.1)),
+        (stats.lognorm(1), stats.weibull_min(2.5)),
+        (stats.expon(5, 30), stats.maxwell(5)),
+        (gamma(4), stats.invgamma(3, scale=20)),
+        (norm(0, 3), stats.gumbel_r()),
+        (norm(0, 40), stats.gennorm(1.5)),
+    ],
+)
+def test_tails_of_common_forms_are_carried_past_underflow(p, q):
+    expected = div.kl(p.logpdf, q.logpdf, domain=p.support(), logits=True)
+    assert_allclose(div.kl(p.pdf, q.pdf, domain=p.support()), expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("p", "domain"),
+    [
+        (lambda x: math.exp(-x), (0, np.inf)),
+        (lambda x: 1 / math.exp(x) if x > 0 else 0, LINE),
+        (lambda x: np.exp(-x[:, 0]), [(0, np.inf)]),
+    ],
+)
+def test_a_callable_may_take_single_points_or_a_column(p, domain):
+    assert_allclose(div.entropy(p, domain=domain), 1, rtol=1e-9)

@@ -211,3 +211,8 @@ def test_singular_densities_multiply_where_their_supports_cross():
 def test_bad_requests_name_their_cause(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+def test_in_one_dimension_a_vector_maps_to_several_observations():
+    posterior, _ = Gaussian(0, 1).observe([3, 3, 6], [1, 1, 1], noise=1)
+    assert_allclose([posterior.mean[0], posterior.variance[0]], [3, 0.25])
