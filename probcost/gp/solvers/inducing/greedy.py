@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 
 from ...._checks import Array
+from ...._runtime import blas_threads
 from ....kernels import Kernel
 from .basis import (
     JITTER,
@@ -114,6 +115,7 @@ def _pool(missed: Array, rng: np.random.Generator) -> Indices:
     return np.union1d(rng.permutation(rivals)[:_POOL], [missed.argmax()])
 
 
+@blas_threads(1)
 def points_needed(kernel: Kernel, X: Array, noise: Array, limit: int) -> int | None:
     """About how many points resolve all rows, or None if it is more than `limit`.
 

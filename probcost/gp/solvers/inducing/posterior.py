@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ...._checks import Array
+from ...._runtime import blas_threads
 from ....kernels.base import input_gradient
 from ....kernels.pairs import Grid, Points
 from ..base import Posterior
@@ -60,6 +61,7 @@ class InducingPosterior(Posterior):
         covariance += uncertain.T @ uncertain
         return covariance
 
+    @blas_threads(1)
     def draw(self, X: Array, count: int, rng: np.random.Generator) -> Array:
         """For many rows, a prior draw of low rank whose part along the features is replaced."""
         if len(X) <= _DENSE_ROWS:

@@ -71,6 +71,7 @@ class Inducing(Solver):
         advice = "Use fewer, or solver='neighbors'."
         refuse_if_too_large(_MATRICES * count**2, f"A fit with {count:,} inducing points", advice)
 
+    @blas_threads(1)
     def prepare(self, X: Array, targets: Array, kernel: Kernel, noise: Array) -> Plan:
         rows, Z = Shared(Rows(X, targets)), self._given()
         if Z is None:
@@ -108,32 +109,35 @@ class Inducing(Solver):
 
 @dataclass(frozen=True)
 class InducingPlan(Plan):
-    """Rows and points. Plans that differ only in their points share the rows."""
+    """Rows and points. Plans that differ only in their points share the rows.
+
+    Threads come from chunks alone: those of BLAS would make the rounding depend on their number.
+    """
 
     solver: Inducing
     rows: Shared[Rows]
     Z: Array
 
+    @blas_threads(1)
     def evidence(self, kernel: Kernel, noise: Noise, order: int) -> Evidence:
-        with blas_threads(1):
-            bound = self._bound(kernel, noise.variance)
-            if order == 0:
-                return bound.evidence
-            return hyperparameter_derivatives(self.rows, bound, noise, order)
+        bound = self._bound(kernel, noise.variance)
+        if order == 0:
+            return bound.evidence
+        return hyperparameter_derivatives(self.rows, bound, noise, order)
 
+    @blas_threads(1)
     def posterior(self, kernel: Kernel, noise: Array) -> Posterior:
-        with blas_threads(1):
-            return InducingPosterior(self, self._bound(kernel, noise))
+        return InducingPosterior(self, self._bound(kernel, noise))
 
+    @blas_threads(1)
     def refreshed(self, kernel: Kernel, noise: Array) -> Plan | None:
         if not (self._chooses or self._moves):
             return None
-        with blas_threads(1):
-            bound = self._bound(kernel, noise)
-            plan = self._rechosen(bound).polished(kernel, noise)
-            if plan is self:
-                return None
-            gain = plan._bound(kernel, noise).evidence.value - bound.evidence.value
+        bound = self._bound(kernel, noise)
+        plan = self._rechosen(bound).polished(kernel, noise)
+        if plan is self:
+            return None
+        gain = plan._bound(kernel, noise).evidence.value - bound.evidence.value
         is_worthwhile = gain > _NEGLIGIBLE_NATS + _WORTHWHILE * bound.sums.trace
         return plan if is_worthwhile or len(plan.Z) > len(self.Z) else None
 
@@ -141,17 +145,17 @@ class InducingPlan(Plan):
         """With the points moved uphill, if the settings ask for that."""
         return replace(self, Z=move(self.rows, kernel, noise, self.Z)) if self._moves else self
 
+    @blas_threads(1)
     def extended(self, bound: Bound, new: Rows, noise: Array) -> Posterior:
         """The posterior given further rows, with other points only if these no longer do."""
         rows = Rows(*map(np.vstack, zip(self.rows.value, new, strict=True)))
         plan = replace(self, rows=Shared(rows))
-        with blas_threads(1):
-            sums = bound.sums.joined(Sums.over(Shared(new), bound.basis, noise))
-            bound = Bound(bound.basis, np.append(bound.noise, noise), sums)
-            if (other := plan._rechosen(bound)) is plan:
-                return InducingPosterior(plan, bound)
-            kernel, noise = bound.basis.kernel, bound.noise
-            return other.polished(kernel, noise).posterior(kernel, noise)
+        sums = bound.sums.joined(Sums.over(Shared(new), bound.basis, noise))
+        bound = Bound(bound.basis, np.append(bound.noise, noise), sums)
+        if (other := plan._rechosen(bound)) is plan:
+            return InducingPosterior(plan, bound)
+        kernel, noise = bound.basis.kernel, bound.noise
+        return other.polished(kernel, noise).posterior(kernel, noise)
 
     def _rechosen(self, bound: Bound) -> "InducingPlan":
         """With greedy points for this bound's hyperparameters, if they are needed and better."""
