@@ -15,7 +15,7 @@ from .objective import Data, Objective
 from .solvers.base import Evidence
 from .solvers.choice import Chooser
 from .space import Space
-from .starts import candidates, exchanges, finer, reopened, subset_order
+from .starts import candidates, exchanges, finer, reopened, shorter, subset_order
 from .trust_region import Climb, Point
 
 _SMALLEST_SUBSET = 90
@@ -24,7 +24,6 @@ _EXPLORED_ROWS = 1200  # the largest subset on which other optima are sought
 _SCREENED_ROWS = 3600  # the largest on which the search starts afresh, if it has found only noise
 _MAX_EXCHANGES = 3
 _MAX_REFRESHES = 20
-_HOPE = 3  # a rival is climbed while this many of its next steps would put it ahead
 
 # In nats:
 _ROUGH = 0.05  # the tolerance of every climb but the last
@@ -46,6 +45,7 @@ def search(
         data = space.data if size == rows else _subset(space.data, order[:size])
         stage = _Stage(space, Objective.prepare(template, data, choose(size, template)), tick)
         best, others = stage.follow(leaders) if leaders else stage.screen(rng)
+        best = stage.look_closer(best)
         if size == explored:
             best = stage.explore(best)
         template = space.start.at(best.here.theta)
@@ -94,6 +94,11 @@ class _Stage:
         best = self._climb(leaders[0]).run(_ROUGH)
         return reduce(self.better, leaders[1:], best), []
 
+    def look_closer(self, best: Climb) -> Climb:
+        """Look for an optimum that explains some of this one's noise."""
+        rivals = self._ranked(shorter(self.space, best.here.theta, self.objective.data))
+        return reduce(self.better, rivals[:1], best)
+
     def explore(self, best: Climb) -> Climb:
         """Look for better optima next to this one."""
         best = reduce(self.better, finer(self.space, best.here.theta), best)
@@ -106,7 +111,7 @@ class _Stage:
     def better(self, best: Climb, theta: Array) -> Climb:
         """Climb from theta for as long as that may overtake the best."""
         rival, target = self._climb(theta), best.here.value + _MARGIN
-        while not rival.is_done(_ROUGH) and rival.here.value + _HOPE * rival.promise > target:
+        while not rival.is_done(_ROUGH) and rival.hope > target:
             rival.step()
         return rival if rival.here.value > target else best
 

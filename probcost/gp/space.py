@@ -32,6 +32,11 @@ class Range(NamedTuple):
     def of(cls, *limits: Array | float) -> "Range":
         return cls(*np.log(np.broadcast_arrays(*np.atleast_1d(*limits))))
 
+    @property
+    def blind(self) -> Array:
+        """For a length scale: below this no two values of its column are related."""
+        return np.minimum(self.lower + np.log(50), self.upper)
+
     def shared(self) -> "Range":
         """The range of one value that serves all columns."""
         wide = self.lower < self.upper
@@ -103,6 +108,12 @@ class Space:
             for leaf, name in start.slots()
         ]
         return np.hstack([*flags, [1.0] * start.tunes_noise])
+
+    @cached_property
+    def is_variance(self) -> np.ndarray:
+        """Which entries of theta are variances of the kernel."""
+        roles = [group.role for group in self.groups for _ in group.range.low]
+        return np.array([role is Role.VARIANCE for role in roles])
 
     def periods(self, column: int) -> Array:
         return strongest_periods(self.data.X[:, column], self.data.targets[:, -1])

@@ -1,6 +1,6 @@
 """Candidate starts for the hyperparameter search, and the subsets of rows to try them on."""
 
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,10 +8,12 @@ from scipy.spatial import KDTree
 
 from .._checks import Array
 from ..kernels.hyperparameters import Role
+from .objective import Data
 from .space import Space
 from .trust_region import Point
 
 _EXCHANGES = 4
+_PAIRS = 1000  # of neighbours, to judge the noise by
 _SWITCHED_OFF = 1.5  # a log length scale this far above its likely range has little effect
 _CLUSTER = 3  # rows that enter a subset together
 
@@ -52,7 +54,8 @@ def _one_short_column(space: Space) -> list[Array]:
             for i in np.flatnonzero(group.range.low < group.range.high):
                 theta = space.start.theta
                 theta[group.entries] = group.range.high + 1
-                theta[group.entries.start + i] = np.log(0.1 * space.spreads[group.columns[i]])
+                short = np.log(0.1 * space.spreads[group.columns[i]])
+                theta[group.entries.start + i] = max(short, group.range.blind[i])
                 thetas.append(theta)
     return thetas
 
@@ -63,6 +66,8 @@ def reopened(space: Space, theta: Array) -> Array:
     for group in space.groups:
         if group.role in (None, Role.VARIANCE, Role.SLOPE_VARIANCE) and not group.given:
             theta[group.entries] = np.maximum(theta[group.entries], group.range.low - 5)
+        elif group.role is Role.LENGTH:
+            theta[group.entries] = np.maximum(theta[group.entries], group.range.blind)
     return theta
 
 
@@ -70,10 +75,39 @@ def finer(space: Space, theta: Array) -> list[Array]:
     """If columns were switched off, a start from which their detail can replace some noise."""
     if np.array_equal(_shortened(space, theta, _SWITCHED_OFF), theta):
         return []
-    theta = _shortened(space, theta, 0)
+    theta = _shortened(space, reopened(space, theta), 0)
     if space.start.tunes_noise:
         theta[-1] = max(theta[-1] - np.log(10), space.bounds[0][-1])
     return [theta]
+
+
+def shorter(space: Space, theta: Array, data: Data) -> list[Array]:
+    """Starts with shorter length scales, if neighbours agree more closely than the noise allows.
+
+    Then what passes for noise is signal, such as the seasons beside a trend.
+    """
+    thetas = []
+    for group in space.groups:
+        if group.role is not Role.LENGTH or not space.start.tunes_noise or len(data.X) < 30:
+            continue
+        spacing, scatter = _between_neighbours(data, group.columns, np.exp(theta[group.entries]))
+        margin = max(2 * (3 / min(len(data.X), _PAIRS)) ** 0.5, 0.1)  # two standard errors
+        if spacing > 0 and 0 < scatter < (1 - margin) * np.exp(theta[-1]):
+            for shrink, share in product(np.geomspace(2 * spacing, 0.3, 5), (0.05, 0.5)):
+                new = np.where(space.is_variance, np.minimum(theta, space.start.theta), theta)
+                new[group.entries] += np.log(shrink)
+                new[-1] = np.log(share * scatter)
+                thetas.append(np.clip(new, *space.bounds))
+    return thetas
+
+
+def _between_neighbours(data: Data, columns: np.ndarray, lengths: Array) -> tuple[float, float]:
+    """The typical distance to the nearest row, and half the mean squared difference in y."""
+    points = (data.X[:, columns] - data.X[0, columns]) / lengths
+    rows = np.arange(0, len(points), max(len(points) // _PAIRS, 1))
+    distances, pairs = KDTree(points, balanced_tree=False).query(points[rows], 2, eps=0.5)
+    differences = np.diff(data.targets[pairs, -1])
+    return float(np.median(distances[:, 1])), 0.5 * float(np.mean(differences**2))
 
 
 def _shortened(space: Space, theta: Array, margin: float) -> Array:
@@ -107,9 +141,11 @@ def exchanges(space: Space, point: Point) -> list[Array]:
             if excess[i] < 1 and excess[j] - excess[i] > 0.7:
                 cost = max(sizes[i], sizes[j]) ** 2 * (1 - likeness[i, j])
                 scored.append((cost, i, j, excess[j] - excess[i]))
-    unit = np.eye(len(theta))
-    thetas = [theta + gap * (unit[i] - unit[j]) for _, i, j, gap in sorted(scored)[:_EXCHANGES]]
-    return [np.clip(theta, *space.bounds) for theta in thetas]
+    chosen = sorted(scored)[:_EXCHANGES]
+    thetas = np.tile(point.theta, (len(chosen), 1))
+    for new, (_, i, j, gap) in zip(thetas, chosen, strict=True):
+        new[[i, j]] = theta[i] + gap, theta[j] - gap
+    return list(np.clip(thetas, *space.bounds))
 
 
 def subset_order(space: Space, size: int, rng: np.random.Generator) -> NDArray[np.intp]:

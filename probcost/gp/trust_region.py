@@ -36,12 +36,18 @@ class Climb:
         self._radius = _FIRST_RADIUS
         self._secants: list[tuple[Array, Array]] = []
         self._steps = 0
+        self._gain = 0.0
         self.here = evaluate(theta)
         self._plan()
 
     @property
     def converged(self) -> bool:
         return self.promise < _ROUNDING
+
+    @property
+    def hope(self) -> float:
+        """A generous guess at the value where the climb will end."""
+        return self.here.value + 3 * self.promise + self._gain
 
     def is_done(self, tolerance: float) -> bool:
         stuck = self._radius < _MIN_RADIUS or self._steps >= _MAX_STEPS
@@ -63,7 +69,7 @@ class Climb:
             self._radius = min(max(self._radius, 2 * length), _MAX_RADIUS)
         if ratio > 0 and here.gradient is not None and there.gradient is not None:
             self._secants.append((there.theta - here.theta, here.gradient - there.gradient))
-            self.here = there
+            self.here, self._gain = there, there.value - here.value
         self._steps += 1
         self._plan()
 

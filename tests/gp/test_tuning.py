@@ -82,6 +82,14 @@ def test_finds_fast_variation_that_a_subset_or_other_columns_would_hide(rows, co
     assert rmse(gp.predict(X[rows:]), f[rows:]) < 0.2  # the "all noise" answer gives 0.71
 
 
+@pytest.mark.parametrize("rows", [60, 540, 1400])
+def test_seasons_beside_a_trend_are_not_taken_for_noise(rows):
+    months = np.arange(rows)
+    f = 60 * (months / rows) ** 1.5 + 3 * np.sin(np.pi * months / 6)
+    gp = pc.GPRegressor().fit(months, f + np.random.default_rng(0).normal(0, 0.2, rows))
+    assert rmse(gp.predict(months), f) < 0.3  # the trend alone gives 2.1
+
+
 def test_finds_a_signal_too_faint_for_a_subset():
     rng = np.random.default_rng(0)
     x = rng.random(1000)

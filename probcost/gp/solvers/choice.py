@@ -15,25 +15,63 @@ _CLASSES = {
     "inducing": "Inducing",
     "state_space": "StateSpace",
 }
-_SMALL_SUBSET = 1200  # rows that are quickest to solve exactly
+_QUICK_ROWS = 1500  # so quick to solve exactly that nothing else is worth loading
+_EXACT_ROWS = 5000
+_INDUCING_POINTS = 500  # with more, neighbours are much faster
+_STATE_SIZE = 64
 
 
 class Chooser:
+    """Gives each stage of a search its solver. A solver that the user named is checked at once."""
+
     def __init__(self, setting: Any, start: Hyperparameters, data: Data) -> None:
         self.data = data
+        self.requested = _read(setting)
         self.reason = "as requested"
-        self.solver = Exact() if setting == "auto" else _read(setting)
-        self.solver.check(len(data.X), start.kernel)
+        if self.requested:
+            self.requested.check(len(data.X), start.kernel)
 
     def __call__(self, rows: int, best: Hyperparameters) -> Solver:
-        return Exact() if rows < len(self.data.X) and rows <= _SMALL_SUBSET else self.solver
+        """The solver for this many of the rows, given the best hyperparameters so far."""
+        if rows < len(self.data.X) and rows <= _QUICK_ROWS:
+            return Exact()
+        if self.requested:
+            return self.requested
+        solver, self.reason = self._automatic(rows, best)
+        solver.check(rows, best.kernel)
+        return solver
+
+    def _automatic(self, rows: int, best: Hyperparameters) -> tuple[Solver, str]:
+        total = len(self.data.X)
+        if total > _QUICK_ROWS and _suits_state_space(best, total):
+            return solvers.StateSpace(), "since the kernel has a short state in one column"
+        if total <= _EXACT_ROWS:
+            return Exact(), f"since there are at most {_EXACT_ROWS:,} rows"
+        # Subsets use neighbours, which see detail that inducing points would put down to noise.
+        if rows == total and (points := _points_needed(best, self.data)):
+            return solvers.Inducing(), f"since about {points} points capture the kernel"
+        return solvers.Neighbors(), "since the kernel has too much detail for inducing points"
 
 
-def _read(setting: Any) -> Solver:
+def _suits_state_space(best: Hyperparameters, rows: int) -> bool:
+    from .state_space import state_size
+
+    size = state_size(best.kernel)
+    return size is not None and size <= _STATE_SIZE and 30 * size**3 < rows**2
+
+
+def _points_needed(best: Hyperparameters, data: Data) -> int | None:
+    from .inducing import points_needed
+
+    noise = best.row_noise(data, solvers.Inducing()).variance
+    return points_needed(best.kernel, data.X, noise, _INDUCING_POINTS)
+
+
+def _read(setting: Any) -> Solver | None:
     if isinstance(setting, Solver):
         return clone(setting)
-    if isinstance(setting, str) and setting in _CLASSES:
-        return getattr(solvers, _CLASSES[setting])()
-    raise ValueError(
-        f"solver must be 'auto', one of {list(_CLASSES)} or a Solver, not {setting!r}."
-    )
+    if not isinstance(setting, str) or setting not in ("auto", *_CLASSES):
+        raise ValueError(
+            f"solver must be 'auto', one of {[*_CLASSES]} or a Solver, not {setting!r}."
+        )
+    return getattr(solvers, _CLASSES[setting])() if setting in _CLASSES else None

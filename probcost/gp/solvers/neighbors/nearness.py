@@ -77,10 +77,8 @@ class Metric:
 def _waves(leaf: Periodic | Categorical, variance: float) -> list[_Wave]:
     if isinstance(leaf, Periodic):  # a circle
         return [
-            _Wave(column, variance**0.5 / length, 2 * np.pi / period, np.array([0, np.pi / 2]))
-            for column, period, length in np.broadcast(
-                leaf.positions, leaf.period, leaf.lengthscale
-            )
+            _Wave(column, variance**0.5 / length, 2 * np.pi / p, np.array([0, np.pi / 2]))
+            for column, p, length in np.broadcast(leaf.positions, leaf.period, leaf.lengthscale)
         ]
     return [  # labels scattered in a cube, since their codes have no order
         _Wave(column, (variance * min(1 / length, 4)) ** 0.5, _HASH, _HASH)

@@ -13,8 +13,11 @@ from ..workers import Shared
 from .blocks import Blocks, batches, tasks
 from .nearness import ABSENT, Indices, Metric, earlier_neighbours
 from .posterior import NeighborsPosterior
+from .predictor import Predictor
 
 _MAX_REFRESHES = 2
+_GROWING_ROWS = 50_000
+_LARGE_GAIN = 0.15  # nats a row
 
 
 class Neighbors(Solver):
@@ -26,7 +29,8 @@ class Neighbors(Solver):
 
     Parameters
     ----------
-    neighbors : int, default 30
+    neighbors : int, optional
+        By default 30, or 60 where left-out rows gain much from that and the cost is moderate.
 
     Examples
     --------
@@ -41,19 +45,27 @@ class Neighbors(Solver):
     name = "neighbors"
     evidence_is = "an approximation"
 
-    def __init__(self, neighbors: int = 30) -> None:
+    def __init__(self, neighbors: int | None = None) -> None:
         self.neighbors = neighbors
 
     def check(self, rows: int, kernel: Kernel) -> None:
-        count = min(as_count(self.neighbors, "neighbors"), rows)
+        count = min(self._least(), rows)
         what = f"A fit to {rows:,} rows with {count:,} neighbours"
         refuse_if_too_large(rows * (count + 30) + 400 * count**2, what, "Use fewer neighbours.")
 
     def prepare(self, X: Array, targets: Array, kernel: Kernel, noise: Array) -> Plan:
-        return NeighborsPlan(X, targets, kernel, int(self.neighbors))
+        count = self._least()
+        if self.neighbors is None and 2 * count < len(X) <= _GROWING_ROWS:
+            predictor, last = Predictor(kernel, X, targets, noise), np.eye(targets.shape[1])[-1]
+            gains = predictor.scores(2 * count, last) - predictor.scores(count, last)
+            count *= 2 if gains[:2].mean(axis=1).min() > _LARGE_GAIN else 1
+        return NeighborsPlan(X, targets, kernel, count)
 
     def noise_floor(self, rows: int) -> float:
-        return 1e-12 * min(rows, 10 * self.neighbors) ** 0.5  # only small blocks are factorised
+        return 1e-12 * min(rows, 10 * self._least()) ** 0.5  # only small blocks are factorised
+
+    def _least(self) -> int:
+        return 30 if self.neighbors is None else as_count(self.neighbors, "neighbors")
 
 
 class _Rows(NamedTuple):
@@ -64,11 +76,11 @@ class _Rows(NamedTuple):
 
 class NeighborsPlan(Plan):
     def __init__(
-        self, X: Array, targets: Array, kernel: Kernel, neighbors: int, refreshes: int = 0
+        self, X: Array, targets: Array, kernel: Kernel, count: int, refreshes: int = 0
     ) -> None:
-        self.X, self.targets, self.neighbors, self.refreshes = X, targets, neighbors, refreshes
+        self.X, self.targets, self.count, self.refreshes = X, targets, count, refreshes
         self.metric = Metric.of(kernel, X)
-        blocks = earlier_neighbours(self.metric(X), min(neighbors, len(X) - 1))
+        blocks = earlier_neighbours(self.metric(X), min(count, len(X) - 1))
         self.rows = Shared(_Rows(X, targets, blocks))
         self.tasks = tasks(len(X), len(blocks))
 
@@ -93,11 +105,11 @@ class NeighborsPlan(Plan):
         return NeighborsPosterior(self, kernel, noise)
 
     def refreshed(self, kernel: Kernel, noise: Array) -> Plan | None:
-        if self.refreshes >= _MAX_REFRESHES or self.neighbors >= len(self.X) - 1:
+        if self.refreshes >= _MAX_REFRESHES or self.count >= len(self.X) - 1:
             return None
         if not Metric.of(kernel, self.X).differs_from(self.metric, self.X):
             return None
-        return NeighborsPlan(self.X, self.targets, kernel, self.neighbors, self.refreshes + 1)
+        return NeighborsPlan(self.X, self.targets, kernel, self.count, self.refreshes + 1)
 
 
 def _compact(noise: Noise) -> Noise:
