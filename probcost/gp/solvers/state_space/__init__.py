@@ -1,0 +1,6 @@
+"""Kalman filtering and smoothing, for kernels over one column. Only a fit loads Numba."""
+
+from .solver import StateSpace
+from .terms import state_size
+
+__all__ = ["StateSpace", "state_size"]

@@ -1,0 +1,191 @@
+"""Filtering and smoothing rows in time order, a stretch at a time so that memory stays bounded."""
+
+from collections import deque
+from collections.abc import Iterator
+from functools import cached_property
+from math import isqrt
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...._checks import Array
+from ...._runtime import refuse_if_too_large
+from ..base import NOT_POSITIVE_DEFINITE, Evidence, residual_weights
+from .recursion import UNROLLED_COLUMNS, UNROLLED_SIZES, sweep
+from .system import System
+
+# In numbers:
+_STRETCH = 2**20  # the record of one stretch
+_KEPT = 2**24  # records that wait for the way back; earlier ones are computed again
+_STORED = 2**26  # records that a posterior keeps
+
+_LEAST_STRIDE = 128  # computing fewer rows again would spend its time in Python
+_FEW_GAPS = 1024  # up to this many distinct gaps share their transitions
+
+
+class Timeline:
+    """Sorted times, with the gap before each and a gap of 0 after the last."""
+
+    def __init__(self, times: Array, since: float | None = None) -> None:
+        self.times = times
+        self.gaps = np.diff(times, prepend=times[0] if since is None else since, append=times[-1])
+        distinct = np.unique(self.gaps)
+        self.repeating = len(distinct) <= _FEW_GAPS
+        if self.repeating:
+            self.distinct, self.which = distinct, np.searchsorted(distinct, self.gaps)
+
+
+class Steps(NamedTuple):
+    """Bands for the gaps around some rows."""
+
+    which: NDArray[np.intp]  # for the gap before each row, and the one after the last
+    transitions: Array
+    process_noises: Array
+
+
+class Filtered(NamedTuple):
+    """A stretch of rows, each given those before it."""
+
+    rows: slice
+    steps: Steps
+    loadings: Array  # (d, rows)
+    gains: Array  # (d, rows)
+    errors: Array  # (c, rows), in predicting the targets
+    variances: Array  # (rows,), of those errors
+    record: Array  # (d, d + c, rows): [P | m] after each row
+    last: Array  # (d, d + c)
+
+
+class Smoothed(NamedTuple):
+    """A stretch of rows, each given all rows."""
+
+    solved: Array  # (c, rows): C^-1 targets
+    diagonal: Array  # (rows,): of C^-1
+    record: Array  # (d, d + c, rows): [N | r] from each row on, or from after it
+    first: Array  # (d, d + c)
+
+
+class Chain:
+    """A system observed with noise. The targets have shape (c, rows)."""
+
+    def __init__(self, system: System, timeline: Timeline, noise: Array, targets: Array) -> None:
+        self.system, self.timeline, self.noise = system, timeline, noise
+        self.columns, self.targets = len(targets), targets
+        if len(targets) < UNROLLED_COLUMNS:  # a spare column costs less than the general loop
+            self.targets = np.vstack([targets, np.zeros_like(targets)])
+        self.shape = (system.size, system.size + len(self.targets))
+        self.numbers = self.shape[0] * self.shape[1]  # known at one time
+
+    def prior(self) -> Array:
+        return np.eye(*self.shape)
+
+    @property
+    def stride(self) -> int:
+        """How many rows apart the records are that a posterior can afford to keep."""
+        rows = len(self.noise)
+        needed = -(-2 * self.numbers * rows // _STORED)
+        return 1 if needed == 1 else max(min(needed, isqrt(rows)), _LEAST_STRIDE)
+
+    def stretches(self) -> list[slice]:
+        """For large states, about sqrt(n) of sqrt(n) rows each, which needs the least memory."""
+        rows = len(self.noise)
+        length = -(-max(_STRETCH // self.numbers, isqrt(rows)) // self.stride) * self.stride
+        return [slice(start, min(start + length, rows)) for start in range(0, rows, length)]
+
+    def filter(self, rows: slice, known: Array, record: bool = True) -> Filtered:
+        """Go forward from what is `known` after the row before these."""
+        steps, loadings = self._steps(rows), self.system.loadings(self.timeline.times[rows])
+        gains, last = np.empty_like(loadings), known.copy()
+        targets = np.ascontiguousarray(self.targets[:, rows])
+        results = self._results(targets, record)
+        inputs = (steps.which[:-1], *steps[1:], loadings, self.noise[rows], targets)
+        sweep(self._unrolled, False, False, self.system.starts, *inputs, gains, last, *results)
+        states, variances, errors = results
+        if not 0 < variances.min() <= variances.max() < np.inf:
+            raise np.linalg.LinAlgError(NOT_POSITIVE_DEFINITE)
+        return Filtered(rows, steps, loadings, gains, errors, variances, states, last)
+
+    def smooth(self, filtered: Filtered, known: Array, halfway: bool = False) -> Smoothed:
+        """Go back from what is `known` at the row after these."""
+        which, transitions, unused = filtered.steps
+        precisions, first = 1 / filtered.variances, known.copy()
+        targets = filtered.errors * precisions
+        results = self._results(targets, True)
+        steps = (which[1:], self.system.transposed(transitions), unused)
+        inputs = (*steps, filtered.loadings, precisions, targets, filtered.gains)
+        sweep(self._unrolled, True, halfway, self.system.starts, *inputs, first, *results)
+        states, diagonal, solved = results
+        return Smoothed(solved, diagonal, states, first)
+
+    @property
+    def _unrolled(self) -> tuple[int, ...]:
+        size = self.system.size
+        return (0,) * size * (size in UNROLLED_SIZES and len(self.targets) == UNROLLED_COLUMNS)
+
+    def _results(self, targets: Array, record: bool) -> tuple[Array, Array, Array]:
+        rows = targets.shape[1]
+        return np.empty((*self.shape, rows * record)), np.empty(rows), np.empty_like(targets)
+
+    def _steps(self, rows: slice) -> Steps:
+        around = slice(rows.start, rows.stop + 1)
+        if self.timeline.repeating:
+            return Steps(self.timeline.which[around], *self._shared_bands)
+        gaps = self.timeline.gaps[around]
+        return Steps(np.arange(len(gaps)), *self._bands(gaps))
+
+    @cached_property
+    def _shared_bands(self) -> tuple[Array, Array]:
+        return self._bands(self.timeline.distinct)
+
+    def _bands(self, gaps: Array) -> tuple[Array, Array]:
+        return self.system.transitions(gaps), self.system.process_noises(gaps)
+
+
+class ForwardPass:
+    """The filter's run over all rows, with what is needed to go back if it `returns`."""
+
+    def __init__(self, chain: Chain, returns: bool) -> None:
+        self.chain, self._stretches = chain, chain.stretches()
+        length, count = self._stretches[0].stop, len(self._stretches)
+        what = f"A state of {chain.system.size} numbers over {len(chain.noise):,} rows"
+        advice = "Use a simpler kernel, or solver='neighbors'."
+        refuse_if_too_large(chain.numbers * (count + 4 * length * returns), what, advice)
+        keeps = max(_KEPT // (chain.numbers * length), 1) if returns else 0
+        self._kept: deque[Filtered] = deque(maxlen=keeps)
+        self._checkpoints = [chain.prior()]
+        self.variances = np.empty(len(chain.noise))
+        self.whitened = np.empty((chain.columns, len(chain.noise)))  # L^-1 targets, for C = L L'
+        for i, rows in enumerate(self._stretches):
+            filtered = chain.filter(rows, self._checkpoints[-1], record=i >= count - keeps)
+            self._checkpoints.append(filtered.last)
+            self._kept.append(filtered)
+            self.variances[rows] = filtered.variances
+            errors = filtered.errors[: chain.columns]
+            np.divide(errors, np.sqrt(filtered.variances), out=self.whitened[:, rows])
+
+    @cached_property
+    def gram(self) -> Array:
+        return np.array([self.whitened @ row for row in self.whitened])  # beats a thin `gemm`
+
+    @cached_property
+    def weights(self) -> Array:
+        return residual_weights(self.gram)
+
+    @cached_property
+    def residual(self) -> Array:
+        """The whitened residual."""
+        return self.weights @ self.whitened
+
+    def evidence(self) -> Evidence:
+        misfit = float(self.residual @ self.residual)
+        return Evidence.of_gaussian(len(self.residual), np.log(self.variances).sum(), misfit)
+
+    def back(self, halfway: bool = False) -> Iterator[tuple[Filtered, Smoothed]]:
+        """Each stretch, from the last to the first. This can be done once."""
+        known = np.zeros(self.chain.shape)
+        for rows, start in reversed(list(zip(self._stretches, self._checkpoints, strict=False))):
+            filtered = self._kept.pop() if self._kept else self.chain.filter(rows, start)
+            smoothed = self.chain.smooth(filtered, known, halfway)
+            known = smoothed.first
+            yield filtered, smoothed

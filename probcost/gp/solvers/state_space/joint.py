@@ -1,0 +1,98 @@
+"""The function at many sorted times together: its covariance, and draws."""
+
+from itertools import product
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ...._checks import Array
+from ...._chunks import row_chunks
+from .chain import Chain, ForwardPass, Timeline
+from .smoother import Smoother
+from .system import System
+from .terms import Term
+
+# In numbers:
+_DRAWN = 2**22  # prior draws that are conditioned together
+_CHUNK = 2**18
+
+
+def covariance(smoother: Smoother, times: Array) -> Array:
+    """For s <= t it is (h - N P h)(t)' L (P h)(s), where the filter moves an error in m by L."""
+    chain, system = smoother.chain, smoother.chain.system
+    result = np.zeros((len(times), len(times)))
+    carried = np.empty((system.size, len(times)))  # L P h, for each earlier time
+    previous = None
+    for at in smoother.sites(times):
+        moments = smoother.moments(at)
+        each = zip(at.cuts, moments.P, moments.N, system.loadings(at.times).T, strict=True)
+        for i, (cut, P, N, h) in enumerate(each, at.places.start):
+            if previous is not None:
+                passage = _passage(
+                    chain, slice(previous[0], cut), previous[1], *times[i - 1 : i + 1]
+                )
+                carried[:, :i] = passage @ carried[:, :i]
+            carried[:, i], previous = P @ h, (cut, P)
+            result[i, : i + 1] = result[: i + 1, i] = (h - N @ carried[:, i]) @ carried[:, : i + 1]
+    return result
+
+
+def _passage(chain: Chain, rows: slice, P: Array, start: float, stop: float) -> Array:
+    """L between two times, given the rows between them: the filter's means, were all targets 0."""
+    system, times = chain.system, chain.timeline.times[rows]
+    known = np.hstack([P, np.eye(system.size)])
+    for part in row_chunks(len(times), system.size, _CHUNK):
+        t = times[part]
+        zeros = np.zeros((system.size, len(t)))
+        between = Chain(system, Timeline(t, start), chain.noise[rows][part], zeros)
+        known, start = between.filter(slice(0, len(t)), known, record=False).last, t[-1]
+    return system.dense(system.transitions(np.array([stop - start])))[0] @ known[:, system.size :]
+
+
+def draw(chain: Chain, times: Array, count: int, rng: np.random.Generator) -> Array:
+    """Matheron's rule: a prior draw, less its conditional mean given its own noisy observations."""
+    rows = len(chain.noise)
+    union, places = np.unique(np.concatenate([chain.timeline.times, times]), return_inverse=True)
+    draws = np.empty((len(times), count))
+    for batch in row_chunks(count, max(len(union), rows, _DRAWN // 64), _DRAWN):
+        prior = _prior_draws(chain.system, union, draws[:, batch].shape[1], rng)[:, places]
+        seen = prior[:, :rows] + np.sqrt(chain.noise) * rng.normal(size=(len(prior), rows))
+        simulated = Chain(chain.system, chain.timeline, chain.noise, seen)
+        means = Smoother(ForwardPass(simulated, returns=True)).predict(times, variance=False)[0]
+        draws[:, batch] = prior[:, rows:].T - means
+    return draws
+
+
+def _prior_draws(system: System, times: Array, count: int, rng: np.random.Generator) -> Array:
+    draws, gaps = np.zeros((count, len(times))), np.diff(times, prepend=times[0])
+    for term in system.terms:
+        state = rng.normal(size=(term.order, term.copies * count))
+        for rows in row_chunks(len(times), state.size + term.order**2, _CHUNK):
+            values = state[:1]
+            if term.materns:
+                path = _simulate(term, gaps[rows], state, rng)
+                state, values = path[-1], path[:, 0]
+            values = values.reshape(-1, term.copies, count)
+            draws[:, rows] += np.einsum("cn,nck->kn", term.features(times[rows]), values)
+    return draws
+
+
+def _simulate(term: Term, gaps: Array, state: Array, rng: np.random.Generator) -> Array:
+    """Paths of shape (gaps, order, paths). x[i] - A x[i - 1] = shock is a banded system."""
+    order, A = term.order, term.transition(gaps)
+    shocks = _roots(term.process_noise(gaps)) @ rng.normal(size=(len(gaps), *state.shape))
+    shocks[0] += A[..., 0] @ state
+    band = np.zeros((2 * order, len(gaps), order))
+    for j, k in product(range(order), repeat=2):
+        band[order + j - k, :-1, k] = -A[j, k, 1:]
+    right = shocks.reshape(len(gaps) * order, -1)
+    paths = lapack.dtbtrs(band.reshape(2 * order, -1), right, uplo="L", diag="U")[0]
+    return paths.reshape(shocks.shape)
+
+
+def _roots(covariances: Array) -> Array:
+    """R with R R' = Q, for Q along the last axis that may be singular and of very mixed scales."""
+    stacked = covariances.transpose(2, 0, 1)
+    scales = np.sqrt(np.maximum(np.einsum("njj->nj", stacked), np.finfo(float).tiny))[..., None]
+    values, vectors = np.linalg.eigh(stacked / scales / scales.mT)
+    return scales * vectors * np.sqrt(np.maximum(values, 0.0))[:, None]

@@ -1,0 +1,91 @@
+"""The smoother's answers, for rows and new times in any order."""
+
+import numpy as np
+
+from ...._checks import Array
+from ...._runtime import blas_threads
+from ..base import Posterior
+from . import joint
+from .chain import Chain, ForwardPass
+from .ordering import Order, read_times, time_order, unsorted
+from .plan import StateSpacePlan
+from .smoother import Sites, Smoother
+
+_DENSE_ROWS = 3000  # the most new times that are drawn by factorising their covariance
+
+
+class StateSpacePosterior(Posterior):
+    plan: StateSpacePlan
+
+    def __init__(self, plan: StateSpacePlan, chain: Chain) -> None:
+        self.plan, self.kernel, self.chain = plan, chain.system.kernel, chain
+        with blas_threads(1):
+            forward = ForwardPass(chain, returns=True)
+            self.evidence, self.gram = forward.evidence(), forward.gram
+            self.smoother = Smoother(forward)
+        self.solved = unsorted(self.smoother.solved, plan.order)
+
+    def predict(self, X: Array, variance: bool) -> tuple[Array, Array | None]:
+        times, order = self._sorted(X)
+        means, variances = self.smoother.predict(times, variance)
+        return unsorted(means, order), None if variances is None else unsorted(variances, order)
+
+    def covariance(self, X: Array) -> Array:
+        times, order = self._sorted(X)
+        return unsorted(unsorted(joint.covariance(self.smoother, times), order).T, order)
+
+    def draw(self, X: Array, count: int, rng: np.random.Generator) -> Array:
+        # The covariance takes one pass over the rows; Matheron's rule takes one for each draw.
+        if len(X) <= _DENSE_ROWS and len(X) ** 2 <= len(self.solved) * count:
+            return super().draw(X, count, rng)
+        times, order = self._sorted(X)
+        with blas_threads(1):
+            return unsorted(joint.draw(self.chain, times, count, rng), order)
+
+    def gradients(self, X: Array, first: Array, second: Array) -> tuple[Array, Array]:
+        times, order = self._sorted(X)
+        means, variances = np.zeros((len(X), len(first))), np.zeros(len(X))
+        # At a row's own time a rough kernel has a kink, which gets the mean of its two slopes.
+        for early in (False, True):
+            for at in self.smoother.sites(times, early):
+                of_means, of_variance = self._slopes(at)
+                means[at.places] += of_means / 2
+                variances[at.places] += of_variance / 2
+        means, variances = unsorted(means, order), unsorted(variances, order)
+        gradients = np.zeros((2, *X.shape))
+        gradients[0][:, self.plan.columns] = (means @ first)[:, None]
+        gradients[1][:, self.plan.columns] = (variances + (means * second).sum(axis=1))[:, None]
+        return gradients[0], gradients[1]
+
+    def inverse_diagonal(self) -> Array:
+        return unsorted(self.smoother.diagonal, self.plan.order)
+
+    def extended(self, X: Array, targets: Array, noise: Array) -> Posterior:
+        """Every row's smoothed state changes, so this is a new pass over all of them."""
+        plan = self.plan
+        old = (plan.timeline.times, plan.targets.T, self.chain.noise)
+        new = (read_times(X, plan.columns), targets, noise)
+        times, targets, noise = (
+            np.concatenate([unsorted(a, plan.order), b]) for a, b in zip(old, new, strict=True)
+        )
+        return StateSpacePlan.sorting(plan.columns, times, targets).posterior(self.kernel, noise)
+
+    def _sorted(self, X: Array) -> tuple[Array, Order]:
+        times = read_times(X, self.plan.columns)
+        order = time_order(times)
+        return times[order], order
+
+    def _slopes(self, at: Sites) -> tuple[Array, Array]:
+        """The derivatives in time of the means and of the variance.
+
+        With W = -(F + F'), the smoothed mean x moves by F x + W r, and its covariance V by
+        F V + V F' + W - W N P - P N W.
+        """
+        system = self.chain.system
+        P, m, N, r = self.smoother.moments(at)
+        F, h = system.dense(system.drift())[0], system.loadings(at.times).T[:, None]
+        slope, rough = system.loading_slopes(at.times).T[:, None] + h @ F, -h @ (F + F.T)
+        of_means = slope @ m + (slope @ P + rough) @ r
+        p = P @ h.mT
+        of_variance = 2 * slope @ p + rough @ h.mT - 2 * (slope @ P + rough) @ (N @ p)
+        return of_means[:, 0], of_variance[:, 0, 0]

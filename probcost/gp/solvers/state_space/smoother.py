@@ -1,0 +1,115 @@
+"""What the rows on either side of any time say about the state there.
+
+Cut i lies between rows i - 1 and i. It has [P | m] from the rows before it and [N | r] from those
+after. They are stored for every cut if that is affordable, and otherwise for every so many, from
+which those between are computed again.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...._checks import Array
+from ...._chunks import row_chunks
+from .chain import ForwardPass
+
+_CHUNK = 2**16  # numbers known at the times of one chunk
+
+
+class Sites(NamedTuple):
+    """Some times, each with the rows on either side."""
+
+    places: slice  # among the times asked for
+    times: Array
+    cuts: NDArray[np.intp]
+    since: Array  # the gap from the row before
+    until: Array  # the gap to the row after
+    before: Array  # (d, d + c, times): [P | m] at the row before
+    after: Array  # (d, d + c, times): [N | r] at the row after
+
+
+class Moments(NamedTuple):
+    """The same, carried to the times themselves, which run along the first axis."""
+
+    P: Array
+    m: Array
+    N: Array
+    r: Array
+
+
+class Smoother:
+    def __init__(self, forward: ForwardPass) -> None:
+        chain = forward.chain
+        self.chain, self.stride = chain, chain.stride
+        rows = len(chain.noise)
+        self.solved, self.diagonal = np.empty((rows, chain.columns)), np.empty(rows)
+        shape = (*chain.shape, -(-rows // self.stride) + 1)
+        self._before, self._after = np.zeros(shape), np.zeros(shape)
+        self._before[..., 0] = chain.prior()
+        for filtered, smoothed in forward.back():
+            self.solved[filtered.rows] = smoothed.solved[: chain.columns].T
+            self.diagonal[filtered.rows] = smoothed.diagonal
+            first = filtered.rows.start // self.stride
+            after = smoothed.record[..., :: self.stride]
+            before = filtered.record[..., self.stride - 1 :: self.stride]
+            self._after[..., first : first + after.shape[2]] = after
+            self._before[..., first + 1 : first + 1 + before.shape[2]] = before
+
+    def sites(self, times: Array, early: bool = False) -> Iterator[Sites]:
+        """Sorted times, in chunks. One that equals a row's comes after it, unless it is `early`."""
+        known = self.chain.timeline.times
+        cuts = np.searchsorted(known, times, "left" if early else "right")
+        for run, first, before, after in self._runs(cuts):
+            for chunk in row_chunks(run.stop - run.start, 1, max(_CHUNK // self.chain.numbers, 64)):
+                places = slice(run.start + chunk.start, min(run.start + chunk.stop, run.stop))
+                t, cut = times[places], cuts[places]
+                since = np.maximum(t - known.take(cut - 1, mode="clip"), 0.0)
+                until = np.maximum(known.take(cut, mode="clip") - t, 0.0)
+                stored = (part.take(cut - first, axis=2) for part in (before, after))
+                yield Sites(places, t, cut, since, until, *stored)
+
+    def predict(self, times: Array, variance: bool) -> tuple[Array, Array | None]:
+        """Means and variances at sorted times. Only vectors move, so each costs O(d^2)."""
+        system, size = self.chain.system, self.chain.system.size
+        means, variances = np.empty((self.chain.columns, len(times))), np.empty(len(times))
+        for at in self.sites(times):
+            h, A = system.loadings(at.times), system.transitions(at.since)
+            past = np.einsum("jn,jkn->kn", system.multiply(system.transposed(A), h), at.before)
+            here = system.multiply(A, past[:size])  # the covariance of x with f, given the past
+            here += system.multiply(system.process_noises(at.since), h)
+            ahead = system.multiply(system.transitions(at.until), here)
+            future = np.einsum("jn,jkn->kn", ahead, at.after)
+            means[:, at.places] = (past[size:] + future[size:])[: len(means)]
+            if variance:
+                explained = np.einsum("jn,jn->n", ahead, future[:size])
+                variances[at.places] = np.einsum("jn,jn->n", h, here) - explained
+        return means.T, variances if variance else None
+
+    def moments(self, at: Sites) -> Moments:
+        system, size = self.chain.system, self.chain.system.size
+        means = slice(size, size + self.chain.columns)
+        A, B = (
+            system.dense(system.transitions(at.since)),
+            system.dense(system.transitions(at.until)),
+        )
+        before = A @ np.ascontiguousarray(at.before.transpose(2, 0, 1))
+        after = B.mT @ np.ascontiguousarray(at.after.transpose(2, 0, 1))
+        P = before[..., :size] @ A.mT + system.dense(system.process_noises(at.since))
+        return Moments(P, before[..., means], after[..., :size] @ B, after[..., means])
+
+    def _runs(self, cuts: NDArray[np.intp]) -> Iterator[tuple[slice, int, Array, Array]]:
+        """Runs of the sorted cuts, each with what is known at consecutive cuts from some first."""
+        if self.stride == 1:
+            yield slice(0, len(cuts)), 0, self._before, self._after
+            return
+        rows = len(self.chain.noise)
+        blocks, starts = np.unique(np.minimum(cuts, rows - 1) // self.stride, return_index=True)
+        for block, start, stop in zip(blocks, starts, [*starts[1:], len(cuts)], strict=True):
+            first = block * self.stride
+            entry, exit_ = self._before[..., block], self._after[..., block + 1]
+            filtered = self.chain.filter(slice(first, min(first + self.stride, rows)), entry)
+            before = np.dstack([entry, filtered.record])
+            after = np.dstack([self.chain.smooth(filtered, exit_).record, exit_])
+            yield slice(start, stop), first, before, after

@@ -1,0 +1,140 @@
+"""A kernel multiplied out into a sum of products, each of which is one block of the state."""
+
+from collections.abc import Iterator
+from functools import reduce
+from itertools import count
+from math import prod
+
+import numpy as np
+
+from ...._checks import Array
+from ....kernels import Constant, Kernel, Linear, Matern, Periodic, Product, Sum
+from ....kernels.base import Leaf
+from . import matern
+from .features import MAX_STATES, feature_count, features
+
+_SUPPORTED = (Matern, Periodic, Linear, Constant)  # not their subclasses, whose formulas may differ
+
+
+def state_size(kernel: Kernel) -> int | None:
+    """How many numbers a bound kernel's state has, or None if `StateSpace` would refuse it.
+
+    Time for each row grows as its square. A periodic kernel's grows as its length scale shrinks.
+
+    Examples
+    --------
+    >>> from probcost._table import Schema
+    >>> from probcost.kernels import RBF, Linear, Matern
+    >>> schema = Schema.read([0.0, 1.0])[0]
+    >>> state_size((Matern(nu=2.5) + Linear()).bind(schema)), state_size(RBF().bind(schema))
+    (4, None)
+    """
+    return None if objection(kernel) else _size(kernel.with_defaults())
+
+
+def objection(kernel: Kernel) -> str:
+    """Why a bound kernel has no usable state-space form; empty if it has one."""
+    unsupported = [leaf for leaf in kernel.leaves() if type(leaf) not in _SUPPORTED]
+    if unsupported:
+        reason = (
+            f"{type(unsupported[0]).__name__}: it takes sums and products of Matern, Periodic, "
+            "Linear and Constant"
+        )
+    elif len(columns := columns_read(kernel)) > 1:
+        reason = f"{_formula(kernel)} over {len(columns)} columns: it takes kernels over one"
+    elif _size(kernel.with_defaults()) > MAX_STATES:
+        reason = (
+            f"{_formula(kernel)}: its state would have over {MAX_STATES} numbers, from too many "
+            "factors or too short a periodic length scale"
+        )
+    else:
+        return ""
+    return f"The state-space solver cannot use {reason}. Use solver='exact' or 'neighbors'."
+
+
+def columns_read(kernel: Kernel) -> list[int]:
+    return sorted({int(position) for leaf in kernel.leaves() for position in leaf.positions})
+
+
+class Term:
+    """A product of basic kernels.
+
+    Its Matérn factors make one process with `order` states. Each product of its factors' features
+    multiplies an independent copy of that process.
+    """
+
+    def __init__(self, factors: dict[int, Leaf], start: int) -> None:
+        self.factors = factors  # by their place among the kernel's leaves
+        self.materns = {  # the size of each one's state, and its rate
+            place: (_order(leaf), (2 * leaf.nu) ** 0.5 / leaf.lengthscale.item())
+            for place, leaf in factors.items()
+            if isinstance(leaf, Matern)
+        }
+        self.order = prod(size for size, _ in self.materns.values())
+        self.copies = prod(map(feature_count, factors.values()))
+        self.states = slice(start, start + self.copies * self.order)
+        self.observed = slice(start, self.states.stop, self.order)  # each copy's function value
+
+    def features(self, times: Array, replaced: dict[int, Array] | None = None) -> Array:
+        """Every product of the factors' features, or of what has `replaced` some of them."""
+        given = replaced or {}
+        parts = (given[i] if i in given else features(k, times) for i, k in self.factors.items())
+        return reduce(lambda a, b: (a[:, None] * b).reshape(len(a) * len(b), -1), parts)
+
+    def transition(self, gaps: Array) -> Array:
+        """One copy's, with shape (order, order, gaps)."""
+        parts = [matern.transition(size, rate * gaps) for size, rate in self.materns.values()]
+        return reduce(_kronecker, parts) if parts else np.ones((1, 1, len(gaps)))
+
+    def process_noise(self, gaps: Array) -> Array:
+        """One copy's, with shape (order, order, gaps)."""
+        parts = [matern.process_noise(size, rate * gaps) for size, rate in self.materns.values()]
+        return reduce(_joint_noise, parts) if parts else np.zeros((1, 1, len(gaps)))
+
+    def drift(self, place: int) -> Array:
+        """The part of one copy's drift that is due to one of its Matérn factors."""
+        parts = (
+            rate * matern.drift(size) if i == place else np.eye(size)
+            for i, (size, rate) in self.materns.items()
+        )
+        return reduce(np.kron, parts)
+
+
+def expand(kernel: Kernel) -> list[Term]:
+    terms: list[Term] = []
+    for factors in _products(kernel, count()):
+        terms.append(Term(factors, terms[-1].states.stop if terms else 0))
+    return terms
+
+
+def _products(kernel: Kernel, places: Iterator[int]) -> list[dict[int, Leaf]]:
+    if not isinstance(kernel, Sum | Product):
+        return [{next(places): kernel.leaves()[0]}]
+    left, right = _products(kernel.left, places), _products(kernel.right, places)
+    return left + right if isinstance(kernel, Sum) else [a | b for a in left for b in right]
+
+
+def _size(kernel: Kernel) -> int:
+    if not isinstance(kernel, Sum | Product):
+        return _order(kernel) if isinstance(kernel, Matern) else feature_count(kernel.leaves()[0])
+    left, right = _size(kernel.left), _size(kernel.right)
+    return left + right if isinstance(kernel, Sum) else left * right
+
+
+def _order(leaf: Matern) -> int:
+    return round(leaf.nu + 0.5)
+
+
+def _formula(kernel: Kernel) -> str:
+    return repr(kernel.map(lambda leaf: type(leaf)())).replace("(nu=2.5)", "").replace("()", "")
+
+
+def _kronecker(a: Array, b: Array) -> Array:
+    size = len(a) * len(b)
+    return (a[:, None, :, None] * b[None, :, None, :]).reshape(size, size, -1)
+
+
+def _joint_noise(a: Array, b: Array) -> Array:
+    """I - (I - a) x (I - b), without the cancellation."""
+    first, second = np.eye(len(a))[..., None], np.eye(len(b))[..., None]
+    return _kronecker(a, second) + _kronecker(first - a, b)
