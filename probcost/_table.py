@@ -1,7 +1,7 @@
 """Tables as people hold them (arrays, lists, data frames), read into one array of floats."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
@@ -14,6 +14,8 @@ from scipy.sparse import issparse
 
 from ._checks import Array, first_index
 from ._columns import Column, missing_value
+
+LARGEST = 1e120  # squares of larger values, or of smaller spreads' reciprocals, come near overflow
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Schema:
     def encode(self, table: Any, reader: str, what: str = "X") -> tuple["Schema", Array]:
         """Another table's values, and this schema with that table's new labels added."""
         cells = _split(table, what)
-        if self.is_named and cells.names and not cells.is_vector:
+        if self.is_named and cells.names and not (cells.is_vector or self.is_vector):
             cells = self._in_own_order(cells, what)
         if len(cells.columns) != len(self.columns):
             advice = " Reshape your data: one row is [[a, b, ...]]." if cells.is_vector else ""
@@ -102,12 +104,13 @@ class Schema:
             encoded = [c.encode(x, what) for c, x in zip(self.columns, cells.columns, strict=True)]
             schema = replace(self, columns=tuple(column for column, _ in encoded))
             values = np.column_stack([floats for _, floats in encoded])
-        if not np.isfinite(values).all():
-            row, position = first_index(~np.isfinite(values))
+        if not np.abs(values).max() <= LARGEST:
+            row, position = first_index(~(np.abs(values) <= LARGEST))
             where = f"column {self.names[position]!r} of {what}"
             if np.isnan(values[row, position]):
                 raise missing_value(where, row)
-            raise ValueError(f"There is an infinity in {where}, at row {row}.")
+            found = "an infinity" if np.isinf(values[row, position]) else f"a value over {LARGEST}"
+            raise ValueError(f"There is {found} in {where}, at row {row}.")
         return schema, values
 
 
@@ -129,6 +132,9 @@ def _split(table: Any, what: str) -> _Cells:
             names: Any = [frame.name] if frame.name else None
             return replace(_split_series([frame], names), is_vector=True)
     array = _as_array(table, what)
+    if array.dtype.names:
+        _refuse_empty(array.shape, what)
+        return _Cells([array[name].ravel() for name in array.dtype.names], [*array.dtype.names])
     if array.ndim > 2:
         raise ValueError(f"{what} must have one or two dimensions, but has shape {array.shape}.")
     matrix = array if array.ndim == 2 else array.reshape(-1, 1)
@@ -142,6 +148,8 @@ def _split_series(series: list[nw.Series], names: list[Hashable] | None) -> _Cel
 
 
 def _as_array(table: Any, what: str) -> NDArray:
+    if not hasattr(table, "__array__") and isinstance(table, Mapping | Set | Iterator):
+        raise TypeError(f"{what} must be an array, list or data frame, not {type(table).__name__}.")
     if np.ma.is_masked(table):
         return np.array(table.tolist(), dtype=object)  # with None where masked
     try:

@@ -61,8 +61,8 @@ class GPEstimator(BaseEstimator):
 
     @property
     def converged_(self) -> bool:
-        """Whether the fit can be trusted to be at an optimum. If not, `fit` warned."""
-        return all(model.converged for model in self._fitted())
+        """Whether the fit can be trusted. If not, `fit` warned, and `summary` says why."""
+        return not any(model.doubt for model in self._fitted())
 
     @property
     def jitter_(self) -> Any:

@@ -20,6 +20,8 @@ from .search import search
 from .solvers.choice import Chooser
 from .space import Space
 
+_FEW_HYPERPARAMETERS = 12
+
 
 def complete_kernel(kernel: Any, schema: Schema) -> Kernel:
     """The user's kernel, or the default, with a factor for categorical columns that it misses."""
@@ -71,21 +73,16 @@ def fit_model(
         data, stands_for = _without_copies(kernel, data)
     elif level == 0:
         _refuse_contradictions(kernel, data)
-    space = Space(kernel, level, tunes_noise, data)
+    space = Space(kernel, level, tunes_noise, data, float(mean.offset(data.X[:1])[0]))
     choose = Chooser(solver, space.start, data)
     if rng and len(space.start.theta) and len(data.X) > 1:
         objective, converged = search(space, choose, rng, tick)
+        doubt = _doubt_about_tuning(objective, converged)
     else:
         objective = Objective.prepare(space.start, data, choose(len(data.X), space.start))
-        converged = True
+        doubt = ""
     parts = (objective.template, data, objective.solver, choose.reason, objective.posterior())
-    model = Model(mean, *parts, stands_for, converged)
-    if not converged:
-        warn_accuracy(
-            "The search for hyperparameters ended before it reached an optimum. "
-            "Try a simpler kernel, or fix the hyperparameters that you know."
-        )
-    return _checked(model)
+    return _checked(Model(mean, *parts, stands_for), doubt)
 
 
 def extend_model(model: Model, X: Array, y: Array, y_var: Array) -> Model:
@@ -97,12 +94,27 @@ def extend_model(model: Model, X: Array, y: Array, y_var: Array) -> Model:
     return _checked(extended)
 
 
-def _checked(model: Model) -> Model:
+def _checked(model: Model, doubt: str = "") -> Model:
     """The model, flagged with a warning if its predictions cannot be trusted."""
-    if doubt := model.posterior.doubt or _doubt_about_jitter(model):
+    if doubt := doubt or model.posterior.doubt or _doubt_about_jitter(model):
         warn_accuracy(doubt)
-        return replace(model, converged=False)
+        return replace(model, doubt=doubt)
     return model
+
+
+def _doubt_about_tuning(objective: Objective, converged: bool) -> str:
+    tuned, rows = len(objective.template.theta), len(objective.data.X)
+    if tuned > max(rows / 2, _FEW_HYPERPARAMETERS):
+        return (
+            f"{rows} rows cannot settle {tuned} hyperparameters, so intervals will be too narrow. "
+            "Use fewer columns, or one shared length scale, as in Matern(lengthscale=1.0)."
+        )
+    if not converged:
+        return (
+            "The search for hyperparameters ended before it reached an optimum. "
+            "Try a simpler kernel, or fix the hyperparameters that you know."
+        )
+    return ""
 
 
 def _doubt_about_jitter(model: Model) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._checks import Array, as_finite
-from .._table import Schema
+from .._table import LARGEST, Schema
 from ..kernels.hyperparameters import unwrap
 
 
@@ -138,7 +138,10 @@ def _whitening(centred: Array, columns: list[int]) -> Array:
 
 def spread(X: Array) -> Array:
     """Each column's standard deviation, or 0 where it varies by no more than rounding."""
-    varies = np.ptp(X, axis=0) > 4 * np.spacing(np.abs(X).max(axis=0))
+    widths = np.ptp(X, axis=0)
+    varies = widths > 4 * np.spacing(np.abs(X).max(axis=0))
+    if (widths[varies] < 1 / LARGEST).any():
+        raise ValueError(f"A column varies by less than {1 / LARGEST:.0e}. Rescale it.")
     return np.where(varies, X.std(axis=0), 0.0)
 
 

@@ -24,7 +24,7 @@ class Model:
     reason: str  # why that solver
     posterior: Posterior
     stands_for: NDArray[np.intp]  # for each of the user's rows, its row in `data`
-    converged: bool
+    doubt: str = ""  # why it cannot be trusted, if it cannot
 
     @cached_property
     def weights(self) -> Array:

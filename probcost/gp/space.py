@@ -3,6 +3,7 @@
 Every figure scales with the data, so that no fit depends on the units of X or y.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -58,13 +59,22 @@ class Group:
 class Space:
     """The start, bounds and likely ranges of a model's hyperparameters."""
 
-    def __init__(self, kernel: Kernel, noise: float | None, tunes_noise: bool, data: Data) -> None:
+    def __init__(
+        self,
+        kernel: Kernel,
+        noise: float | None,
+        tunes_noise: bool,
+        data: Data,
+        y_size: float = 1.0,
+    ) -> None:
         self.data = data
         self.spreads = spread(data.X)
         y = data.targets[:, -1]
-        self.y_variance = float(y @ y) / len(y) or float(data.y_var.mean()) or 1.0
+        # A y that the mean explains in full has no scale but its own size.
+        self.y_variance = float(y @ y) / len(y) or float(data.y_var.mean()) or y_size**2 or 1.0
         leaves = kernel.leaves()
-        kernel = kernel.map(self._filled)
+        seen: Counter = Counter()
+        kernel = kernel.map(lambda leaf: self._filled(leaf, seen))
         unset = [
             new for old, new in zip(leaves, kernel.leaves(), strict=True) if old.variance is None
         ]
@@ -118,7 +128,7 @@ class Space:
     def periods(self, column: int) -> Array:
         return strongest_periods(self.data.X[:, column], self.data.targets[:, -1])
 
-    def _filled(self, leaf: Leaf) -> Leaf:
+    def _filled(self, leaf: Leaf, seen: Counter) -> Leaf:
         """A leaf with a start for all that the user left open, of unit variance if that is open."""
         values: dict[str, Array | float] = {}
         if isinstance(leaf, Linear) and leaf.center is None:
@@ -126,13 +136,17 @@ class Space:
         for name, role in leaf.roles.items():
             if getattr(leaf, name) is None:
                 values[name] = self._start(role, leaf.positions)
+                if role is Role.LENGTH:  # twin terms with one start would stay twins for ever
+                    twins = (type(leaf), *leaf.positions)
+                    values[name] = values[name] / 5 ** seen[twins]
+                    seen[twins] += 1
         return leaf.replacing(**values)
 
     def _start(self, role: Role, columns: np.ndarray) -> Array | float:
         count = max(len(columns), 1)
         match role:
             case Role.LENGTH:
-                return self._sizes[columns] * self._count_varying(columns) ** 0.5
+                return self.bulks[columns] * self._count_varying(columns) ** 0.5
             case Role.SLOPE_VARIANCE:
                 return self._sizes[columns] ** -2.0 / count
             case Role.PERIOD:
@@ -148,10 +162,11 @@ class Space:
             case Role.LENGTH | Role.PERIOD:
                 count = self._count_varying(columns)
                 gaps = self._gaps[columns]
-                typical = gaps if count == 1 else sizes * len(self.data.X) ** (-1 / count)
+                bulks = self.bulks[columns]
+                typical = gaps if count == 1 else bulks * len(self.data.X) ** (-1 / count)
                 limits = (
                     1e-2 * gaps,
-                    np.minimum(typical, sizes),
+                    np.minimum(typical, bulks),
                     3 * sizes * count**0.5,
                     1e6 * sizes,
                 )
@@ -184,6 +199,12 @@ class Space:
     def _sizes(self) -> Array:
         """Each column's spread. A constant column gets one so large that it has no effect."""
         return np.where(self.spreads, self.spreads, _IGNORED * (1 + np.abs(self.data.X[0])))
+
+    @cached_property
+    def bulks(self) -> Array:
+        """Like `_sizes`, but unmoved by a few wild values."""
+        middle = np.ptp(np.quantile(self.data.X, [0.1, 0.9], axis=0), axis=0)
+        return np.where(middle * self.spreads > 0, np.minimum(middle, self._sizes), self._sizes)
 
     @cached_property
     def _gaps(self) -> Array:

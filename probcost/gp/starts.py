@@ -54,7 +54,7 @@ def _one_short_column(space: Space) -> list[Array]:
             for i in np.flatnonzero(group.range.low < group.range.high):
                 theta = space.start.theta
                 theta[group.entries] = group.range.high + 1
-                short = np.log(0.1 * space.spreads[group.columns[i]])
+                short = np.log(0.1 * space.bulks[group.columns[i]])
                 theta[group.entries.start + i] = max(short, group.range.blind[i])
                 thetas.append(theta)
     return thetas
@@ -161,7 +161,7 @@ def subset_order(space: Space, size: int, rng: np.random.Generator) -> NDArray[n
         return shuffled
     X = space.data.X[:, columns]
     # Rounding breaks ties between neighbours in the same way whatever the units.
-    standard = ((X - X.mean(axis=0)) / space.spreads[columns]).astype(np.float32)
+    standard = ((X - np.median(X, axis=0)) / space.bulks[columns]).astype(np.float32)
     clusters = KDTree(standard).query(standard[shuffled[: size // _CLUSTER]], _CLUSTER)[1]
     order = np.concatenate([clusters.ravel(), shuffled])
     return order[np.sort(np.unique(order, return_index=True)[1])]

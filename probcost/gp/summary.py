@@ -21,7 +21,7 @@ def summarise(model: Model, kernel: Kernel, schema: Schema) -> str:
         "noise": f"{hyperparameters.noise:.6g} (sd {hyperparameters.noise**0.5:.4g})",
         "solver": f"{solver.name}, {model.reason}",
         "log evidence": f"{model.posterior.evidence.value:.3f} ({solver.evidence_is})",
-        "converged": "yes" if model.converged else "no",
+        "converged": "no" if model.doubt else "yes",
     }
     values = map(show, np.exp(hyperparameters.theta).tolist())
     tuned = dict(zip(hyperparameters.names(schema), values, strict=True))
@@ -40,7 +40,7 @@ def _notes(model: Model, schema: Schema) -> Iterator[str]:
             f"{repeats:,} rows repeat others exactly and were counted once: as independent "
             "measurements they would drive the noise to 0."
         )
-    yield from filter(None, [model.posterior.note, model.posterior.doubt])
+    yield from filter(None, [model.posterior.note, model.doubt])
     if model.jitter.any():
         yield f"Jitter of up to {model.jitter.max():.3g} was added to the noise, against rounding."
     for column, size in zip(schema.columns, spread(model.data.X), strict=True):

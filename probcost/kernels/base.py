@@ -7,13 +7,14 @@ see only bound kernels.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import reduce
 from inspect import signature
 from numbers import Real
 from typing import Any, ClassVar, Protocol, Self, TypeAlias
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
 
 from .._checks import Array
 from .._chunks import row_chunks
@@ -38,7 +39,7 @@ class Pullback(Protocol):
     def __call__(self, weights: Weights, over: Contraction, inputs: bool = False) -> list: ...
 
 
-class Kernel(BaseEstimator, ABC):
+class Kernel(ABC):
     """A covariance function k(x, z). Kernels add and multiply to give other kernels.
 
     Examples
@@ -78,6 +79,26 @@ class Kernel(BaseEstimator, ABC):
         schema, left = Schema.read(X)
         right = left if Z is None else schema.encode(Z, "the kernel", "Z")[1]
         return self.bind(schema).with_defaults().matrix(left, right)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The arguments, as scikit-learn's `clone` and searches expect them.
+
+        Inheriting this from its base class would make it print a sum as ``Sum(left=...)``.
+        """
+        params = {name: getattr(self, name) for name in signature(type(self)).parameters}
+        parts = [(name, k) for name, k in params.items() if deep and isinstance(k, Kernel)]
+        return params | {
+            f"{name}__{key}": x for name, k in parts for key, x in k.get_params().items()
+        }
+
+    def set_params(self, **params: Any) -> Self:
+        """Change arguments in place; ``left__nu`` is the `nu` of a sum's or product's left part."""
+        for key in sorted(params, key=len):
+            if key not in self.get_params():
+                raise ValueError(f"{self!r} has no {key!r}; it has {[*self.get_params()]}.")
+            *path, name = key.split("__")
+            setattr(reduce(getattr, path, self), name, params[key])
+        return self
 
     def bind(self, schema: Schema) -> "Kernel":
         """A checked copy for a table with these columns. Arguments that are None stay so."""
@@ -243,7 +264,7 @@ class Leaf(Kernel):
         """The user's `template` of this bound kernel, with the tuned values filled in."""
         values = {name: np.array(getattr(self, name)) for name in self.tuned}
         plain = {name: x.item() if x.size == 1 else x for name, x in values.items()}
-        return clone(template).set_params(**plain)
+        return deepcopy(template).set_params(**plain)
 
     def with_defaults(self) -> Self:
         unset = [name for name in self.roles if getattr(self, name) is None]
@@ -300,8 +321,7 @@ class Leaf(Kernel):
         return numbers if role.is_per_column else float(numbers[0])
 
     def __repr__(self) -> str:
-        values = {name: getattr(self, name) for name in signature(type(self)).parameters}
-        given = (f"{name}={show(value)}" for name, value in values.items() if value is not None)
+        given = (f"{name}={show(x)}" for name, x in self.get_params().items() if x is not None)
         return f"{type(self).__name__}({', '.join(given)})"
 
 

@@ -173,6 +173,8 @@ def with_cell(value, dtype=None):
         (X, with_cell(np.nan)["b"], "NaN.* of y, at row 4"),
         (X, Y[:-1], "X has 30 rows, but y has 29"),
         (X, ["a", "b"] * 15, "y must hold numbers"),
+        (X * 1e130, Y, "over 1e.120 in column 0 of X, at row 0"),
+        (X * 1e-170, Y, "varies by less than"),
         ([], [], "X is empty"),
         ([[1, 2], [3]], [1, 2], "differ in length"),
         (np.ones((2, 2, 2)), [1, 2], "one or two dimensions"),

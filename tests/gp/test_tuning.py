@@ -90,6 +90,21 @@ def test_seasons_beside_a_trend_are_not_taken_for_noise(rows):
     assert rmse(gp.predict(months), f) < 0.3  # the trend alone gives 2.1
 
 
+def test_one_wild_input_does_not_hide_the_signal():
+    u, y = sine()
+    X = np.column_stack([u, np.cos(99 * u)])
+    X[5, 0] = -99999
+    new = np.column_stack([GRID, np.zeros(100)])
+    assert rmse(pc.GPRegressor().fit(X, y).predict(new), np.sin(2 * np.pi * GRID)) < 0.1
+
+
+def test_more_hyperparameters_than_the_rows_can_settle_are_flagged():
+    X = np.random.default_rng(0).normal(size=(20, 30))
+    with pytest.warns(pc.AccuracyWarning, match="20 rows cannot settle 32"):
+        assert not pc.GPRegressor().fit(X, X[:, 0]).converged_
+    assert pc.GPRegressor(Matern(lengthscale=1.0)).fit(X, X[:, 0]).converged_
+
+
 def test_finds_a_signal_too_faint_for_a_subset():
     rng = np.random.default_rng(0)
     x = rng.random(1000)

@@ -165,4 +165,5 @@ def test_repr_reads_as_the_formula_and_survives_cloning():
     kernel = (RBF(lengthscale=[1.0, 2.5]) + Linear()) * Periodic(period=pc.Fixed(1.0))
     text = "(RBF(lengthscale=[1, 2.5]) + Linear()) * Periodic(period=Fixed(1))"
     assert repr(kernel) == repr(clone(kernel)) == text
+    assert text in " ".join(repr(pc.GPRegressor(kernel)).split())
     assert kernel.get_params()["left__left__lengthscale"] == [1.0, 2.5]

@@ -30,7 +30,7 @@ class Predictor:
     def run(
         self, function: Callable, X: Array, count: int, task: Callable[[Any], Any], *arguments: Any
     ) -> Array:
-        """A function of `kriging` over the points X; ``task(rows)`` gives what it needs for some."""
+        """A function of `kriging` over the points X; ``task(rows)`` gives its input for some."""
         counts = self._counts(X, count)
         parts = []
         for size in np.unique(counts).tolist():
