@@ -1,6 +1,5 @@
 """Filtering and smoothing rows in time order, a stretch at a time so that memory stays bounded."""
 
-from collections import deque
 from collections.abc import Iterator
 from functools import cached_property
 from math import isqrt
@@ -17,10 +16,11 @@ from .system import System
 
 # In numbers:
 _STRETCH = 2**20  # the record of one stretch
-_KEPT = 2**24  # records that wait for the way back; earlier ones are computed again
+_KEPT = 2**25  # records that wait for the way back; earlier ones are computed again
 _STORED = 2**26  # records that a posterior keeps
 
-_LEAST_STRIDE = 128  # computing fewer rows again would spend its time in Python
+_STRETCH_ROWS = 12_000  # keeps the temporaries of a small state in cache
+_LEAST_STRIDE = 125  # fewer rows would spend their time in Python; a power of 2 would upset caches
 _FEW_GAPS = 1024  # up to this many distinct gaps share their transitions
 
 
@@ -90,18 +90,28 @@ class Chain:
     def stretches(self) -> list[slice]:
         """For large states, about sqrt(n) of sqrt(n) rows each, which needs the least memory."""
         rows = len(self.noise)
-        length = -(-max(_STRETCH // self.numbers, isqrt(rows)) // self.stride) * self.stride
+        least = max(min(_STRETCH // self.numbers, _STRETCH_ROWS), isqrt(rows))
+        length = -(-least // self.stride) * self.stride
         return [slice(start, min(start + length, rows)) for start in range(0, rows, length)]
 
-    def filter(self, rows: slice, known: Array, record: bool = True) -> Filtered:
-        """Go forward from what is `known` after the row before these."""
+    def numbers_per_row(self, record: bool) -> int:
+        """How much room `filter` needs."""
+        return self.system.size + len(self.targets) + 1 + self.numbers * record
+
+    def filter(
+        self, rows: slice, known: Array, record: bool = True, room: Array | None = None
+    ) -> Filtered:
+        """Go forward from what is `known` after the row before these, writing to any `room`."""
         steps, loadings = self._steps(rows), self.system.loadings(self.timeline.times[rows])
-        gains, last = np.empty_like(loadings), known.copy()
-        targets = np.ascontiguousarray(self.targets[:, rows])
-        results = self._results(targets, record)
-        inputs = (steps.which[:-1], *steps[1:], loadings, self.noise[rows], targets)
-        sweep(self._unrolled, False, False, self.system.starts, *inputs, gains, last, *results)
-        states, variances, errors = results
+        targets, last = np.ascontiguousarray(self.targets[:, rows]), known.copy()
+        size, length = loadings.shape
+        needed = self.numbers_per_row(record) * length
+        table = (np.empty(needed) if room is None else room[:needed]).reshape(-1, length)
+        variances, gains = table[0], table[1 : 1 + size]
+        errors, states = table[1 + size :][: len(targets)], table[1 + size + len(targets) :]
+        states = states.reshape(*self.shape, length * record)
+        inputs = (steps.which[:-1], *steps[1:], loadings, self.noise[rows], targets, gains)
+        self._sweep(False, False, *inputs, last, states, variances, errors)
         if not 0 < variances.min() <= variances.max() < np.inf:
             raise np.linalg.LinAlgError(NOT_POSITIVE_DEFINITE)
         return Filtered(rows, steps, loadings, gains, errors, variances, states, last)
@@ -111,21 +121,16 @@ class Chain:
         which, transitions, unused = filtered.steps
         precisions, first = 1 / filtered.variances, known.copy()
         targets = filtered.errors * precisions
-        results = self._results(targets, True)
+        solved, diagonal, states = map(np.empty_like, (targets, precisions, filtered.record))
         steps = (which[1:], self.system.transposed(transitions), unused)
         inputs = (*steps, filtered.loadings, precisions, targets, filtered.gains)
-        sweep(self._unrolled, True, halfway, self.system.starts, *inputs, first, *results)
-        states, diagonal, solved = results
+        self._sweep(True, halfway, *inputs, first, states, diagonal, solved)
         return Smoothed(solved, diagonal, states, first)
 
-    @property
-    def _unrolled(self) -> tuple[int, ...]:
+    def _sweep(self, backward: bool, halfway: bool, *arrays: np.ndarray) -> None:
         size = self.system.size
-        return (0,) * size * (size in UNROLLED_SIZES and len(self.targets) == UNROLLED_COLUMNS)
-
-    def _results(self, targets: Array, record: bool) -> tuple[Array, Array, Array]:
-        rows = targets.shape[1]
-        return np.empty((*self.shape, rows * record)), np.empty(rows), np.empty_like(targets)
+        unrolls = size in UNROLLED_SIZES and len(self.targets) == UNROLLED_COLUMNS
+        sweep((0,) * size if unrolls else (), backward, halfway, self.system.starts, *arrays)
 
     def _steps(self, rows: slice) -> Steps:
         around = slice(rows.start, rows.stop + 1)
@@ -151,16 +156,22 @@ class ForwardPass:
         what = f"A state of {chain.system.size} numbers over {len(chain.noise):,} rows"
         advice = "Use a simpler kernel, or solver='neighbors'."
         refuse_if_too_large(chain.numbers * (count + 4 * length * returns), what, advice)
-        keeps = max(_KEPT // (chain.numbers * length), 1) if returns else 0
-        self._kept: deque[Filtered] = deque(maxlen=keeps)
+        room = chain.numbers_per_row(record=True) * length
+        # One block, since the first touch of many small ones would take as long as the filter.
+        rooms = np.empty((min(max(_KEPT // room, 1), count) if returns else 0, room))
+        self._kept: list[Filtered] = []
         self._checkpoints = [chain.prior()]
-        self.variances = np.empty(len(chain.noise))
+        self.variances, self._log_determinant = np.empty(len(chain.noise)), 0.0
         self.whitened = np.empty((chain.columns, len(chain.noise)))  # L^-1 targets, for C = L L'
         for i, rows in enumerate(self._stretches):
-            filtered = chain.filter(rows, self._checkpoints[-1], record=i >= count - keeps)
+            if count - i <= len(rooms):
+                filtered = chain.filter(rows, self._checkpoints[-1], room=rooms[i - count])
+                self._kept.append(filtered)
+            else:
+                filtered = chain.filter(rows, self._checkpoints[-1], record=False)
             self._checkpoints.append(filtered.last)
-            self._kept.append(filtered)
             self.variances[rows] = filtered.variances
+            self._log_determinant += np.log(filtered.variances).sum()
             errors = filtered.errors[: chain.columns]
             np.divide(errors, np.sqrt(filtered.variances), out=self.whitened[:, rows])
 
@@ -179,7 +190,7 @@ class ForwardPass:
 
     def evidence(self) -> Evidence:
         misfit = float(self.residual @ self.residual)
-        return Evidence.of_gaussian(len(self.residual), np.log(self.variances).sum(), misfit)
+        return Evidence.of_gaussian(len(self.residual), self._log_determinant, misfit)
 
     def back(self, halfway: bool = False) -> Iterator[tuple[Filtered, Smoothed]]:
         """Each stretch, from the last to the first. This can be done once."""

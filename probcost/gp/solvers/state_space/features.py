@@ -5,6 +5,7 @@ standard deviation. Features have shape (count, times), or (count, 1) if they ne
 """
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy.special import ive
@@ -51,7 +52,7 @@ def log_derivative(leaf: Leaf, name: str, times: Array, origin: float) -> Array:
     return 0.5 * features(leaf, times)
 
 
-def _scale(leaf: Leaf) -> float:
+def _scale(leaf: Any) -> float:
     return np.sqrt(leaf.variance).item()
 
 
@@ -77,4 +78,4 @@ def _harmonics(lengthscale: float) -> tuple[Array, Array, Array]:
     multiples = np.arange(-highest, highest + 1)
     j = np.abs(multiples)
     amplitudes = np.sqrt(np.where(j, 2, 1) * shares[j])
-    return multiples, amplitudes, z * (1 - shares[j + 1] / shares[j]) - j
+    return multiples.astype(float), amplitudes, z * (1 - shares[j + 1] / shares[j]) - j

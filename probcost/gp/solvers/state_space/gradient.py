@@ -1,7 +1,7 @@
-"""The gradient of the evidence, from one pass back over the rows, whatever the number of parameters.
+"""The gradient of the evidence, from one pass back over the rows for all hyperparameters.
 
-Everything here comes in two parts along its first axis: what is due to -misfit / 2, and what is due
-to -log det C / 2. At each row, [P | m] takes in that row and [N | r] all later ones.
+Every derivative comes in two parts: what is due to -misfit / 2, and what is due to -log det C / 2.
+At each row, [P | m] takes in that row and [N | r] all later ones.
 """
 
 import numpy as np

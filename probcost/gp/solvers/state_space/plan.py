@@ -50,10 +50,10 @@ class StateSpacePlan(Plan):
     def posterior(self, kernel: Kernel, noise: Array) -> Posterior:
         from .posterior import StateSpacePosterior  # which makes plans too
 
-        return StateSpacePosterior(self, self.chain(kernel, noise))
+        return StateSpacePosterior(self, self.chain(kernel, noise.copy()))
 
     def chain(self, kernel: Kernel, noise: Array) -> Chain:
-        return Chain(System(kernel), self.timeline, noise[self.order].copy(), self.targets)
+        return Chain(System(kernel), self.timeline, noise[self.order], self.targets)
 
     def _information(self, kernel: Kernel, noise: Noise, forward: ForwardPass) -> Array:
         """The sum of each row's Fisher information given the earlier rows, by differences.

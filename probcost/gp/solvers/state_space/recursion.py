@@ -54,7 +54,7 @@ def sweep(
     d = len(unrolled) if len(unrolled) else len(starts)
     bandwidth = d if len(unrolled) else transitions.shape[1]
     width = d + (UNROLLED_COLUMNS if len(unrolled) else len(targets))
-    # One array, so that the compiler can tell its entries apart: [S | x], a copy, and three vectors.
+    # One array, whose entries the compiler can tell apart: [S | x], a copy, and three vectors.
     work = np.empty((2 * d + 3, width))
     weighed, u, v = 2 * d, 2 * d + 1, 2 * d + 2
     for j in range(d):
