@@ -112,9 +112,10 @@ def _current_client() -> Any:
     from distributed import Client
 
     try:
-        return Client.current(allow_global=False)
+        client = Client.current(allow_global=False)
     except ValueError:
         return None
+    return None if client.asynchronous else client  # waiting would block its event loop
 
 
 class _Box:

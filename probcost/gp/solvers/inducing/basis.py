@@ -14,10 +14,12 @@ from ...._checks import Array
 from ...._chunks import row_chunks
 from ....kernels import Kernel
 from ....kernels.pairs import Diagonal, Points
+from ..base import NOT_POSITIVE_DEFINITE
 
 # Each point's value is taken with noise of this share of its prior variance. The bound stays a
 # bound, and stays smooth where points coincide.
 JITTER = 2e-13
+NEGLIGIBLE = 1e-100  # added to covariances, relative to their size, to keep out slow subnormals
 
 _BLOCK = 96  # rows of the triangular matrix in one product
 _CHUNK_PAIRS = 2**18
@@ -30,14 +32,13 @@ class Basis:
     def __init__(self, kernel: Kernel, Z: Array) -> None:
         matrix = kernel.matrix(Z, Z)
         prior = matrix.diagonal().copy()
+        self.tiny = NEGLIGIBLE * prior.max()
+        matrix += self.tiny
         np.fill_diagonal(matrix, prior * (1 + JITTER))
         # In pivot order, multiplying by L^-1 is as accurate as solving, and it frees the GIL.
         factor, self.order = pivoted_cholesky(matrix, 0.0)
         if len(self.order) < np.count_nonzero(prior) or not np.isfinite(factor).all():
-            raise np.linalg.LinAlgError(
-                "The covariance of the inducing points is not finite and positive semidefinite. "
-                "Check that the kernel is a valid covariance function."
-            )
+            raise np.linalg.LinAlgError(NOT_POSITIVE_DEFINITE)
         if not len(self.order):  # the kernel vanishes at every point, and so does any feature
             factor, self.order = np.ones((1, 1)), np.zeros(1, dtype=np.intp)
         self.kernel = kernel
@@ -49,7 +50,9 @@ class Basis:
 
     def cross(self, X: Array) -> Array:
         """K(Z, X)."""
-        return self.kernel.matrix(self.points.values, X)
+        cross = self.kernel.matrix(self.points.values, X)
+        cross += self.tiny
+        return cross
 
     def features(self, X: Array) -> Array:
         """phi(X), of shape (points, rows)."""
@@ -77,7 +80,8 @@ class Resolution(NamedTuple):
 
     @property
     def share(self) -> float:
-        return self.missed / max(self.resolved, 1e-12)
+        """What is missed against what is resolved, unless both are too little to matter."""
+        return self.missed / max(self.resolved, 1.0)
 
     @property
     def coarseness(self) -> float:

@@ -6,6 +6,7 @@ then have posterior precision B = I + A.
 """
 
 from functools import cached_property, reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from scipy.linalg import cho_solve
 
 from ...._checks import Array
 from ....kernels import Kernel
-from ..base import Evidence, residual_weights
+from ..base import NOT_POSITIVE_DEFINITE, Evidence, residual_weights
 from ..workers import Shared
 from .basis import Basis, Resolution, beyond_jitter, column_squares, inverse_of_lower
 
@@ -33,7 +34,7 @@ class Sums(NamedTuple):
     missed: list[Array]  # each row's term of the trace less the jitter's part, in pieces
 
     def joined(self, other: "Sums") -> "Sums":
-        return Sums._make(mine + theirs for mine, theirs in zip(self, other, strict=True))
+        return Sums._make(map(add, self, other))
 
     @classmethod
     def over(cls, rows: Shared[Rows], basis: Basis, noise: Array) -> "Sums":
@@ -65,7 +66,7 @@ class Bound:
         # The trace does not change with the overall scale, so it is no part of the misfit.
         self.evidence.value -= sums.trace / 2
         if not np.isfinite(self.evidence.value):
-            raise np.linalg.LinAlgError("The kernel is not finite at every row.")
+            raise np.linalg.LinAlgError(NOT_POSITIVE_DEFINITE)
 
     @classmethod
     def of(cls, rows: Shared[Rows], kernel: Kernel, Z: Array, noise: Array) -> "Bound":

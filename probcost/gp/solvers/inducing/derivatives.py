@@ -93,7 +93,7 @@ def _strips(rows: Rows, chunk: slice, adjoint: _Adjoint) -> Iterator[_Strip]:
     for part in basis.strips(chunk):
         pairs = Grid(basis.points, Points(rows.X[part], basis.points.origin))
         values, pullback = basis.kernel.evaluate(pairs)
-        cross, noise = np.broadcast_to(values, pairs.shape), adjoint.noise[part]
+        cross, noise = np.broadcast_to(values + basis.tiny, pairs.shape), adjoint.noise[part]
         # One product with L^-T (I - B^-1) L^-1 would be cheaper, but rounding would swamp it.
         features = lower_times(basis.inverse, cross)
         weights = adjoint.pull @ features

@@ -12,6 +12,7 @@ from ...._runtime import blas_threads
 from ....kernels import Kernel
 from .basis import (
     JITTER,
+    NEGLIGIBLE,
     Resolution,
     beyond_jitter,
     column_squares,
@@ -90,7 +91,7 @@ def greedy(
     def remaining(left: Indices, right: Indices | slice) -> Array:
         known = features[: len(chosen)]
         covariance = kernel.matrix(X[left], X[right]) * scale[left, None] * scale[right]
-        return covariance - known[:, left].T @ known[:, right]
+        return covariance + NEGLIGIBLE - known[:, left].T @ known[:, right]
 
     while len(chosen) < len(features) and missed.max() > 0:
         pool = _pool(missed, rng)
@@ -106,7 +107,8 @@ def greedy(
         missed = beyond_jitter(residual, prior)
         precisions = block**2 @ sample.counts  # as if the features were orthogonal over the rows
         resolved += float(np.sum(precisions / (1 + precisions)))
-        yield sample.rows[chosen], Resolution(missed @ sample.counts, missed.max(), resolved)
+        total = float(missed @ sample.counts)
+        yield sample.rows[chosen], Resolution(total, missed.max(), resolved)
 
 
 def _pool(missed: Array, rng: np.random.Generator) -> Indices:

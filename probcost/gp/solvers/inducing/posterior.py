@@ -22,6 +22,7 @@ from .placement import most_points, select
 if TYPE_CHECKING:
     from .solver import InducingPlan
 
+_NO_SIGNAL = 0.5  # degrees of freedom
 _DENSE_ROWS = 2500  # up to here, draws come from the joint covariance
 # The share of a row's posterior variance that larger draws give it independently of other rows:
 _INDEPENDENT_AIM, _INDEPENDENT_LIMIT = 1e-5, 1e-2
@@ -108,21 +109,27 @@ class InducingPosterior(Posterior):
         return finer, left_out
 
     def _describe(self) -> str:
-        resolution = self.bound.resolution
-        missed = resolution.share / (1 + resolution.share)
+        missed, _, resolved = self.bound.resolution
+        share = missed / (missed + resolved) if missed else 0.0
         return (
-            f"{len(self.plan.Z):,} inducing points carry all but {missed:.2%} of the posterior "
+            f"{len(self.plan.Z):,} inducing points carry all but {share:.2%} of the posterior "
             "variance at the training rows."
         )
 
     def _doubt(self) -> str:
-        if self.bound.resolution.coarseness <= TOO_COARSE:
+        resolution, count = self.bound.resolution, len(self.plan.Z)
+        is_limited = self.plan.solver.points is not None and count < len(self.solved)
+        if resolution.coarseness > TOO_COARSE:
+            fault = (
+                "are too few for this kernel and these rows, so predictions may be too smooth "
+                "and intervals too wide"
+            )
+        elif is_limited and resolution.resolved < _NO_SIGNAL:
+            # The bound escapes its trace term by calling noise all that the points cannot follow.
+            fault = "found nothing but noise, which may hide a signal too fine for them"
+        else:
             return ""
-        return (
-            f"{len(self.plan.Z):,} inducing points are too few for this kernel and these rows, so "
-            "predictions may be too smooth and intervals too wide. Use more points, or "
-            "solver='auto'."
-        )
+        return f"{count:,} inducing points {fault}. Use more points, or solver='neighbors'."
 
 
 def _chunk_errors(rows: Rows, chunk: slice, basis: Basis, mean_weights: Array) -> Array:
@@ -154,7 +161,7 @@ def _gradients(
     (basis, root, mean_weights), (X, second) = predictor, piece
     pairs = Grid(Points(X, basis.points.origin), basis.points)
     cross, pullback = basis.kernel.evaluate(pairs)
-    features = np.broadcast_to(cross, pairs.shape) @ basis.inverse.T
+    features = np.broadcast_to(cross + basis.tiny, pairs.shape) @ basis.inverse.T
     weights = second @ mean_weights.T - 2 * (features - features @ root.T @ root) @ basis.inverse
     of_mean = input_gradient(pullback, mean_weights @ first, pairs, X.shape[1])
     of_variance = input_gradient(pullback, weights, pairs, X.shape[1])

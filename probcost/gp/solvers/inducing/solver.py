@@ -9,7 +9,7 @@ from ...._checks import Array, as_count, as_finite
 from ...._runtime import blas_threads, refuse_if_too_large
 from ....kernels import Kernel
 from ..base import Evidence, Noise, Plan, Posterior, Solver
-from ..workers import Shared
+from ..workers import Shared, job_count
 from .bound import Bound, Rows, Sums
 from .derivatives import hyperparameter_derivatives
 from .greedy import FINE
@@ -20,7 +20,7 @@ from .posterior import InducingPosterior
 _SPARE_WORK = 3e7  # spent on points even if fewer would do, since the search may need them
 _CHEAP_WORK = 1e7  # up to here, a given number of points is optimised by default
 
-_MATRICES = 20  # of points x points, alive at once
+_MATRICES, _MATRICES_PER_THREAD = 14, 6  # of points x points, alive at once
 _WORTHWHILE = 0.005  # the share of the trace, in nats, that other points must gain
 _NEGLIGIBLE_NATS = 1e-5
 
@@ -40,7 +40,8 @@ class Inducing(Solver):
     points : None, int or array of shape (m, d) or (m,), default None
         With None, as many rows as are needed are chosen by greedy variance: up to 2,000, and
         fewer beyond 62,500 rows, down to 500. A number chooses that many. An array gives the
-        locations, with dates as days since 1970 and labels as their codes; they may repeat.
+        locations, which may repeat. Dates are days since 1970, and labels are numbered from 0 in
+        the order in which they first appear.
     optimize : bool, optional
         Whether to move the points to raise the bound. By default they move only if a number is
         given, and n m^2 is at most 1e7.
@@ -68,8 +69,9 @@ class Inducing(Solver):
             raise ValueError(f"optimize must be None, True or False, not {self.optimize!r}.")
         given = self._given()
         count = self._counts(rows)[1] if given is None else len(given)
-        advice = "Use fewer, or solver='neighbors'."
-        refuse_if_too_large(_MATRICES * count**2, f"A fit with {count:,} inducing points", advice)
+        doubles = (_MATRICES + _MATRICES_PER_THREAD * min(job_count(), rows / count)) * count**2
+        advice = "Use fewer points, a smaller n_jobs, or solver='neighbors'."
+        refuse_if_too_large(doubles, f"A fit with {count:,} inducing points", advice)
 
     @blas_threads(1)
     def prepare(self, X: Array, targets: Array, kernel: Kernel, noise: Array) -> Plan:
@@ -81,8 +83,8 @@ class Inducing(Solver):
         return InducingPlan(self, rows, Z).polished(kernel, noise)
 
     def noise_floor(self, rows: int) -> float:
-        # Sums over the rows cancel, and the noise must stay well above the points' jitter.
-        return 1e-11 * rows**0.5
+        # As for the exact solver, until the rounding of sums over the rows takes over.
+        return max(1e-12 * rows**0.5, 1e-14 * rows)
 
     def _given(self) -> Array | None:
         """The locations, if `points` holds them."""
