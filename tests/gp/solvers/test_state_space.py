@@ -203,7 +203,7 @@ def test_nearly_noise_free_clusters_keep_digits_that_a_dense_solver_loses(nu):
     mean, std = gp.predict(new, return_std=True, latent=True)
     assert_allclose(gp.log_marginal_likelihood_value_, value, atol=1e-8)
     assert_allclose((mean - means) / np.sqrt(variances), 0, atol=1e-5)
-    assert_allclose(std**2, variances, rtol=0, atol=1e-13)  # a difference from the prior's, 1
+    assert_allclose(std**2, variances, rtol=1e-9, atol=1e-13)  # the prior variance is 1
 
 
 @pytest.mark.parametrize("kernel", [KERNELS[0], KERNELS[3], KERNELS[10]], ids=repr)
@@ -212,6 +212,31 @@ def test_no_noise_interpolates(kernel):
     mean, std = both(kernel, t, np.sin(t), noise=pc.Fixed(0))[0].predict(t, return_std=True)
     assert_allclose(mean, np.sin(t), atol=1e-8)
     assert std.max() < 1e-5
+
+
+def whole_and_parts(noise):
+    """Fits of one term, then of two that add up to it, which no data can tell apart."""
+    rng = np.random.default_rng(3)
+    t = rng.uniform(0, 1, 30_000)
+    y = 1e-4 * t + rng.normal(0, noise**0.5, len(t))
+    term = partial(Matern, nu=1.5, lengthscale=1e4)
+    for kernel in (term(variance=1.0), term(variance=0.3) + term(variance=0.7)):
+        yield pc.GPRegressor(kernel, noise, 0.0, solver="state_space", optimize=False).fit(t, y)
+
+
+def test_terms_that_cannot_be_told_apart_still_add_up():
+    fits = whole_and_parts(noise=1e-4)
+    (mean, std), (found, found_std) = (gp.predict([0, 0.5], True, latent=True) for gp in fits)
+    assert_allclose((found - mean) / std, 0, atol=1e-3)
+    assert_allclose(found_std, std, rtol=1e-3)
+
+
+def test_rounding_that_matters_widens_intervals_and_warns():
+    fits = whole_and_parts(noise=2e-11)
+    whole = next(fits)
+    with pytest.warns(pc.AccuracyWarning, match="tell some terms"):
+        halves = next(fits)
+    assert halves.predict([0.5], True, latent=True)[1] > whole.predict([0.5], True, latent=True)[1]
 
 
 def test_a_prediction_does_not_depend_on_the_other_times_asked_for():

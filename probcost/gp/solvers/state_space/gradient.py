@@ -9,13 +9,13 @@ import numpy as np
 from ...._checks import Array
 from .chain import Filtered, ForwardPass, Smoothed
 from .features import log_derivative
-from .terms import Term
+from .terms import Term, tuned_slots
 
 
 def gradients(forward: ForwardPass, noise_jacobian: Array) -> tuple[Array, Array]:
     """Derivatives in the kernel's log hyperparameters, and through the noise: each (size, 2)."""
     system = forward.chain.system
-    slots = [(i, name) for i, leaf in enumerate(system.kernel.leaves()) for name in leaf.tuned]
+    slots = tuned_slots(system.kernel)
     of_kernel, of_noise = np.zeros((len(slots), 2)), np.zeros((len(noise_jacobian), 2))
     for filtered, smoothed in forward.back(halfway=True):
         stretch = _Stretch(forward, filtered, smoothed)
@@ -28,24 +28,23 @@ def gradients(forward: ForwardPass, noise_jacobian: Array) -> tuple[Array, Array
 
 
 class _Stretch:
+    """Some rows' share of the gradient."""
+
     def __init__(self, forward: ForwardPass, filtered: Filtered, smoothed: Smoothed) -> None:
         timeline, weights = forward.chain.timeline, forward.weights
         size, rows = len(filtered.gains), filtered.rows
         self.times, self.origin = timeline.times[rows], timeline.times[len(timeline.times) // 2]
         self.gaps = timeline.gaps[rows.start + 1 : rows.stop + 1]
         self.gains, self.alpha = filtered.gains, weights @ smoothed.solved[: len(weights)]
-        means = slice(size, size + len(weights))
-        self.P, m = (
-            filtered.record[:, :size],
-            np.einsum("k,jkn->jn", weights, filtered.record[:, means]),
-        )
-        self.N, self.r = (
-            smoothed.record[:, :size],
-            np.einsum("k,jkn->jn", weights, smoothed.record[:, means]),
-        )
-        self.mean = np.einsum("jkn,kn->jn", self.P, self.r)
-        self.mean += m
-        self.pulled = np.einsum("jkn,kn->jn", self.N, self.gains)
+
+        def split(record: Array) -> tuple[Array, Array]:
+            """The square part, and the residual's column."""
+            columns = record[:, size : size + len(weights)]
+            return record[:, :size], np.einsum("k,jkn->jn", weights, columns)
+
+        (self.P, self.mean), (self.N, self.r) = split(filtered.record), split(smoothed.record)
+        self.mean += np.einsum("jkn,kn->jn", self.P, self.r)  # given all rows
+        self.N_gain = np.einsum("jkn,kn->jn", self.N, self.gains)
 
     def through(self, term: Term, slots: list[tuple[int, str]]) -> Array:
         """The part of the kernel's gradient that one term gives."""
@@ -65,7 +64,7 @@ class _Stretch:
     def _in_loadings(self, term: Term) -> tuple[Array, Array]:
         """Derivatives in each row's h: alpha (m + P r), and P N gain - gain."""
         states = term.observed
-        determinant = np.einsum("jkn,kn->jn", self.P[states], self.pulled)
+        determinant = np.einsum("jkn,kn->jn", self.P[states], self.N_gain)
         determinant -= self.gains[states]
         return self.alpha * self.mean[states], determinant
 

@@ -1,5 +1,6 @@
 """The rows in time order, and their evidence."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,7 +14,7 @@ from .chain import Chain, ForwardPass, Timeline
 from .gradient import gradients
 from .ordering import Order, read_times, time_order
 from .system import System
-from .terms import columns_read
+from .terms import columns_read, tuned_slots
 
 _STEP = 1e-3  # in a logarithm; large, since the information needs few digits and no noise
 
@@ -61,24 +62,22 @@ class StateSpacePlan(Plan):
         A row predicted with error e and variance s gives de de' / s + ds ds' / (2 s^2). The second
         part is scaled by the mean of e^2 / s, so that the whole scales with the data.
         """
-        slots = [(leaf, name) for leaf in kernel.leaves() for name in leaf.tuned]
-        values = np.array([np.ravel(getattr(leaf, name))[0] for leaf, name in slots] + [1.0])
-        span = np.ptp(self.timeline.times)
-        cycles = [
-            span / x if name == "period" else 0 for (_, name), x in zip(slots, values, strict=False)
-        ]
-        steps = _STEP / (1 + np.array([*cycles, 0]))
-        shifts = noise.complete(
-            np.zeros((len(slots), len(noise.jacobian))), np.eye(len(noise.jacobian))
-        )
         spread = np.sqrt(np.mean(forward.residual**2) / 2)
-        slopes = np.empty((len(values), 2, len(noise.variance)))
-        for entry, step in enumerate(np.diag(steps)):
-            moved = kernel.with_values(values * np.exp(step))
-            variance = noise.variance + steps[entry] * shifts[entry] @ noise.jacobian
+        slopes = np.empty((len(tuned_slots(kernel)) + 1, 2, len(noise.variance)))
+        for slope, (step, moved, variance) in zip(slopes, self._nearby(kernel, noise), strict=True):
             other = ForwardPass(self.chain(moved, variance), returns=False)
             ratio = other.variances / forward.variances
-            slopes[entry, 0] = other.residual * np.sqrt(ratio) - forward.residual
-            slopes[entry, 1] = spread * (ratio - 1)
-        flat = slopes.reshape(len(values), -1)
-        return flat @ flat.T / np.outer(steps, steps)
+            slope[0] = (other.residual * np.sqrt(ratio) - forward.residual) / step
+            slope[1] = (ratio - 1) * (spread / step)
+        flat = slopes.reshape(len(slopes), -1)
+        return flat @ flat.T
+
+    def _nearby(self, kernel: Kernel, noise: Noise) -> Iterator[tuple[float, Kernel, Array]]:
+        """For each log hyperparameter, a small step, and the kernel and noise after it."""
+        leaves, slots = kernel.leaves(), tuned_slots(kernel)
+        values = np.hstack([*(getattr(leaves[place], name) for place, name in slots), 1.0])
+        is_period = [name == "period" for _, name in slots] + [False]
+        cycles = np.ptp(self.timeline.times) / np.where(is_period, values, np.inf)
+        for shift in np.diag(_STEP / (1 + cycles)):  # a period's change adds up over its cycles
+            variance = noise.variance + shift[-len(noise.jacobian) :] @ noise.jacobian
+            yield shift.sum(), kernel.with_values(values * np.exp(shift)), variance

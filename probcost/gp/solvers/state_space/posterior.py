@@ -12,6 +12,12 @@ from .plan import StateSpacePlan
 from .smoother import Sites, Smoother
 
 _DENSE_ROWS = 3000  # the most new times that are drawn by factorising their covariance
+_ROUNDING_SHARE = 0.1  # of the fit's degrees of freedom
+_ROUNDING_DOUBT = (
+    "The data can hardly tell some terms of the kernel apart, and with so many rows and so little "
+    "noise, rounding error makes the fit too rough and its intervals too wide. Drop a term that is "
+    "nearly constant or straight over the data, and let mean='constant' or 'linear' stand for it."
+)
 
 
 class StateSpacePosterior(Posterior):
@@ -24,6 +30,9 @@ class StateSpacePosterior(Posterior):
             self.evidence, self.gram = forward.evidence(), forward.gram
             self.smoother = Smoother(forward)
         self.solved = unsorted(self.smoother.solved, plan.order)
+        freedom = np.sum(1 - chain.noise * self.smoother.diagonal)
+        if self.smoother.rounding > _ROUNDING_SHARE * max(freedom, 1.0):
+            self.doubt = _ROUNDING_DOUBT
 
     def predict(self, X: Array, variance: bool) -> tuple[Array, Array | None]:
         times, order = self._sorted(X)

@@ -32,6 +32,10 @@ from ..compiled import compiled
 UNROLLED_SIZES = (2, 3)
 UNROLLED_COLUMNS = 2
 
+# Where data fix a sum of terms but not each one, the sum's variance is a difference of large
+# numbers, and rounding can drain it below 0 over many rows. So variances are rounded up by this.
+ROUNDING = 2.0**-51
+
 
 @compiled
 def sweep(
@@ -85,6 +89,7 @@ def sweep(
                 start = starts[j] if bandwidth < d else 0
                 for i in range(bandwidth):
                     work[j, start + i] += process_noises[j, i, gap]
+                work[j, j] *= 1 + ROUNDING
             work[v, j] = weight = gains[j, row] if backward else loadings[j, row]
             for k in range(width):
                 work[weighed, k] += weight * work[j, k]

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from ...._checks import Array
 from ...._chunks import row_chunks
 from .chain import ForwardPass
+from .recursion import ROUNDING
 
 _CHUNK = 2**16  # numbers known at the times of one chunk
 
@@ -48,7 +49,10 @@ class Smoother:
         shape = (*chain.shape, -(-rows // self.stride) + 1)
         self._before, self._after = np.zeros(shape), np.zeros(shape)
         self._before[..., 0] = chain.prior()
+        self.rounding = 0.0  # how many degrees of freedom rounding the variances up adds to the fit
         for filtered, smoothed in forward.back():
+            P, N = (part.record[:, : chain.system.size] for part in (filtered, smoothed))
+            self.rounding += ROUNDING * np.einsum("jjn,jjn->", P[..., :-1], N[..., 1:])
             self.solved[filtered.rows] = smoothed.solved[: chain.columns].T
             self.diagonal[filtered.rows] = smoothed.diagonal
             first = filtered.rows.start // self.stride

@@ -39,5 +39,5 @@ class StateSpace(Solver):
         return StateSpacePlan.of(X, targets, kernel)
 
     def noise_floor(self, rows: int) -> float:
-        # The same floor makes the two exact solvers agree on noise-free data too.
-        return Exact().noise_floor(rows)
+        # A filter's rounding does not grow with the rows. On few, the two exact solvers agree.
+        return Exact().noise_floor(min(rows, 100))

@@ -56,6 +56,11 @@ def columns_read(kernel: Kernel) -> list[int]:
     return sorted({int(position) for leaf in kernel.leaves() for position in leaf.positions})
 
 
+def tuned_slots(kernel: Kernel) -> list[tuple[int, str]]:
+    """For each tunable number, its leaf's place and its name."""
+    return [(place, name) for place, leaf in enumerate(kernel.leaves()) for name in leaf.tuned]
+
+
 class Term:
     """A product of basic kernels.
 
