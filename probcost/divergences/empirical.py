@@ -63,10 +63,10 @@ def as_samples(samples: ArrayLike, name: str) -> Array:
     return x
 
 
-def _log_likelihoods(x: Array, q: Any, logits: bool, normalize: bool, domain: Any) -> Array:
+def _log_likelihoods(samples: Array, q: Any, logits: bool, normalize: bool, domain: Any) -> Array:
     """Numbers that add up to the log likelihood."""
     check_domain_applies(domain, is_function(q))
-    given, x = x, x[:, 0] if x.shape[1:] == (1,) else x  # a single column counts as scalars
+    x = samples[:, 0] if samples.shape[1:] == (1,) else samples  # a single column counts as scalars
     if is_table(q):
         return _from_table(x, q, logits, normalize)
     if normalize or (logits and not is_function(q)):
@@ -78,7 +78,7 @@ def _log_likelihoods(x: Array, q: Any, logits: bool, normalize: bool, domain: An
         q, type
     ):  # the adapter would find a median for every row, which is slow
         parameters = np.shape(q.support()[0])
-        points = given if len(parameters) > 1 else x
+        points = samples if len(parameters) > 1 else x
         _check_shape(parameters, points)
         return (q.logpmf if is_discrete(q) else q.logpdf)(points)
     model = q if isinstance(q, Gaussian) else as_distribution(q, "q")

@@ -9,24 +9,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import Array
+from .frontier import extend
 from .integrand import Integrand
 from .logs import EVEN, combined, evenness, units
+from .mixture import Mixture
 from .peak import Peak, envelope
 from .points import power_of_two, sobol_points
 from .refinement import refine
-from .search import Search
+from .search import TREE_DIM, Search
 from .spaces import Proposal, Space
 from .warp import Warp
 
 LEAST_BUDGET = 1024
 MAX_DIM = 256  # a peak's covariance costs dim^2 a point, and as many points to learn
+_THOROUGH_BUDGET = 8192  # below this, looking for missed mass would starve the run
 _MAX_SEARCH = 2**18
 _MAX_STRETCHES = 3
 _TRIAL_REPLICATES = 8
 _PEAKED = 0.05  # the evenness below which an integrand counts as a peak
+_CROWDED = 0.2  # the evenness below which a fitted proposal leaves most of the domain bare
 _FLAT = 5  # the largest term of a flat sample, in mean terms
 _SEEN = 10  # effective points at which a sample has seen what it is after
 _MANY = 4  # hills
+_MOST_UNSEEN = 0.1  # of the mass; any less only widens the error
+_UNCOVERED = (
+    "has mass beyond the region that could be mapped, as along a curved ridge or a funnel. Try a "
+    "larger n, or change variables."
+)
 
 
 class Choice(NamedTuple):
@@ -36,6 +45,7 @@ class Choice(NamedTuple):
     doubt: str = ""
     constant: NDArray[np.bool_] | bool = False  # the outputs that had one value everywhere
     bend: bool = False  # whether each replicate needs a `Bend`
+    unseen: float = 0.0  # the share of the mass that the proposal may not reach
 
 
 class _Trial(NamedTuple):
@@ -59,7 +69,7 @@ class _Trial(NamedTuple):
 def choose(
     integrand: Integrand, space: Space, budget: int, longest_pilot: int, rng: np.random.Generator
 ) -> Choice:
-    """The best proposal that can be found for about half the budget; an eighth if it is easy."""
+    """The best proposal found for 3/4 of the budget at most; an eighth if it is easy."""
     size = power_of_two(min(budget / 16, longest_pilot))
     search = Search(integrand, space, min(budget // 2, _MAX_SEARCH) - size // 2, rng)
     return _Chooser(search, budget, size).choose()
@@ -71,6 +81,7 @@ class _Chooser:
     def __init__(self, search: Search, budget: int, size: int) -> None:
         self._search, self._space, self._rng = search, search.space, search.rng
         self._budget, self._size = budget, size
+        self._thorough = budget >= _THOROUGH_BUDGET
         self._base = Warp(search.space)
         probes = min(2 * self._space.dim, size // 16)
         self._pilot = self._sample_base(size - probes)
@@ -90,7 +101,8 @@ class _Chooser:
 
     def _adapt(self) -> Choice:
         trials = self._warp_trials()
-        u, log_terms = _under_base([self._pilot, *(trials or [self._sample_base(self._size)])])
+        looks = [self._pilot, *(trials or [self._sample_base(self._size)]), *self._second_look()]
+        u, log_terms = _under_base(looks)
         # Repeated stretches can flatten a singularity at the probes and still miss its tail.
         ends = _relative((trials[:2] or [self._pilot])[-1], self._ends.u, self._ends.log_size)
         singular = bool(ends.max() > 2 * _FLAT)
@@ -100,6 +112,14 @@ class _Chooser:
             return Choice(_best(trials) if trials else self._space)
         peaks = self._search.find_peaks(u, log_terms)
         return self._with_peaks(peaks, trials, singular) if peaks else Choice(self._space)
+
+    def _second_look(self) -> list[_Trial]:
+        """More of the base, if the run will crowd into one part of a box and neglect the rest."""
+        searchable = self._space.dim <= TREE_DIM and not self._space.unbounded
+        if not (self._thorough and searchable and 0 < self._pilot.evenness < _CROWDED):
+            return []
+        self._search.limit += self._size
+        return [self._sample_base(2 * self._size)]
 
     def _with_peaks(self, peaks: list[Peak], trials: list[_Trial], singular: bool) -> Choice:
         unclimbed, doubt = self._search.unclimbed, ""
@@ -111,12 +131,27 @@ class _Chooser:
                 doubt = "has more or sharper peaks than could be mapped. Try a larger n."
             peaks = [*peaks, cover]
         mixture = refine(self._search, peaks, self._size // 2)
-        if not trials and effective < _SEEN / 2:
-            return Choice(mixture, doubt)
         last = self._try(mixture)
-        if singular and last.evenness > EVEN / 3:  # a short trial flatters a warp with a tail
-            return Choice(mixture, doubt)
-        return Choice(_best([*(trials or [self._try(self._base)]), last]), doubt)
+        blind = not trials and effective < _SEEN / 2
+        if not (blind or self._warp_has_tail(trials, last, singular)):
+            best = _best([*(trials or [self._try(self._base)]), last])
+            if best is not mixture:
+                return Choice(best, doubt)
+        return self._extended(mixture, last, doubt) if self._thorough else Choice(mixture, doubt)
+
+    def _extended(self, mixture: Mixture, trial: _Trial, doubt: str) -> Choice:
+        self._search.limit += 2 * self._size
+        mixture, unseen = extend(self._search, mixture, mixture.sample(trial.u), trial.log_size)
+        return Choice(
+            mixture, doubt or (_UNCOVERED if unseen > _MOST_UNSEEN else ""), unseen=unseen
+        )
+
+    def _warp_has_tail(self, trials: list[_Trial], mixture: _Trial, singular: bool) -> bool:
+        """Whether the warps leave rare large terms, which their short trials would not show."""
+        if singular and mixture.evenness > EVEN / 3:
+            return True
+        best = max(trial.evenness for trial in [self._pilot, *trials])
+        return self._space.unbounded and best < np.clip(1.5 * mixture.evenness, 0.2, 0.8)
 
     def _warp_trials(self) -> list[_Trial]:
         """Trials of the base, then of warps, each stretched further for as long as that helps."""

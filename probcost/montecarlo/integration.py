@@ -222,7 +222,7 @@ def _sobol_stages(integrand: Integrand, choice: Choice, plan: _Plan) -> Iterator
     longest = power_of_two(min(budget / _LEAST_REPLICATES, _LONGEST_REPLICATE))
     replicates = min(budget // longest, _MOST_REPLICATES)
     sequences = [Sobol(proposal.dim, longest, plan.rng) for _ in range(replicates)]
-    tally = Tally(replicates, choice.constant)
+    tally = Tally(replicates, choice.constant, choice.unseen)
     done, length = 0, min(_FIRST_CHECK, longest) if plan.has_tolerance else longest
     proposals = [proposal] * replicates
     if choice.bend:

@@ -31,7 +31,8 @@ class Mixture:
         self.peaks = [peak.aligned() for peak in peaks]
         self._spreads = np.array([np.maximum(peak.spread, space.least_spread) for peak in peaks])
         self._usual = np.append(np.outer(shares, _LAYER_SHARES) * (1 - _BASE_SHARE), _BASE_SHARE)
-        self._slots = _whole_slots(self._usual if part_shares is None else part_shares)
+        self._part_shares = self._usual if part_shares is None else part_shares
+        self._slots = _whole_slots(self._part_shares)
         self._part_of_slot = np.repeat(np.arange(len(self._slots)), self._slots)
 
     def draw(self, u: Array) -> Draws:
@@ -52,6 +53,15 @@ class Mixture:
             shares = shares * np.sqrt(densities @ (moments / (shares @ densities) ** 2))
             shares = np.maximum(shares / shares.sum(), floor)
         return Mixture(self.space, self.peaks, self.shares, shares)
+
+    def with_peak(self, peak: Peak, share: float) -> "Mixture":
+        """The mixture with one more peak, to which the others give up `share` in proportion."""
+        parts = self._part_shares[:-1]
+        parts = np.r_[
+            (1 - share) * parts, share * parts.sum() * _LAYER_SHARES, self._part_shares[-1]
+        ]
+        shares = np.append((1 - share) * self.shares, share)
+        return Mixture(self.space, [*self.peaks, peak], shares, parts)
 
     def sample(self, u: Array) -> Array:
         parts, rest = self._part_of_slot[(u[:, 0] * _SLOTS).astype(np.intp)], u[:, 1:].T

@@ -91,3 +91,7 @@ def envelope(peaks: list[Peak]) -> Peak:
     centre = means.mean(axis=0)
     rows = np.vstack([means - centre, *(peak.root for peak in peaks)])
     return Peak(centre, np.linalg.qr(rows).R / math.sqrt(len(peaks)))
+
+
+def nearest(point: Array, peaks: list[Peak]) -> Peak:
+    return min(peaks, key=lambda peak: peak.squared_distance(point[None])[0])

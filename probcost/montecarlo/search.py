@@ -1,6 +1,7 @@
 """Find where an integrand's mass lies: scout for any, tell its hills apart, and climb each."""
 
 import math
+from collections.abc import Callable
 from itertools import islice
 
 import numpy as np
@@ -12,11 +13,11 @@ from .climb import batch_size, climb
 from .integrand import Integrand
 from .logs import combined, log_sum, units
 from .mixture import MAX_PEAKS
-from .peak import Peak
+from .peak import Peak, nearest
 from .spaces import Space
 
 _MAX_STEPS = 40
-_TREE_DIM = 6  # beyond this, neighbours are slow to find and say little
+TREE_DIM = 6  # beyond this, neighbours are slow to find and say little
 _PROBES = np.array([0.1, 0.3, 0.6])  # where to look for a valley on the way to a higher point
 _ENOUGH_HITS = 24
 _MAX_SCOUTINGS = 64
@@ -81,6 +82,13 @@ class Search:
             return []
         return self._climb(_first_guess(y[[top]], y), known, size, self.left // 2)[0]
 
+    def summit(
+        self, log_target: Callable[[Array], Array], start: Peak, size: int, reserve: int
+    ) -> Peak:
+        """The peak above `start` on some other target, or as near as the budget allows."""
+        steps = min((self.left - reserve) // size, _MAX_STEPS)
+        return [start, *islice(climb(log_target, start, size, self.rng), steps)][-1]
+
     def _scout(self, y: Array, log_sizes: Array) -> tuple[Array, Array]:
         """While an output is 0 nearly everywhere, add points from far and wide."""
         size, reserve = min(len(y) // 2, 2048), self.left // 2
@@ -103,13 +111,13 @@ class Search:
         distances = scipy.spatial.distance.cdist(scaled, scaled)
         distances[np.triu_indices(n)] = np.inf
         parents = np.arange(n)
-        for rank, nearest in enumerate(np.argsort(distances, axis=1).T[:4]):
+        for rank, closest in enumerate(np.argsort(distances, axis=1).T[:4]):
             loose = np.flatnonzero((parents == np.arange(n)) & (np.arange(n) > rank))
             if not 0 < len(_PROBES) * len(loose) <= self.left // 2:
                 break
-            higher = nearest[loose]
+            higher = closest[loose]
             joined = loose[self._same_hill(y[loose], y[higher], heights[loose], heights[higher])]
-            parents[joined] = nearest[joined]
+            parents[joined] = closest[joined]
         for i in range(n):
             parents[i] = parents[parents[i]]
         return [np.flatnonzero(parents == top) for top in np.unique(parents)]
@@ -136,9 +144,9 @@ class Search:
                 break
             if new:
                 tops = np.array([peak.mean for peak in new])
-                nearest = np.argmin([peak.squared_distance(y) for peak in new], axis=0)
-                ends = self.log_target(tops)[nearest]
-                apart = ~self._same_hill(y, tops[nearest], heights, ends)
+                closest = np.argmin([peak.squared_distance(y) for peak in new], axis=0)
+                ends = self.log_target(tops)[closest]
+                apart = ~self._same_hill(y, tops[closest], heights, ends)
                 y, heights, new = y[apart], heights[apart], []
                 continue
             new = self._climb(_first_guess(y[:1], sample), peaks, size, reserve)[0]
@@ -153,7 +161,7 @@ class Search:
             if self.left - size < reserve or len(peaks) == MAX_PEAKS - 1:
                 self.unclimbed += starts[i:]
                 break
-            if peaks and self._on_known_hill(start.mean, [_nearest(start.mean, peaks)]):
+            if peaks and self._on_known_hill(start.mean, [nearest(start.mean, peaks)]):
                 continue
             found, finished = self._climb(start, peaks, size, reserve)
             peaks += found
@@ -172,10 +180,6 @@ class Search:
             if self.left - size < reserve:
                 return [peak], False
         return [peak], True
-
-
-def _nearest(point: Array, peaks: list[Peak]) -> Peak:
-    return min(peaks, key=lambda peak: peak.squared_distance(point[None])[0])
 
 
 def _same(peak: Peak, other: Peak) -> bool:
@@ -208,7 +212,7 @@ def _highest(log_sizes: Array, count: int) -> NDArray[np.intp]:
 def _local_maxima(u: Array, heights: Array, count: int) -> NDArray[np.intp]:
     """Points above all their neighbours. A narrow peak's flank may rank low and yet be one."""
     n, dim = u.shape
-    if dim > _TREE_DIM:
+    if dim > TREE_DIM:
         return np.empty(0, dtype=np.intp)
     candidates = np.flatnonzero(np.isfinite(heights[:n]))
     tree = scipy.spatial.KDTree(u)
@@ -227,7 +231,7 @@ def _first_guess(members: Array, sample: Array) -> Peak:
     else:
         centre = members[0]
         offsets = np.abs(sample - centre)
-        nearest = np.argsort(offsets.max(axis=1))[1:5]
-        spread = offsets[nearest].mean(axis=0) / 6
+        closest = np.argsort(offsets.max(axis=1))[1:5]
+        spread = offsets[closest].mean(axis=0) / 6
     floor = 1e-8 * np.abs(centre) + 1e-100
     return Peak(centre, np.eye(dim) * np.maximum(spread, floor))

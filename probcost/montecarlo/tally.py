@@ -17,11 +17,14 @@ _OUTLIER = 30  # a tail whose largest term is under this many mean terms cannot 
 class Tally:
     """Sums for each of k outputs, in units of exp(`shift`) so that none overflows.
 
-    With no `replicates`, the terms are independent. `constant` marks outputs known to be so.
+    With no `replicates`, the terms are independent. `constant` marks outputs known to be so,
+    and `unseen` is the share of the mass that the sample may never reach.
     """
 
-    def __init__(self, replicates: int, constant: NDArray[np.bool_] | bool = False) -> None:
-        self.n, self._replicates, self._constant = 0, replicates, constant
+    def __init__(
+        self, replicates: int, constant: NDArray[np.bool_] | bool = False, unseen: float = 0.0
+    ) -> None:
+        self.n, self._replicates, self._constant, self._unseen = 0, replicates, constant, unseen
 
     def _start(self, outputs: int) -> None:
         self.shift = np.full(outputs, -np.finfo(float).max)
@@ -92,7 +95,7 @@ class Tally:
         # Terms pass through their logs, which costs digits in proportion to the log's size.
         rounding = np.finfo(float).eps * (4 + np.abs(self.shift)) * size
         # Mass at the edge of what can be sampled stands for some more beyond it.
-        beyond = self.edge / self.n / 4
+        beyond = self.edge / self.n / 4 + self._unseen * size
         # Perfect agreement on a step function may be out by a point or two. So may a sample in
         # which a few terms tower over the rest: it usually lacks some larger still.
         stepped = (self._largest == largest[:, None]).sum(axis=1) > 1

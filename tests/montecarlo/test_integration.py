@@ -126,6 +126,26 @@ def test_finds_peaks_that_hide(f, dim, truth):
     assert_right(pc.integrate(f, UNIT * dim), truth, 3e-3)
 
 
+def banana(x):
+    return bump(x[:, :1], 0, 3) * bump(x[:, 1:], x[:, :1] ** 2 / 2, 0.4)
+
+
+def funnel(x):
+    return bump(x[:, :1], 0, 2.5) * bump(x[:, 1:], 0, np.exp(np.clip(x[:, :1], -99, 99) / 2))
+
+
+@pytest.mark.filterwarnings("ignore::probcost.AccuracyWarning")
+@pytest.mark.parametrize(("f", "dim"), [(banana, 2), (funnel, 4)])
+def test_follows_a_curved_ridge_to_its_ends(f, dim):
+    estimates = [pc.integrate(f, LINE * dim, rng=seed) for seed in range(3)]
+    assert all(abs(each.value - 1) < 4 * each.stderr for each in estimates if each.reliable)
+    assert sum(each.reliable and abs(each.value - 1) < 0.005 for each in estimates) >= 2
+
+
+def test_a_ridge_too_long_for_the_budget_is_flagged():
+    flagged("curved ridge|heavy-tailed", pc.integrate, funnel, LINE * 20, n=8192)
+
+
 def test_finds_every_way_that_a_rare_event_happens():
     estimate = pc.expectation(lambda x: x.max(axis=1) > 5, standard(4))
     assert_right(estimate, -np.expm1(4 * special.log_ndtr(5)), 1e-2)
