@@ -1,0 +1,47 @@
+"""Sampler time per trial beside Optuna's GPSampler, in studies of about 50 and 500 trials.
+
+Both samplers go on from the same trials. The first new trial, which fits from scratch and loads
+libraries, is shown apart; the mean of the rest includes every refit.
+"""
+
+import importlib
+
+import optuna
+from _measure import duration, header, row, timed, verdict
+from _studies import hartmann, levy, network
+
+import probcost as pc
+
+SAMPLERS = {"probcost": pc.tuning.GPSampler, "Optuna GP": optuna.samplers.GPSampler}
+PROBLEMS = {"Hartmann, 6-D": hartmann, "Levy, 12-D": levy, "network, mixed 6-D": network}
+TIMED_TRIALS = {50: 20, 500: 13}  # probcost refits once in 13 trials at 500
+
+
+def seconds(sampler, objective, earlier, count):
+    """The time of the first new trial, and the mean time of `count` more."""
+    study = optuna.create_study(sampler=sampler(seed=0))
+    study.add_trials(earlier)
+    first = timed(lambda: study.optimize(objective, n_trials=1))[0]
+    return first, timed(lambda: study.optimize(objective, n_trials=count))[0] / count
+
+
+def main():
+    for needed in ("torch", "greenlet"):  # without greenlet, Optuna's sampler is slower
+        importlib.import_module(needed)
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    for size, count in TIMED_TRIALS.items():
+        header(f"about {size} trials", *SAMPLERS, "ratio", *(f"{s}, first" for s in SAMPLERS))
+        ratios = []
+        for name, objective in PROBLEMS.items():
+            # TPE clusters trials near the optimum, as a real study does, and favours neither.
+            past = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0))
+            past.optimize(objective, n_trials=size - count // 2)
+            results = [seconds(s, objective, past.trials, count) for s in SAMPLERS.values()]
+            firsts, means = zip(*results, strict=True)
+            ratios.append(means[1] / means[0])
+            row(name, *map(duration, means), f"{ratios[-1]:.1f}x", *map(duration, firsts))
+        verdict(f"at least 3x less sampler time at {size} trials", min(ratios) >= 3)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,132 @@
+"""What a study's trials say, as arrays. Smaller values are better."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._checks import Array
+from ._optuna import Direction, State, Trial
+from .space import Space
+
+PROPOSAL = "probcost:proposal"  # the note that tells other workers where a trial is heading
+_PENALTY = 1e4  # a worst value this many ranges above all the others only marks a failure
+
+
+@dataclass(frozen=True)
+class History:
+    X: Array  # of finished trials
+    values: Array  # NaN where a trial failed
+    is_complete: NDArray[np.bool_]
+    constraints: dict[str, Array]  # NaN where a trial did not say
+    running: Array
+
+    @classmethod
+    def read(cls, trials: Sequence[Trial], space: Space, direction: Direction) -> "History":
+        finished = [trial for trial in trials if trial.state.is_finished() and trial.params]
+        values = _values(finished, _sign(direction))
+        constraints = _constraints(finished)
+        for column in constraints.values():
+            values[column == np.inf] = np.nan
+        return cls(
+            space.encode([trial.params for trial in finished]),
+            without_penalty(_within_finite_range(values), Direction.MINIMIZE),
+            np.array([trial.state == State.COMPLETE for trial in finished], dtype=bool),
+            {
+                name: _within_finite_range(c)
+                for name, c in constraints.items()
+                if (c < np.inf).any()
+            },
+            running_points(trials, space),
+        )
+
+    @property
+    def failed(self) -> NDArray[np.bool_]:
+        return np.isnan(self.values)
+
+    @property
+    def is_informative(self) -> bool:
+        """Whether the trials differ in anything that a model could learn from."""
+        columns: list[NDArray] = [self.values, self.failed, *self.constraints.values()]
+        return any(map(_varies, columns))
+
+    @property
+    def has_varied_values(self) -> bool:
+        return _varies(self.values)
+
+    @property
+    def feasible(self) -> NDArray[np.bool_]:
+        """A constraint that a trial did not set is met, unless the trial stopped early."""
+        met = [np.where(np.isnan(c), self.is_complete, c <= 0) for c in self.constraints.values()]
+        return np.logical_and.reduce([~self.failed, *met])
+
+
+def running_points(trials: Sequence[Trial], space: Space) -> Array:
+    settings = [_heading(trial) for trial in trials if trial.state == State.RUNNING]
+    return space.encode([setting for setting in settings if setting])
+
+
+def without_penalty(values: Array, direction: Direction) -> Array:
+    """NaN for the huge constant that objectives return for "invalid", which flattens all else."""
+    costs = _sign(direction) * values
+    levels = np.unique(costs[~np.isnan(costs)])
+    if len(levels) > 3 and levels[-1] / _PENALTY - levels[-2] / _PENALTY > levels[-2] - levels[0]:
+        return np.where(costs == levels[-1], np.nan, values)
+    return values
+
+
+def _within_finite_range(values: Array) -> Array:
+    """Infinity becomes NaN, a failure, and minus infinity the least finite value."""
+    finite = values[np.isfinite(values)]
+    least = finite.min() if len(finite) else -1.0
+    return np.where(values == np.inf, np.nan, np.maximum(values, least))
+
+
+def _varies(column: NDArray) -> bool:
+    return len(np.unique(column[~np.isnan(column)])) > 1
+
+
+def _heading(trial: Trial) -> dict[str, Any]:
+    """A running trial's parameters, with those that it has yet to ask for."""
+    return trial.system_attrs.get(PROPOSAL, {}) | trial.params
+
+
+def _values(trials: Sequence[Trial], sign: int) -> Array:
+    values = sign * np.array([t.value if t.state == State.COMPLETE else np.nan for t in trials])
+    finishers = [t for t, value in zip(trials, values, strict=True) if np.isfinite(value)]
+    finals = values[np.isfinite(values)]
+    at_step: dict[int, Array] = {}
+    for row, trial in enumerate(trials):
+        if trial.state == State.PRUNED and (step := trial.last_step) is not None:
+            if step not in at_step:
+                reports = [t.intermediate_values.get(step, np.nan) for t in finishers]
+                at_step[step] = sign * np.array(reports)
+            values[row] = _projected(sign * trial.intermediate_values[step], at_step[step], finals)
+    return values
+
+
+def _projected(report: float, reports: Array, finals: Array) -> float:
+    """Where a pruned trial would have ended, given finishers' `reports` at its last step.
+
+    It keeps its distance from the finisher that was nearest, but does not beat the best.
+    """
+    if not np.isfinite(report):
+        return np.nan
+    comparable = np.isfinite(reports)
+    if not comparable.any():
+        return finals.max(initial=report)
+    leads = report - reports[comparable]
+    nearest = np.abs(leads).argmin()
+    return max(finals[comparable][nearest] + leads[nearest], finals.min())
+
+
+def _constraints(trials: Sequence[Trial]) -> dict[str, Array]:
+    rows = [trial.constraints for trial in trials]
+    names = sorted({name for row in rows for name in row})
+    return {name: np.array([row.get(name, np.nan) for row in rows], dtype=float) for name in names}
+
+
+def _sign(direction: Direction) -> int:
+    return -1 if direction == Direction.MAXIMIZE else 1

@@ -1,0 +1,73 @@
+"""A Gaussian process for one quantity of a study, retuned a little as trials come in."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._checks import Array
+from ..gp.means import Trend
+from ..gp.model import Model
+from ..gp.objective import Data, Objective
+from ..gp.solvers import Exact
+from ..gp.trust_region import Climb
+from .prior import Prior
+from .warping import RUNGS, warp
+
+_SOLVER = Exact()
+_GROWTH = 1.025  # retune once the rows have grown by this factor
+_TOLERANCE = 0.02  # nats
+_STEPS, _FIRST_STEPS = 4, 15
+
+
+@dataclass(frozen=True)
+class Learner:
+    """The hyperparameters and warp that suited the first `rows` rows."""
+
+    prior: Prior
+    theta: Array
+    rung: int = RUNGS - 1
+    rows: int = 0
+
+    def updated(self, X: Array, values: Array) -> "Learner":
+        """`values` may end with a threshold, which has no row but is warped with the rest."""
+        if (
+            self.rows / _GROWTH < len(X) < _GROWTH * self.rows
+            or (values[: len(X)] == values[0]).all()
+        ):
+            return self
+        if len(X) > 2 * self.rows:  # too much is new for a few steps to catch up with
+            return self._tuned(X, values, _FIRST_STEPS)._tuned(X, values, _FIRST_STEPS)
+        return self._tuned(X, values, _STEPS)
+
+    def model(self, X: Array, values: Array) -> tuple[Model, Array]:
+        """The model of the warped values, and those values."""
+        warped = warp(values, self.rung).values
+        objective = self.objective(X, warped)
+        parts = objective.template, objective.data, _SOLVER, "", objective.posterior()
+        return Model(_constant_mean(X), *parts, np.arange(len(X))), warped
+
+    def objective(self, X: Array, warped: Array) -> Objective:
+        data = Data(X, _constant_mean(X).targets(X, warped[: len(X)]), np.zeros(len(X)))
+        return Objective.prepare(self.prior.template.at(self.theta), data, _SOLVER)
+
+    def _tuned(self, X: Array, values: Array, steps: int) -> "Learner":
+        rung = max(range(RUNGS), key=lambda rung: self._evidence_for(rung, X, values))
+        objective = self.objective(X, warp(values, rung).values)
+        climb = Climb(lambda t: self.prior.added_to(objective, t), self.theta, self.prior.bounds)
+        for _ in range(steps):
+            if climb.is_done(_TOLERANCE):
+                break
+            climb.step()
+        return replace(self, theta=climb.here.theta, rung=rung, rows=len(X))
+
+    def _evidence_for(self, rung: int, X: Array, values: Array) -> float:
+        """The log density of the values under a warp, with the overall variance at its best."""
+        warped = warp(values, rung)
+        misfit = self.objective(X, warped.values)(self.theta).misfit
+        # The least value sits at the warp's steepest by construction, so its slope is no evidence.
+        slopes = warped.log_slopes[: len(X)]
+        return slopes.sum() - slopes.max() - (len(X) - 1) / 2 * np.log(misfit + 1e-300)
+
+
+def _constant_mean(X: Array) -> Trend:
+    return Trend(np.zeros(X.shape[1]), np.zeros((X.shape[1], 0)), np.zeros(1), has_slopes=False)

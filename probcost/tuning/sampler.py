@@ -1,0 +1,174 @@
+"""The sampler: the only part that Optuna talks to."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from scipy.stats import qmc
+
+from .._checks import Array, as_count, as_real
+from .._runtime import blas_threads
+from ._optuna import Distribution, State, Trial, optuna, record, refuse_several_objectives
+from .acquisition import Modeller
+from .history import PROPOSAL, History, running_points
+from .search import Search, is_crowded
+from .space import Space, recent_distributions, widest
+
+_ATTEMPTS = 4  # at a point that no other worker chose at the same moment
+# Trials take turns to search everywhere, to search near the best point, and to refine it. Each
+# turn has a reach, as a share of the ranges, and a factor on the model's standard deviation.
+_TURNS = (np.inf, 1.0), (0.25, 1.0), (0.25, 0.2)
+_FEW_PARAMETERS = 3  # so few that the whole space is always within reach
+
+
+class GPSampler(optuna.samplers.BaseSampler):
+    r"""An Optuna sampler that picks each trial by Gaussian process regression on those so far.
+
+    It maximises :math:`\log EI(x) + \log P(x \text{ succeeds}) + \sum_j \log P(c_j(x) \le 0)`.
+    It takes every kind of parameter, conditional spaces, noisy objectives and parallel workers,
+    and does not repeat a point while new ones remain. The study must have one objective.
+
+    Parameters
+    ----------
+    seed : int or None, default 0
+        With the trial's number, it decides every random choice, so workers may share a seed.
+        None draws a fresh one.
+    n_startup_trials : int, optional
+        How many trials must finish before the model takes over from evenly spread points.
+        By default from 5 to 10, growing with the number of parameters.
+    constraints_func : callable, optional
+        Maps a finished trial to a sequence of numbers, all at most 0 if the trial is feasible.
+        Constraints given by ``trial.set_constraint`` are used with or without it.
+
+    Examples
+    --------
+    >>> import optuna
+    >>> import probcost as pc
+    >>> def objective(trial):
+    ...     return (trial.suggest_float("x", -10, 10) - 2) ** 2
+    >>> study = optuna.create_study(sampler=pc.tuning.GPSampler(seed=0))
+    >>> study.optimize(objective, n_trials=15)
+    >>> round(study.best_params["x"], 1)
+    2.0
+    """
+
+    def __init__(
+        self,
+        seed: int | None = 0,
+        n_startup_trials: int | None = None,
+        constraints_func: Callable[[Trial], Sequence[float]] | None = None,
+    ) -> None:
+        if seed is not None:
+            seed = as_count(seed, "seed", minimum=0)
+        if n_startup_trials is not None:
+            n_startup_trials = as_count(n_startup_trials, "n_startup_trials", minimum=0)
+        if constraints_func is not None and not callable(constraints_func):
+            raise TypeError(f"constraints_func must be callable, not {constraints_func!r}.")
+        self._entropy = np.random.SeedSequence(seed).entropy
+        self._n_startup_trials = n_startup_trials
+        self._constraints_func = constraints_func
+        self._modellers: dict[tuple, Modeller] = {}
+
+    def infer_relative_search_space(
+        self, study: optuna.Study, trial: Trial
+    ) -> dict[str, Distribution]:
+        """Every parameter seen so far, but for those whose range changes from trial to trial."""
+        recent = recent_distributions(_others(study, trial))
+        return {
+            name: latest
+            for name, (*earlier, latest) in recent.items()
+            if not latest.single() and all(each == latest for each in earlier)
+        }
+
+    def sample_relative(
+        self, study: optuna.Study, trial: Trial, search_space: dict[str, Distribution]
+    ) -> dict[str, Any]:
+        """Choose the parameters together, and tell other workers of the choice."""
+        refuse_several_objectives(study, "GPSampler")
+        if not search_space:
+            return {}
+        # A wrapper such as PartialFixedSampler withholds the parameters that it holds still.
+        withheld = self.infer_relative_search_space(study, trial).keys() - search_space.keys()
+        for _ in range(_ATTEMPTS):
+            search = self._search(study, trial, search_space, withheld)
+            x = self._choose(search, trial.number, study.study_name)
+            setting = search.space.decode(x)
+            record(study, trial, PROPOSAL, setting)
+            if not _was_forestalled(search, x, _others(study, trial, State.RUNNING)):
+                break
+        return {name: value for name, value in setting.items() if name in search_space}
+
+    def sample_independent(
+        self, study: optuna.Study, trial: Trial, param_name: str, param_distribution: Distribution
+    ) -> Any:
+        """Choose an unforeseen parameter, or one with a new range, to suit those already chosen."""
+        refuse_several_objectives(study, "GPSampler")
+        search = self._search(study, trial, {param_name: param_distribution}, needed=param_name)
+        return search.space.decode(self._choose(search, trial.number, study.study_name))[param_name]
+
+    def after_trial(
+        self, study: optuna.Study, trial: Trial, state: State, values: Sequence[float] | None
+    ) -> None:
+        """Store the constraints where ``study.best_trial`` and later trials find them."""
+        if self._constraints_func is None or state != State.COMPLETE:
+            return
+        constraints = as_real(self._constraints_func(trial), "The result of constraints_func")
+        if np.isnan(constraints).any():
+            raise ValueError(f"constraints_func gave NaN for trial {trial.number}.")
+        record(study, trial, "constraints", constraints.ravel().tolist())
+
+    def _search(
+        self,
+        study: optuna.Study,
+        trial: Trial,
+        distributions: dict[str, Distribution],
+        withheld: Collection[str] = (),
+        needed: str | None = None,
+    ) -> Search:
+        trials = _others(study, trial)
+        known = {name: widest(ds) for name, ds in recent_distributions([*trials, trial]).items()}
+        space = Space({name: d for name, d in known.items() if not d.single()} | distributions)
+        held = {name: t.params[name] for name in withheld for t in trials if name in t.params}
+        fixed = space.encode([held | trial.system_attrs.get("fixed_params", {}) | trial.params])[0]
+        rng = self._rng(trial.number, crc32(repr(needed).encode()))
+        return Search(space, History.read(trials, space, study.direction), fixed, rng, needed)
+
+    def _choose(self, search: Search, number: int, study_name: str) -> Array:
+        space = search.space
+        if search.needs_unseen:
+            return search.first_new(np.empty((0, len(space))))
+        if not self._can_model(search.history, len(space)):
+            return search.first_new(self._spread_point(space, number))
+        key = (study_name, *space.names, *space.is_categorical)
+        modeller = self._modellers.get(key) or Modeller(space)
+        self._modellers = {key: modeller}
+        reach, doubt = _TURNS[number % len(_TURNS)]
+        with blas_threads(1):
+            acquisition = modeller.acquisition(search.history, doubt)
+            return search.maximise(acquisition, reach if len(space) > _FEW_PARAMETERS else np.inf)
+
+    def _can_model(self, history: History, width: int) -> bool:
+        wanted = self._n_startup_trials
+        if wanted is None:
+            wanted = min(max(width + 2, 5), 10)
+        return len(history.X) >= wanted and history.is_informative
+
+    def _spread_point(self, space: Space, number: int) -> Array:
+        sobol = qmc.Sobol(len(space), rng=self._rng())
+        return space.from_uniform((sobol.fast_forward(number) if number else sobol).random(1))
+
+    def _rng(self, *key: int) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(self._entropy, spawn_key=key))
+
+
+def _others(study: optuna.Study, trial: Trial, *states: State) -> list[Trial]:
+    trials = study.get_trials(deepcopy=False, states=states or None)
+    return [other for other in trials if other.number != trial.number]
+
+
+def _was_forestalled(search: Search, x: Array, running: list[Trial]) -> bool:
+    """Whether another worker took this spot during the search."""
+    point = search.space.filled(x[None])
+    was_free = not is_crowded(point, search.history.running)[0]
+    return was_free and is_crowded(point, running_points(running, search.space))[0]

@@ -1,0 +1,148 @@
+"""Choosing the next point: screen many, climb from a few, and take the best that is new."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
+
+from .._checks import Array
+from .acquisition import Acquisition
+from .ascent import ascend
+from .conditions import Condition, find_conditions, without_unused
+from .history import History
+from .space import Space
+
+_CANDIDATES = 256  # anywhere, and as many again near the leaders
+_LEADERS = 5
+_STARTS = 3  # of local searches, from each of those two pools
+_DISCRETE_ROUNDS = 3
+_WARY_TRIALS = 3  # after each failure
+# Largest differences in any coordinate, at which points count as the same and as too close.
+_SAME, _CROWDED = 1e-6, 1e-2
+
+
+@dataclass(frozen=True)
+class Search:
+    space: Space
+    history: History
+    fixed: Array  # the coordinates that are already decided, and NaN for the rest
+    rng: np.random.Generator
+    needed: str | None = None  # a parameter that the trial is known to use
+
+    @property
+    def needs_unseen(self) -> bool:
+        """Whether no finished trial has had the needed parameter, so that no model can help."""
+        column = [name == self.needed for name in self.space.names]
+        return any(column) and bool(np.isnan(self.history.X[:, column]).all())
+
+    def first_new(self, preferred: Array) -> Array:
+        """A preferred point if it is new, or else a random one that is."""
+        X = self._used(np.vstack([preferred, self._anywhere()]))
+        return X[self._objections(X).argmin()]
+
+    def maximise(self, acquisition: Acquisition, reach: float) -> Array:
+        """The best point whose continuous coordinates are within `reach` of the leader's."""
+        leader, limited = acquisition.leaders[0], self.space.is_continuous
+        box = np.clip(leader + np.outer([-1, 1], np.where(limited, reach, np.inf)), 0, 1)
+        pools = self._anywhere(), self._around(acquisition.leaders[:_LEADERS])
+        boxed = [np.where(limited, np.clip(X, *box), X) for X in pools]
+        starts = np.vstack([self._best(X, acquisition, _STARTS) for X in boxed])
+        peaks = self._climb(starts, acquisition, box, ~self.space.is_categorical)
+        x = self._best(np.vstack([starts, peaks]), acquisition, 1)
+        if not self.space.is_continuous.all():
+            x = self._among_neighbours(x, acquisition, box)
+        return self._used(x)[0]
+
+    def _anywhere(self) -> Array:
+        """Random points, or all points if random ones might miss the last that are new."""
+        grid = self.space.grid(limit=2 * _CANDIDATES + 4 * len(self.history.X))
+        return self._random() if grid is None else self.rng.permutation(grid)
+
+    def _random(self) -> Array:
+        return self.space.from_uniform(self.rng.random((_CANDIDATES, len(self.space))))
+
+    def _around(self, leaders: Array) -> Array:
+        """The leaders, mostly the first, with a few parameters moved by steps of every size."""
+        rng, shape = self.rng, (_CANDIDATES, len(self.space))
+        X = leaders[(len(leaders) * rng.random(_CANDIDATES) ** 3).astype(int)]
+        sizes = 10 ** rng.uniform(-3, -0.3, (_CANDIDATES, 1))
+        moved = rng.random(shape) < max(0.5, 2 / len(self.space))
+        nudged = np.clip(X + moved * sizes * rng.normal(size=shape), 0, 1)
+        absent = X < 0
+        redrawn = np.where((rng.random(shape) < 0.2) | absent, self._random(), X)
+        return self.space.snap(np.where(self.space.is_categorical, redrawn, nudged))
+
+    def _climb(
+        self, X: Array, acquisition: Acquisition, box: Array, movable: NDArray[np.bool_]
+    ) -> Array:
+        """Local maxima in the movable coordinates, with integers rounded afterwards."""
+        used = self._used(X)
+        free, start = movable & np.isnan(self.fixed) & ~np.isnan(used), self.space.filled(used)
+        if not free.any():
+            return X
+        bounds = np.where(free, box[0], start), np.where(free, box[1], start)
+        # The acquisition's peaks are about as narrow as the gaps between trials.
+        gaps = cdist(start, self.space.filled(self.history.X)).min(axis=1)
+        peaks = ascend(acquisition.with_gradient, start, bounds, 0.3 * np.clip(gaps, 1e-4, 0.5))
+        return self.space.snap(np.where(free, peaks, X))
+
+    def _among_neighbours(self, x: Array, acquisition: Acquisition, box: Array) -> Array:
+        """Improve the discrete parameters one at a time, then suit the continuous ones to them."""
+        for _ in range(_DISCRETE_ROUNDS):
+            x, before = self._best(self.space.neighbours(x[0]), acquisition, 1), x
+            if (x == before).all():
+                break
+        peak = self._climb(x, acquisition, box, self.space.is_continuous)
+        return self._best(np.vstack([x, peak]), acquisition, 1)
+
+    def _best(self, X: Array, acquisition: Acquisition, count: int) -> Array:
+        """The most promising rows, those without objections before any others."""
+        used = self._used(X)
+        order = np.lexsort([-acquisition(self.space.filled(used)), self._objections(used)])
+        return X[order[:count]]
+
+    def _used(self, X: Array) -> Array:
+        """Rows as trials would record them."""
+        return without_unused(np.where(np.isnan(self.fixed), X, self.fixed), self._conditions)
+
+    @cached_property
+    def _conditions(self) -> list[Condition]:
+        # A trial that stopped early may have lacked a parameter only because it stopped.
+        conditions = find_conditions(self.space, self.history.X[self.history.is_complete])
+        return [each for each in conditions if self.space.names[each.child] != self.needed]
+
+    def _objections(self, X: Array) -> NDArray[np.intp]:
+        """0 for a point with none. A repeat is worse than crowding, and crowding than a gamble."""
+        X = self.space.filled(X)
+        repeats = distance(X, np.vstack([self.history.X, self.history.running])) < _SAME
+        return 4 * repeats + 2 * is_crowded(X, self.history.running) + self._is_gamble(X)
+
+    def _is_gamble(self, X: Array) -> NDArray[np.bool_]:
+        """Just after a failure, whether a point is not clearly nearer to a success than to one.
+
+        Once the safe region has nothing more to give, any chance of success elsewhere wins the
+        acquisition. This keeps such gambles from taking the rest of the budget.
+        """
+        failed = self.history.failed
+        if not failed[-_WARY_TRIALS:].any() or not self.history.has_varied_values:
+            return np.zeros(len(X), dtype=bool)
+        gaps = cdist(X, self.space.filled(self.history.X))
+        return 2 * gaps[:, ~failed].min(axis=1) > gaps[:, failed].min(axis=1)
+
+
+def is_crowded(X: Array, running: Array) -> NDArray[np.bool_]:
+    return distance(X, running) < _CROWDED
+
+
+def distance(X: Array, trials: Array) -> Array:
+    """From each row to the nearest trial, in just the parameters that the trial asked for."""
+    nearest, asked = np.full(len(X), np.inf), ~np.isnan(trials)
+    while len(trials):
+        columns, alike = asked[0], (asked == asked[0]).all(axis=1)
+        if columns.any():
+            gaps = cdist(X[:, columns], trials[alike][:, columns], "chebyshev")
+            nearest = np.minimum(nearest, gaps.min(axis=1))
+        trials, asked = trials[~alike], asked[~alike]
+    return nearest

@@ -1,0 +1,191 @@
+"""A regression model of a study, in the units of its parameters and objective."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import mul
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._checks import Array
+from .._runtime import require
+from ..gp.regressor import GPRegressor
+from ..kernels import Categorical, Fixed, Kernel, Matern
+from ..kernels.base import Leaf, Partial, per_entry
+from ..kernels.hyperparameters import Role
+from ..kernels.pairs import Contraction, Pairs, Weights, times
+from ._optuna import Distribution, State, Trial, optuna, refuse_several_objectives
+from .history import without_penalty
+from .space import Interval, is_categorical, recent_distributions, widest
+
+_ABSENT = "(absent)"
+
+
+def surrogate(study: optuna.Study) -> GPRegressor:
+    """A `GPRegressor` fitted to a study's complete trials, whichever sampler chose them.
+
+    With a noisy objective the best trial is partly the luckiest. This model pools neighbouring
+    trials to tell which setting is really best, and how sure that is.
+
+    Its columns are those of `parameter_table`. They take raw values: the kernel itself takes the
+    logarithm of log-scale parameters. Trials that gave infinity or a huge penalty are left out.
+
+    Parameters
+    ----------
+    study : optuna.Study
+        With one objective.
+
+    Returns
+    -------
+    GPRegressor
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import optuna
+    >>> import probcost as pc
+    >>> def objective(trial):
+    ...     return np.log10(trial.suggest_float("rate", 1e-6, 1, log=True) / 1e-3) ** 2
+    >>> study = optuna.create_study(sampler=pc.tuning.GPSampler())
+    >>> study.optimize(objective, n_trials=12)
+    >>> pc.tuning.surrogate(study).predict([[1e-5], [1e-2]]).round()
+    array([4., 1.])
+    """
+    refuse_several_objectives(study, "surrogate")
+    trials, distributions = _complete(study)
+    values = np.array([trial.value for trial in trials])
+    values = without_penalty(np.where(np.isfinite(values), values, np.nan), study.direction)
+    usable = ~np.isnan(values)
+    if not usable.any():
+        raise ValueError("No complete trial of the study has a finite value.")
+    table = _table([trial.params for trial in trials], distributions)
+    return GPRegressor(_kernel(distributions), solver="exact").fit(table[usable], values[usable])
+
+
+def parameter_table(
+    study: optuna.Study, settings: Sequence[Mapping[str, Any]] | None = None
+) -> Any:
+    """Settings as the table that a study's `surrogate` takes.
+
+    It has a column for each parameter, in the order in which the study first asked for them.
+    Choices that are not all text or all numbers become text. A parameter that a setting lacks
+    gets the middle of its range, or a label of its own.
+
+    Parameters
+    ----------
+    study : optuna.Study
+    settings : sequence of dicts, optional
+        By default the parameters of the complete trials, indexed by trial number.
+
+    Returns
+    -------
+    pandas.DataFrame of shape (settings, parameters)
+
+    Examples
+    --------
+    >>> import optuna
+    >>> import probcost as pc
+    >>> study = optuna.create_study(sampler=pc.tuning.GPSampler())
+    >>> study.optimize(lambda trial: trial.suggest_float("x", 0, 4), n_trials=1)
+    >>> pc.tuning.parameter_table(study, [{"x": 1.0}, {}])
+         x
+    0  1.0
+    1  2.0
+    """
+    trials, distributions = _complete(study)
+    if settings is None:
+        table = _table([trial.params for trial in trials], distributions)
+        return table.set_axis([trial.number for trial in trials])
+    if isinstance(settings, Mapping):
+        raise TypeError("settings must be a sequence of dicts. For one setting, pass [setting].")
+    if unknown := {name for setting in settings for name in setting} - set(distributions):
+        raise ValueError(f"The study has no parameters {sorted(unknown)}: {list(distributions)}.")
+    return _table(settings, distributions)
+
+
+def _complete(study: optuna.Study) -> tuple[list[Trial], dict[str, Distribution]]:
+    trials = study.get_trials(deepcopy=False, states=[State.COMPLETE])
+    distributions = {name: widest(ds) for name, ds in recent_distributions(trials).items()}
+    if not distributions:
+        raise ValueError("The study has no complete trial with parameters yet.")
+    return trials, distributions
+
+
+def _table(settings: Sequence[Mapping[str, Any]], distributions: dict[str, Distribution]) -> Any:
+    pandas = require("pandas", "tuning")
+    columns = {}
+    for name, distribution in distributions.items():
+        if is_categorical(distribution):
+            columns[name] = pandas.Categorical(_labels(settings, name, distribution.choices))
+        else:
+            middle = distribution.low if distribution.single() else Interval(distribution).middle
+            columns[name] = np.array([each.get(name, middle) for each in settings], dtype=float)
+    return pandas.DataFrame(columns)
+
+
+def _labels(settings: Sequence[Mapping[str, Any]], name: str, choices: Sequence) -> list:
+    if all(isinstance(choice, int | float) and np.isfinite(choice) for choice in choices):
+        absent = min(choices) - abs(min(choices)) - 1
+        return [setting.get(name, absent) for setting in settings]
+    return [str(setting.get(name, _ABSENT)) for setting in settings]
+
+
+def _kernel(distributions: dict[str, Distribution]) -> Kernel:
+    """A factor for each kind of parameter. The first carries the variance."""
+    columns: dict[Any, list[str]] = {}
+    for name, distribution in distributions.items():
+        numeric = LogMatern if getattr(distribution, "log", False) else Matern
+        columns.setdefault(Categorical if is_categorical(distribution) else numeric, []).append(
+            name
+        )
+    factors = [
+        kind(columns=names, variance=Fixed(1.0) if i else None)
+        for i, (kind, names) in enumerate(columns.items())
+    ]
+    return reduce(mul, factors)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LogMatern(Leaf):
+    """The Matérn 5/2 kernel of the natural logs of positive columns."""
+
+    lengthscale: Any = None
+    variance: Any = None
+    columns: Any = None
+
+    roles: ClassVar[dict[str, Role]] = {
+        "lengthscale": Role.RELATIVE_LENGTH,
+        "variance": Role.VARIANCE,
+    }
+
+    def formula(self, pairs: Pairs) -> tuple[Array, dict[str, Partial]]:
+        terms = list(np.broadcast(self.positions, self.lengthscale))
+        gaps = [np.subtract(*pairs.sides(column, _log)) / length for column, length in terms]
+        profile, slope = Matern()._curve(np.sum(np.square(gaps), axis=0))
+        values = self.variance * profile
+
+        def lengthscale(weights: Weights, over: Contraction) -> list:
+            weighted = times(weights, -2 * self.variance * slope())
+            return per_entry([over.total(weighted, gap**2) for gap in gaps], self.lengthscale)
+
+        def inputs(weights: Weights, over: Contraction) -> list:
+            weighted = times(weights, 2 * self.variance * slope())
+            return [
+                over.total(weighted, gap / (length * pairs.sides(column)[0]))
+                for gap, (column, length) in zip(gaps, terms, strict=True)
+            ]
+
+        return values, {
+            "lengthscale": lengthscale,
+            "variance": lambda weights, over: [over.total(weights, values)],
+            "inputs": inputs,
+        }
+
+
+def _log(x: Array) -> Array:
+    if (x <= 0).any():
+        raise ValueError(
+            f"A log-scale parameter must be positive, not {x.min():g}. Pass its raw value."
+        )
+    return np.log(x)
