@@ -124,11 +124,11 @@ def test_gradient_follows_noise_that_is_held_at_its_floor():
     assert_allclose(found, expected, atol=0.02)
 
 
-@pytest.mark.parametrize("kernel", [KERNELS[1], Matern(nu=0.5) * Periodic(period=2.0)], ids=repr)
+@pytest.mark.parametrize("kernel", [KERNELS[1], KERNELS[10]], ids=repr)
 def test_information_is_near_the_exact_solvers_on_data_from_the_model(kernel):
     rng = np.random.default_rng(1)
     t = rng.uniform(0, 300, 600)
-    kernel = pc.GPRegressor(kernel, optimize=False).fit(t / 100, np.sin(t)).kernel_
+    kernel = pc.GPRegressor(kernel, optimize=False).fit(t, np.sin(t)).kernel_  # fills in variances
     y = np.linalg.cholesky(kernel(t) + 0.1 * np.eye(600)) @ rng.normal(size=600)
     ours, exact = (gp._models[0].objective()(gp.theta_, 2) for gp in both(kernel, t, y))
     assert_allclose(ours.data_gradient, exact.data_gradient, rtol=1e-7)
@@ -237,6 +237,16 @@ def test_rounding_that_matters_widens_intervals_and_warns():
     with pytest.warns(pc.AccuracyWarning, match="tell some terms"):
         halves = next(fits)
     assert halves.predict([0.5], True, latent=True)[1] > whole.predict([0.5], True, latent=True)[1]
+
+
+def test_many_noise_free_rows_are_interpolated_by_overlapping_terms():
+    t = np.random.default_rng(4).uniform(0, 500, 20_000)
+    kernel = Periodic(period=2 * np.pi, lengthscale=2.0) + Constant() + Linear()
+    gp = pc.GPRegressor(kernel, pc.Fixed(0), solver="state_space", optimize=False)
+    new = np.array([0.1, 250.0, 600.0])
+    mean = gp.fit(t, np.exp(np.sin(t)) + 0.01 * t).predict(new)
+    assert gp.converged_
+    assert_allclose(mean, np.exp(np.sin(new)) + 0.01 * new, atol=1e-6)
 
 
 def test_a_prediction_does_not_depend_on_the_other_times_asked_for():

@@ -85,7 +85,8 @@ class Chain:
         """How many rows apart the records are that a posterior can afford to keep."""
         rows = len(self.noise)
         needed = -(-2 * self.numbers * rows // _STORED)
-        return 1 if needed == 1 else max(min(needed, isqrt(rows)), _LEAST_STRIDE)
+        least = min(_LEAST_STRIDE, _STORED // (16 * self.numbers))  # its records take room too
+        return 1 if needed == 1 else max(min(needed, isqrt(rows)), least)
 
     def stretches(self) -> list[slice]:
         """For large states, about sqrt(n) of sqrt(n) rows each, which needs the least memory."""
@@ -155,7 +156,9 @@ class ForwardPass:
         length, count = self._stretches[0].stop, len(self._stretches)
         what = f"A state of {chain.system.size} numbers over {len(chain.noise):,} rows"
         advice = "Use a simpler kernel, or solver='neighbors'."
-        refuse_if_too_large(chain.numbers * (count + 4 * length * returns), what, advice)
+        refuse_if_too_large(
+            chain.numbers * (count + (2 * count + 4 * length) * returns), what, advice
+        )
         room = chain.numbers_per_row(record=True) * length
         # One block, since the first touch of many small ones would take as long as the filter.
         rooms = np.empty((min(max(_KEPT // room, 1), count) if returns else 0, room))

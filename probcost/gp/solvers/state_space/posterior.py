@@ -10,6 +10,7 @@ from .chain import Chain, ForwardPass
 from .ordering import Order, read_times, time_order, unsorted
 from .plan import StateSpacePlan
 from .smoother import Sites, Smoother
+from .solver import StateSpace
 
 _DENSE_ROWS = 3000  # the most new times that are drawn by factorising their covariance
 _ROUNDING_SHARE = 0.1  # of the fit's degrees of freedom
@@ -30,8 +31,7 @@ class StateSpacePosterior(Posterior):
             self.evidence, self.gram = forward.evidence(), forward.gram
             self.smoother = Smoother(forward)
         self.solved = unsorted(self.smoother.solved, plan.order)
-        freedom = np.sum(1 - chain.noise * self.smoother.diagonal)
-        if self.smoother.rounding > _ROUNDING_SHARE * max(freedom, 1.0):
+        if self._is_blurred():
             self.doubt = _ROUNDING_DOUBT
 
     def predict(self, X: Array, variance: bool) -> tuple[Array, Array | None]:
@@ -78,6 +78,15 @@ class StateSpacePosterior(Posterior):
             np.concatenate([unsorted(a, plan.order), b]) for a, b in zip(old, new, strict=True)
         )
         return StateSpacePlan.sorting(plan.columns, times, targets).posterior(self.kernel, noise)
+
+    def _is_blurred(self) -> bool:
+        """Whether rounding has a say in the fit. Without noise, intervals are that fine anyway."""
+        noise, times = self.chain.noise, self.plan.timeline.times
+        freedom = np.sum(1 - noise * self.smoother.diagonal)
+        if self.smoother.rounding <= _ROUNDING_SHARE * max(freedom, 1.0):
+            return False
+        X = np.broadcast_to(times[:, None], (len(times), max(self.plan.columns, default=0) + 1))
+        return bool((noise > StateSpace().noise_floor(len(X)) * self.kernel.diagonal(X)).any())
 
     def _sorted(self, X: Array) -> tuple[Array, Order]:
         times = read_times(X, self.plan.columns)

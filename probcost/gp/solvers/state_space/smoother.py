@@ -16,7 +16,7 @@ from ...._chunks import row_chunks
 from .chain import ForwardPass
 from .recursion import ROUNDING
 
-_CHUNK = 2**16  # numbers known at the times of one chunk
+_CHUNK = 2**16  # numbers known at the times of one chunk; more for large states, to save calls
 
 
 class Sites(NamedTuple):
@@ -65,8 +65,9 @@ class Smoother:
         """Sorted times, in chunks. One that equals a row's comes after it, unless it is `early`."""
         known = self.chain.timeline.times
         cuts = np.searchsorted(known, times, "left" if early else "right")
+        length = max(_CHUNK // self.chain.numbers, _CHUNK // self.chain.system.size // 16)
         for run, first, before, after in self._runs(cuts):
-            for chunk in row_chunks(run.stop - run.start, 1, max(_CHUNK // self.chain.numbers, 64)):
+            for chunk in row_chunks(run.stop - run.start, 1, length):
                 places = slice(run.start + chunk.start, min(run.start + chunk.stop, run.stop))
                 t, cut = times[places], cuts[places]
                 since = np.maximum(t - known.take(cut - 1, mode="clip"), 0.0)
