@@ -14,7 +14,7 @@ def compiled(function: Callable[..., Any]) -> Any:
 
     The machine code is kept on disk, if there is anywhere to write it.
     """
-    options = {
+    options: dict[str, Any] = {
         "nogil": True,
         "error_model": "numpy",
         "fastmath": _FASTMATH,
