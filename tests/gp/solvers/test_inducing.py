@@ -308,6 +308,12 @@ def test_the_number_of_points_needed_suffices_and_half_of_it_does_not():
     assert needed(Linear(), X, 500) == 2
 
 
+def test_the_number_of_points_needed_counts_the_lone_rows_of_a_heavy_tail():
+    x = np.random.default_rng(0).standard_cauchy(60_000)
+    taken = len(points(untuned(lengthscale=10.0, noise=0.01, solver="inducing").fit(x, 0 * x)))
+    assert 0.7 < needed(RBF(lengthscale=10.0), x, 500) / taken < 1.4
+
+
 def test_a_hopeless_kernel_is_given_up_early():
     pairs = []
 

@@ -56,7 +56,7 @@ class Bound:
 
     def __init__(self, basis: Basis, noise: Array, sums: Sums) -> None:
         self.basis, self.noise, self.sums = basis, noise, sums
-        self._factor = np.linalg.cholesky(sums.precision + np.eye(len(basis)))
+        self._factor: Array = np.linalg.cholesky(sums.precision + np.eye(len(basis)))
         self.coefficients = cho_solve((self._factor, True), sums.projected, check_finite=False)
         self.gram = sums.squares - sums.projected.T @ self.coefficients
         self.weights = residual_weights(self.gram)

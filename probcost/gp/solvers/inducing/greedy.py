@@ -28,7 +28,8 @@ AIM = 0.01  # points are added until this is reached
 FINE = 0.03  # above this they are chosen again
 TOO_COARSE = 0.1  # above this the fit is flagged
 
-_SMALLEST_SAMPLE = 3000
+_SAMPLE = 3000  # rows, or more for many points
+_SECOND_SAMPLE = 6  # times as many
 _ROWS_PER_POINT = 4
 _BINS = 64
 _POOL = 256  # rows that compete in one round
@@ -43,9 +44,9 @@ class Sample(NamedTuple):
     counts: Array
 
     @classmethod
-    def of(cls, kernel: Kernel, X: Array, noise: Array, points: int) -> Self:
+    def of(cls, kernel: Kernel, X: Array, noise: Array, points: int, size: int = _SAMPLE) -> Self:
         """Random rows, and one for each label, stretch of a column or noise level they miss."""
-        size = min(len(X), max(_SMALLEST_SAMPLE, _ROWS_PER_POINT * points))
+        size = min(len(X), max(size, _ROWS_PER_POINT * points))
         rows = np.random.default_rng(0).choice(len(X), size, replace=False)
         sample = cls(rows, np.full(size, len(X) / size))
         if size == len(X):
@@ -121,19 +122,32 @@ def _pool(missed: Array, rng: np.random.Generator) -> Indices:
 def points_needed(kernel: Kernel, X: Array, noise: Array, limit: int) -> int | None:
     """About how many points resolve all rows, or None if it is more than `limit`.
 
-    Apart from a look at each column, this costs O(limit^3) at most, whatever the number of rows.
+    Apart from a look at each column, the cost does not grow with the number of rows.
     """
-    if limit < 1:
+    small = Sample.of(kernel, X, noise, limit)
+    first = _count(kernel, X, noise, small, limit)
+    if first is None or len(small.rows) == len(X):
+        return first
+    # With heavy tails, more rows bring more that lie alone. A larger sample shows how fast.
+    large = Sample.of(kernel, X, noise, limit, _SECOND_SAMPLE * len(small.rows))
+    second = _count(kernel, X, noise, large, limit)
+    if second is None:
         return None
+    steps_left = np.log(len(X) / len(large.rows)) / np.log(_SECOND_SAMPLE)
+    count = round(second * max(second / first, 1.0) ** steps_left)
+    return count if count <= limit else None
+
+
+def _count(kernel: Kernel, X: Array, noise: Array, sample: Sample, limit: int) -> int | None:
     counts, log_shares = [], []
-    for chosen, resolution in greedy(kernel, X, noise, Sample.of(kernel, X, noise, limit), limit):
+    for chosen, resolution in greedy(kernel, X, noise, sample, limit):
         if resolution.coarseness <= AIM:
             return len(chosen)
         counts.append(len(chosen))
         log_shares.append(np.log(resolution.share / AIM))
         if _is_hopeless(counts, log_shares, limit):
             break
-    return None if counts else 1
+    return None if counts or limit < 1 else 1
 
 
 def _is_hopeless(counts: list[int], log_shares: list[float], limit: int) -> bool:

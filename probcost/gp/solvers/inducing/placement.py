@@ -15,7 +15,7 @@ from .greedy import AIM, FINE, Indices, Sample, greedy
 
 GROWTH = 1.3  # of the number of points, when they prove too few
 
-_MOST_POINTS, _ALWAYS_ALLOWED = 2000, 500
+_MOST_POINTS, _ALWAYS_ALLOWED = 2000, 1000
 _MAX_SURVEYS = 6
 _OVERLOOKED = 2  # times worse than the sample's worst row
 _ADDED_ROWS = 1000
@@ -45,8 +45,6 @@ def choose(rows: Shared[Rows], kernel: Kernel, noise: Array, least: int, most: i
             greedy(kernel, X, noise, sample, most), least, lambda found: found.coarseness <= AIM
         )
         Z = _padded(X, chosen, sample, least)
-        if len(sample.rows) == len(X):
-            break
         bound = Bound.of(rows, kernel, Z, noise)
         if bound.resolution.coarseness <= FINE:
             break

@@ -21,7 +21,7 @@ _SPARE_WORK = 3e7  # spent on points even if fewer would do, since the search ma
 _CHEAP_WORK = 1e7  # up to here, a given number of points is optimised by default
 
 _MATRICES, _MATRICES_PER_THREAD = 14, 6  # of points x points, alive at once
-_WORTHWHILE = 0.005  # the share of the trace, in nats, that other points must gain
+_WORTHWHILE = 0.0005  # the share of the trace, in nats, that other points must gain
 _NEGLIGIBLE_NATS = 1e-5
 
 
@@ -39,7 +39,7 @@ class Inducing(Solver):
     ----------
     points : None, int or array of shape (m, d) or (m,), default None
         With None, as many rows as are needed are chosen by greedy variance: up to 2,000, and
-        fewer beyond 62,500 rows, down to 500. A number chooses that many. An array gives the
+        fewer beyond 62,500 rows, down to 1,000. A number chooses that many. An array gives the
         locations, which may repeat. Dates are days since 1970, and labels are numbered from 0 in
         the order in which they first appear.
     optimize : bool, optional
