@@ -14,7 +14,7 @@ import probcost as pc
 
 SAMPLERS = {"probcost": pc.tuning.GPSampler, "Optuna GP": optuna.samplers.GPSampler}
 PROBLEMS = {"Hartmann, 6-D": hartmann, "Levy, 12-D": levy, "network, mixed 6-D": network}
-TIMED_TRIALS = {50: 20, 500: 13}  # probcost refits once in 13 trials at 500
+TIMED_TRIALS = {50: 20, 500: 25}  # probcost refits once in 25 trials at 500
 
 
 def seconds(sampler, objective, earlier, count):

@@ -12,11 +12,12 @@ from ..gp.model import Model
 from .history import History
 from .improvement import log_chance, log_improvement
 from .learner import Learner
+from .prediction import predict_with_pullback
 from .prior import Prior
 from .space import Space
 
 _LEAST_VARIANCE = 1e-12
-_FIRMNESS = 0.25
+_FIRMNESS = 0.25  # the share of its own doubt that the model of failures is allowed
 _CAUTION = 0.3  # below one half, so that the edge of a failing region is neared from the safe side
 
 
@@ -29,17 +30,22 @@ class Term(NamedTuple):
     noise: float = _LEAST_VARIANCE
     doubt: float = 1.0  # scales the model's standard deviation
 
-    def __call__(self, X: Array, gradient: bool) -> tuple[Array, Array | float]:
-        mean, variance = self.model.predict(X)
-        std = self.doubt * np.sqrt(variance + self.noise)
+    def __call__(self, X: Array) -> Array:
+        return self._of_moments(*self.model.predict(X))[0]
+
+    def with_gradient(self, X: Array) -> tuple[Array, Array]:
+        mean, variance, pull_back = predict_with_pullback(self.model, X)
+        value, by_mean, by_variance = self._of_moments(mean, variance)
+        return value, pull_back(by_mean, by_variance)
+
+    def _of_moments(self, mean: Array, variance: Array) -> tuple[Array, Array, Array]:
+        """The value, and its derivatives in the mean and in the variance."""
+        variance = variance + self.noise
+        std = self.doubt * np.sqrt(variance)
         z = (self.threshold - mean) / std
         value, slope = (log_improvement if self.power else log_chance)(z)
-        value += self.power * np.log(std)
-        if not gradient:
-            return value, 0.0
-        of_mean, of_variance = self.model.gradients(X)
-        by_variance = (self.power - slope * z) / (2 * (variance + self.noise))
-        return value, by_variance[:, None] * of_variance - (slope / std)[:, None] * of_mean
+        by_variance = (self.power - slope * z) / (2 * variance)
+        return value + self.power * np.log(std), -slope / std, by_variance
 
 
 @dataclass(frozen=True)
@@ -48,10 +54,10 @@ class Acquisition:
     leaders: Array  # the best points so far, the very best first
 
     def __call__(self, X: Array) -> Array:
-        return np.sum([term(X, False)[0] for term in self.terms], axis=0)
+        return np.sum([term(X) for term in self.terms], axis=0)
 
     def with_gradient(self, X: Array) -> tuple[Array, Array]:
-        values, gradients = zip(*(term(X, True) for term in self.terms), strict=True)
+        values, gradients = zip(*(term.with_gradient(X) for term in self.terms), strict=True)
         return np.sum(values, axis=0), np.sum(gradients, axis=0)
 
 

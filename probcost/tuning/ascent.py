@@ -6,7 +6,7 @@ import numpy as np
 
 from .._checks import Array
 
-_ROUNDS = 15
+_ROUNDS = 10
 _TOLERANCE = 3e-3  # a gain in the log acquisition that is not worth another round
 
 

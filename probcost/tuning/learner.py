@@ -14,9 +14,9 @@ from .prior import Prior
 from .warping import RUNGS, warp
 
 _SOLVER = Exact()
-_GROWTH = 1.025  # retune once the rows have grown by this factor
+_GROWTH = 1.05  # retune once the rows have grown by this factor
 _TOLERANCE = 0.02  # nats
-_STEPS, _FIRST_STEPS = 4, 15
+_STEPS, _FIRST_STEPS = 3, 15
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,10 @@ class Learner:
         ):
             return self
         if len(X) > 2 * self.rows:  # too much is new for a few steps to catch up with
-            return self._tuned(X, values, _FIRST_STEPS)._tuned(X, values, _FIRST_STEPS)
-        return self._tuned(X, values, _STEPS)
+            return self._tuned(X, values, _FIRST_STEPS, RUNGS)._tuned(
+                X, values, _FIRST_STEPS, RUNGS
+            )
+        return self._tuned(X, values, _STEPS, reach=1)
 
     def model(self, X: Array, values: Array) -> tuple[Model, Array]:
         """The model of the warped values, and those values."""
@@ -50,8 +52,10 @@ class Learner:
         data = Data(X, _constant_mean(X).targets(X, warped[: len(X)]), np.zeros(len(X)))
         return Objective.prepare(self.prior.template.at(self.theta), data, _SOLVER)
 
-    def _tuned(self, X: Array, values: Array, steps: int) -> "Learner":
-        rung = max(range(RUNGS), key=lambda rung: self._evidence_for(rung, X, values))
+    def _tuned(self, X: Array, values: Array, steps: int, reach: int) -> "Learner":
+        """The best warp within `reach` rungs, then some steps of the hyperparameters."""
+        rungs = range(max(self.rung - reach, 0), min(self.rung + reach + 1, RUNGS))
+        rung = max(rungs, key=lambda rung: self._evidence_for(rung, X, values))
         objective = self.objective(X, warp(values, rung).values)
         climb = Climb(lambda t: self.prior.added_to(objective, t), self.theta, self.prior.bounds)
         for _ in range(steps):

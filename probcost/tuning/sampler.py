@@ -1,6 +1,6 @@
 """The sampler: the only part that Optuna talks to."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 from zlib import crc32
 
@@ -74,12 +74,7 @@ class GPSampler(optuna.samplers.BaseSampler):
         self, study: optuna.Study, trial: Trial
     ) -> dict[str, Distribution]:
         """Every parameter seen so far, but for those whose range changes from trial to trial."""
-        recent = recent_distributions(_others(study, trial))
-        return {
-            name: latest
-            for name, (*earlier, latest) in recent.items()
-            if not latest.single() and all(each == latest for each in earlier)
-        }
+        return _settled(recent_distributions(_others(study, trial)))
 
     def sample_relative(
         self, study: optuna.Study, trial: Trial, search_space: dict[str, Distribution]
@@ -88,10 +83,8 @@ class GPSampler(optuna.samplers.BaseSampler):
         refuse_several_objectives(study, "GPSampler")
         if not search_space:
             return {}
-        # A wrapper such as PartialFixedSampler withholds the parameters that it holds still.
-        withheld = self.infer_relative_search_space(study, trial).keys() - search_space.keys()
         for _ in range(_ATTEMPTS):
-            search = self._search(study, trial, search_space, withheld)
+            search = self._search(study, trial, search_space)
             x = self._choose(search, trial.number, study.study_name)
             setting = search.space.decode(x)
             record(study, trial, PROPOSAL, setting)
@@ -123,12 +116,14 @@ class GPSampler(optuna.samplers.BaseSampler):
         study: optuna.Study,
         trial: Trial,
         distributions: dict[str, Distribution],
-        withheld: Collection[str] = (),
         needed: str | None = None,
     ) -> Search:
         trials = _others(study, trial)
-        known = {name: widest(ds) for name, ds in recent_distributions([*trials, trial]).items()}
+        recent = recent_distributions([*trials, trial])
+        known = {name: widest(each) for name, each in recent.items()}
         space = Space({name: d for name, d in known.items() if not d.single()} | distributions)
+        # A wrapper such as PartialFixedSampler withholds the parameters that it holds still.
+        withheld = set() if needed else _settled(recent).keys() - distributions.keys()
         held = {name: t.params[name] for name in withheld for t in trials if name in t.params}
         fixed = space.encode([held | trial.system_attrs.get("fixed_params", {}) | trial.params])[0]
         rng = self._rng(trial.number, crc32(repr(needed).encode()))
@@ -162,6 +157,14 @@ class GPSampler(optuna.samplers.BaseSampler):
         return np.random.default_rng(np.random.SeedSequence(self._entropy, spawn_key=key))
 
 
+def _settled(recent: dict[str, list[Distribution]]) -> dict[str, Distribution]:
+    return {
+        name: latest
+        for name, (*earlier, latest) in recent.items()
+        if not latest.single() and all(each == latest for each in earlier)
+    }
+
+
 def _others(study: optuna.Study, trial: Trial, *states: State) -> list[Trial]:
     trials = study.get_trials(deepcopy=False, states=states or None)
     return [other for other in trials if other.number != trial.number]
@@ -169,6 +172,8 @@ def _others(study: optuna.Study, trial: Trial, *states: State) -> list[Trial]:
 
 def _was_forestalled(search: Search, x: Array, running: list[Trial]) -> bool:
     """Whether another worker took this spot during the search."""
+    if not running:
+        return False
     point = search.space.filled(x[None])
     was_free = not is_crowded(point, search.history.running)[0]
     return was_free and is_crowded(point, running_points(running, search.space))[0]

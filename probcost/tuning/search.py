@@ -70,9 +70,12 @@ class Search:
         sizes = 10 ** rng.uniform(-3, -0.3, (_CANDIDATES, 1))
         moved = rng.random(shape) < max(0.5, 2 / len(self.space))
         nudged = np.clip(X + moved * sizes * rng.normal(size=shape), 0, 1)
-        absent = X < 0
-        redrawn = np.where((rng.random(shape) < 0.2) | absent, self._random(), X)
-        return self.space.snap(np.where(self.space.is_categorical, redrawn, nudged))
+        if self.space.is_categorical.any():
+            redrawn = (rng.random(shape) < 0.2) | (X < 0)  # a negative code marks an absent one
+            nudged = np.where(
+                self.space.is_categorical, np.where(redrawn, self._random(), X), nudged
+            )
+        return self.space.snap(nudged)
 
     def _climb(
         self, X: Array, acquisition: Acquisition, box: Array, movable: NDArray[np.bool_]

@@ -24,7 +24,9 @@ def recent_distributions(trials: Sequence[Trial]) -> dict[str, list[Distribution
 
 
 def widest(distributions: Sequence[Distribution]) -> Distribution:
-    return max(distributions, key=lambda d: 0 if is_categorical(d) else d.high - d.low)
+    if is_categorical(distributions[-1]):
+        return distributions[-1]
+    return max(distributions, key=lambda d: d.high - d.low)
 
 
 def is_categorical(distribution: Distribution) -> bool:
@@ -142,7 +144,10 @@ class Space:
         return np.column_stack([a.from_uniform(u) for a, u in zip(self.axes, U.T, strict=True)])
 
     def snap(self, X: Array) -> Array:
-        return np.column_stack([axis.snap(x) for axis, x in zip(self.axes, X.T, strict=True)])
+        X = X.copy()
+        for column in np.flatnonzero(~self.is_continuous):
+            X[:, column] = self.axes[column].snap(X[:, column])
+        return X
 
     def grid(self, limit: int) -> Array | None:
         """Every point, unless there are more than `limit`."""
