@@ -10,7 +10,7 @@ from operator import add
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve
+from scipy.linalg import cho_solve, cholesky
 
 from ...._checks import Array
 from ....kernels import Kernel
@@ -56,7 +56,7 @@ class Bound:
 
     def __init__(self, basis: Basis, noise: Array, sums: Sums) -> None:
         self.basis, self.noise, self.sums = basis, noise, sums
-        self._factor: Array = np.linalg.cholesky(sums.precision + np.eye(len(basis)))
+        self._factor = cholesky(sums.precision + np.eye(len(basis)), lower=True, check_finite=False)
         self.coefficients = cho_solve((self._factor, True), sums.projected, check_finite=False)
         self.gram = sums.squares - sums.projected.T @ self.coefficients
         self.weights = residual_weights(self.gram)
