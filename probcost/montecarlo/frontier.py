@@ -21,6 +21,7 @@ from .search import Search
 
 _BORDER = math.log(5)  # the log term, in mean terms, beyond which the mixture fits badly
 _FEW = 200  # a term is far beyond it if this many of its like would outweigh the whole run
+_LEEWAY = math.log(8)  # for mass to count as lost, where the base's own points reach everywhere
 _WIDENING = 1.5  # of a look around a peak, times the root of the dimension
 _LOOK = 128
 _NEGLIGIBLE = 0.01  # of one point's share of the mass
@@ -49,6 +50,7 @@ class _Frontier:
         self._size = batch_size(search.space.dim, search.limit)
         self._look = max(self._size, min(power_of_two(search.limit / 64), _LOOK))
         self._far = math.log(np.clip(search.limit / _FEW, 20, 1000))
+        self._lost = self._far + (0 if search.space.unbounded else _LEEWAY)
         self._units = units(log_terms) + math.log(len(log_terms) / len(y))
         log_weights = log_sum(log_terms - self._units)
         self._seen = _Points(y, log_weights + mixture.log_density(y), np.exp(log_weights) / len(y))
@@ -66,18 +68,18 @@ class _Frontier:
             ):
                 break
             found.append(self._add_peak(int(far.argmax())))
-        left = self._beyond(self._far, self._seen).sum()
+        left = self._beyond(self._lost, self._seen).sum()
         return self._mixture, float(left + sum(found[-_RECENT:]))
 
     def _add_peak(self, i: int) -> float:
-        """Add the hill above a point that was seen, and return its mass far beyond the border."""
+        """Add the hill above a point that was seen, and return how much of it a run would lose."""
         point, self._seen.masses[i] = self._seen.y[i], 0  # each point is a start only once
         start = Peak(point, nearest(point, self._mixture.peaks).root / 2)
         peak = self._search.summit(self._log_uncovered, start, self._size, reserve=self._look)
         new = self._look_around(peak)
-        mass, far = (self._beyond(level, new).sum() for level in (_BORDER, self._far))
+        mass, lost = (self._beyond(level, new).sum() for level in (_BORDER, self._lost))
         self._mixture = self._mixture.with_peak(peak, np.clip(mass, 0.02, 0.3))
-        return far
+        return lost
 
     def _look_around(self, peak: Peak) -> _Points:
         dim = len(peak.mean)
