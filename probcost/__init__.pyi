@@ -1,12 +1,12 @@
 from . import costs as costs
 from . import divergences as divergences
 from . import kernels as kernels
+from . import solvers as solvers
 from . import tuning as tuning
 from ._warnings import AccuracyWarning as AccuracyWarning
 from .costs.fitting import fit_function as fit_function
 from .divergences.fitting import fit_density as fit_density
 from .gaussian import Gaussian as Gaussian
-from .gp import solvers as solvers
 from .gp.regressor import GPRegressor as GPRegressor
 from .kernels import Fixed as Fixed
 from .montecarlo import Estimate as Estimate

@@ -32,6 +32,7 @@ class Hyperparameters:
     kernel: Kernel
     noise: float
     tunes_noise: bool
+    headroom: float = 1.0  # a multiple of the solver's noise floor to keep above
 
     def slots(self) -> Iterator[tuple[Leaf, str]]:
         """The kernel's tunable hyperparameters, in the order of theta."""
@@ -46,7 +47,8 @@ class Hyperparameters:
     def at(self, theta: Array) -> "Hyperparameters":
         values = np.exp(theta)
         noise = float(values[-1]) if self.tunes_noise else self.noise
-        return Hyperparameters(self.kernel.with_values(values), noise, self.tunes_noise)
+        kernel = self.kernel.with_values(values)
+        return Hyperparameters(kernel, noise, self.tunes_noise, self.headroom)
 
     def names(self, schema: Schema) -> list[str]:
         """A name for each entry of theta, such as ``Matern.lengthscale[age]``."""
@@ -63,18 +65,18 @@ class Hyperparameters:
 
     def row_noise(self, data: Data, solver: Solver) -> Noise:
         """Each row's noise variance, raised where needed to the least that the solver allows."""
-        floor = solver.noise_floor(len(data.X))
+        floor = self.headroom * solver.noise_floor(len(data.X))
         variance = self.noise + data.y_var
         jacobian = np.full((1, len(variance)), self.noise)
         pairs = Diagonal(data.X)
         prior, pullback = self.kernel.evaluate(pairs)
-        raised = variance < floor * prior
-        if not raised.any():
+        least = floor * prior
+        if (variance >= 2 * least).all():
             return Noise(variance, jacobian)
-        jacobian = np.vstack(
-            [*pullback(np.where(raised, floor, 0.0), ByRow(pairs)), jacobian * ~raised]
-        )
-        return Noise(np.maximum(variance, floor * prior), jacobian)
+        # A parabola joins the two smoothly; a search would zigzag along a kink.
+        slope = np.divide(variance, 2 * least, np.ones_like(variance), where=variance < 2 * least)
+        jacobian = np.vstack([*pullback(floor * (1 - slope**2), ByRow(pairs)), jacobian * slope])
+        return Noise(np.where(slope < 1, least * (1 + slope**2), variance), jacobian)
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,17 @@ class Objective:
     def moved(self, theta: Array) -> "Objective":
         """The same plan about other values."""
         return replace(self, template=self.template.at(theta))
+
+    def settled(self) -> "Objective":
+        """With the noise raised to what was in effect, and the headroom given up.
+
+        With a headroom of 2 that leaves no jitter, so a tuned noise is reported as it acted.
+        """
+        if self.template.headroom == 1:
+            return self
+        added = (self._noise() - (self.template.noise + self.data.y_var)).max()
+        noise = self.template.noise + float(added)
+        return replace(self, template=replace(self.template, noise=noise, headroom=1.0))
 
     def refreshed(self) -> "Objective | None":
         plan = self.plan.refreshed(self.template.kernel, self._noise())

@@ -41,7 +41,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         The prior mean. The first two are estimated by generalised least squares, and predictions
         include their uncertainty. A callable gets the inputs as floats of shape (n, d).
     likelihood : {"gaussian"}, default "gaussian"
-    solver : {"auto", "exact"} or Solver, default "auto"
+    solver : {"auto", "exact", "state_space", "inducing", "neighbors"} or Solver, default "auto"
+        "auto" chooses from the rows, the columns and the kernel; `summary` says why.
     optimize : bool, default True
         If False, hyperparameters stay as given, and any that are None stay at their starts.
     n_jobs : int, optional
@@ -135,7 +136,9 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         return self
 
     def update(self, X: Any, y: Any, y_var: Any = None) -> Self:
-        """Add rows in O(n^2) time each, keeping the hyperparameters. Arguments are as for `fit`.
+        """Add rows, keeping the hyperparameters. Arguments are as for `fit`.
+
+        The exact solver takes O(n^2) time for each; the others make one pass over all rows.
 
         Examples
         --------

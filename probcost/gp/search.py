@@ -5,15 +5,17 @@ The best results are then climbed on ever larger subsets, so that few evaluation
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from .._checks import Array
+from .._runtime import blas_threads
 from .objective import Data, Objective
 from .solvers.base import Evidence
-from .solvers.choice import Chooser
+from .solvers.choice import QUICK_ROWS, Chooser
 from .space import Space
 from .starts import candidates, exchanges, finer, reopened, shorter, subset_order
 from .trust_region import Climb, Point
@@ -40,15 +42,17 @@ def search(
     order = subset_order(space, sizes[0], rng) if len(sizes) > 1 else np.arange(rows)
     explored = max(size for size in sizes if size <= max(_EXPLORED_ROWS, sizes[0]))
     leaders: list[Array] = []
-    template = space.start
+    template = replace(space.start, headroom=2.0 if space.start.tunes_noise else 1.0)
     for size in sizes:
         data = space.data if size == rows else _subset(space.data, order[:size])
         stage = _Stage(space, Objective.prepare(template, data, choose(size, template)), tick)
-        best, others = stage.follow(leaders) if leaders else stage.screen(rng)
-        best = stage.look_closer(best)
-        if size == explored:
-            best = stage.explore(best)
-        template = space.start.at(best.here.theta)
+        # Threads gain little on subsets this small, and would make rounding depend on n_jobs.
+        with blas_threads(1 if size < rows and size <= QUICK_ROWS else None):
+            best, others = stage.follow(leaders) if leaders else stage.screen(rng)
+            best = stage.look_closer(best)
+            if size == explored:
+                best = stage.explore(best)
+        template = template.at(best.here.theta)
         leaders = [reopened(space, climb.here.theta) for climb in [best, *others]]
         if size * _GROWTH <= _SCREENED_ROWS and best.here.value < stage.white_noise() + _CLEAR:
             leaders = []
@@ -124,7 +128,7 @@ class _Stage:
                 break
             self.objective = refreshed
             best = self._climb(best.here.theta)
-        return self.objective.moved(best.run(tolerance).here.theta), best.converged
+        return self.objective.moved(best.run(tolerance).here.theta).settled(), best.converged
 
     def white_noise(self) -> float:
         """The evidence of a model with no signal."""

@@ -229,6 +229,7 @@ class Leaf(Kernel):
 
     roles: ClassVar[dict[str, Role]]
 
+    variance: Any
     positions: Positions  # once bound, the columns that it reads
     tuned: tuple[str, ...]  # once bound, the hyperparameters that are not fixed
 

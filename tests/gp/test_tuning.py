@@ -25,9 +25,12 @@ def test_evidence_gradient_matches_finite_differences(kernel, rows, mean):
     assert len(set(gp.theta_names_)) == len(gradient)
 
 
-def test_gradient_includes_the_jitter():
+@pytest.mark.parametrize("noise", [pc.Fixed(0), 3e-12])
+def test_gradient_includes_the_jitter(noise):
     x = np.linspace(0, 1, 30)
-    gp = pc.GPRegressor(RBF(lengthscale=0.5), pc.Fixed(0), optimize=False).fit(x, np.sin(3 * x))
+    gp = pc.GPRegressor(RBF(lengthscale=0.5, variance=0.5), noise, optimize=False).fit(
+        x, np.sin(3 * x)
+    )
     expected = central_differences(gp.log_marginal_likelihood, gp.theta_, step=0.03)
     assert_allclose(gp.log_marginal_likelihood(eval_gradient=True)[1], expected, rtol=0.02)
 
@@ -103,6 +106,14 @@ def test_more_hyperparameters_than_the_rows_can_settle_are_flagged():
     with pytest.warns(pc.AccuracyWarning, match="20 rows cannot settle 32"):
         assert not pc.GPRegressor().fit(X, X[:, 0]).converged_
     assert pc.GPRegressor(Matern(lengthscale=1.0)).fit(X, X[:, 0]).converged_
+
+
+def test_a_noise_near_the_floor_is_reported_as_it_acts():
+    rng = np.random.default_rng(0)
+    X = rng.random((600, 2))
+    gp = pc.GPRegressor().fit(X, X[:, 0] * X[:, 1] + rng.normal(0, 1e-4, 600))
+    assert gp.noise_ == pytest.approx(1e-8, rel=4 * (2 / 600) ** 0.5)
+    assert gp.jitter_ == 0
 
 
 def test_finds_a_signal_too_faint_for_a_subset():

@@ -17,6 +17,7 @@ from ..._runtime import refuse_if_too_large
 from ...gaussian import Gaussian
 from ...kernels import Kernel
 
+NEGLIGIBLE = 1e-100  # added to covariances, relative to their size, to keep out slow subnormals
 NOT_POSITIVE_DEFINITE = (
     "The covariance matrix is not finite and positive definite. "
     "Check that the kernel is a valid covariance function."

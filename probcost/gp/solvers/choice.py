@@ -15,7 +15,7 @@ _CLASSES = {
     "inducing": "Inducing",
     "state_space": "StateSpace",
 }
-_QUICK_ROWS = 1500  # so quick to solve exactly that nothing else is worth loading
+QUICK_ROWS = 1500  # so quick to solve exactly that nothing else is worth loading
 _EXACT_ROWS = 5000
 _INDUCING_POINTS = 500  # with more, neighbours are much faster
 _STATE_SIZE = 64
@@ -33,7 +33,7 @@ class Chooser:
 
     def __call__(self, rows: int, best: Hyperparameters) -> Solver:
         """The solver for this many of the rows, given the best hyperparameters so far."""
-        if rows < len(self.data.X) and rows <= _QUICK_ROWS:
+        if rows < len(self.data.X) and rows <= QUICK_ROWS:
             return Exact()
         if self.requested:
             return self.requested
@@ -43,7 +43,7 @@ class Chooser:
 
     def _automatic(self, rows: int, best: Hyperparameters) -> tuple[Solver, str]:
         total = len(self.data.X)
-        if total > _QUICK_ROWS and _suits_state_space(best, total):
+        if total > QUICK_ROWS and _suits_state_space(best, total):
             return solvers.StateSpace(), "since the kernel has a short state in one column"
         if total <= _EXACT_ROWS:
             return Exact(), f"since there are at most {_EXACT_ROWS:,} rows"

@@ -19,13 +19,21 @@ from ..._runtime import blas_threads, refuse_if_too_large
 from ...kernels import Kernel
 from ...kernels.base import Pullback, input_gradient
 from ...kernels.pairs import Grid, Points, TimesVector, Total
-from .base import NOT_POSITIVE_DEFINITE, Evidence, Noise, Plan, Posterior, Solver, residual_weights
+from .base import (
+    NEGLIGIBLE,
+    NOT_POSITIVE_DEFINITE,
+    Evidence,
+    Noise,
+    Plan,
+    Posterior,
+    Solver,
+    residual_weights,
+)
 
 _TILE_ROWS = 200
 _KEEP_TILES_ROWS = 1600  # up to here, keeping the tiles' intermediates beats computing them twice
 _THREADED_ROWS = 700  # below this, a second BLAS thread costs more than it gains
 _CROSS_PAIRS = 2**20  # in the cross-covariance of one chunk of predictions
-_NEGLIGIBLE = 1e-100  # added to covariances, relative to the noise, to keep out slow subnormals
 
 
 class Exact(Solver):
@@ -105,7 +113,7 @@ class _ExactPlan(Plan):
     def _factor(self, kernel: Kernel, noise: Array, kept: list[Pullback] | None) -> Array:
         """The lower Cholesky factor, in Fortran order. Pullbacks are added to `kept`."""
         upper = np.empty((len(noise), len(noise)))
-        tiny = _NEGLIGIBLE * noise[0]
+        tiny = NEGLIGIBLE * noise[0]
         for tile in self.tiles:
             values, pullback = kernel.evaluate(tile.pairs)
             np.add(values, tiny, out=upper[tile.rows, tile.columns])

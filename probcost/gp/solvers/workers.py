@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import reduce
 from itertools import cycle
+from operator import add
 from typing import Any, Generic, TypeVar
 from uuid import uuid4
 
@@ -92,6 +94,11 @@ class Shared(Generic[T]):
         )
         for results in _in_order(futures, 2 * len(places)):
             yield from pickle.loads(results)
+
+
+def added(results: Iterable[Sequence]) -> Any:
+    """The chunks' results, summed term by term as they come."""
+    return reduce(lambda sums, terms: list(map(add, sums, terms)), results)
 
 
 def _in_order(futures: Iterable, ahead: int) -> Iterator:

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import probcost as pc
 from probcost.kernels import RBF, Constant, Linear, Matern, Periodic
-from probcost.gp.solvers import Inducing, Neighbors, StateSpace
+from probcost.solvers import Inducing, Neighbors, StateSpace
 from tests.gp.problems import KERNELS, central_differences, rmse, table
 
 ONE_COLUMN = [
@@ -58,7 +58,7 @@ def test_gradients_match_finite_differences(solver, kernel):
     gp.fit(*table(70), y_var=np.linspace(0, 0.1, 70))
     value, gradient = gp.log_marginal_likelihood(gp.theta_, eval_gradient=True)
     assert_allclose(value, gp.log_marginal_likelihood_value_)
-    expected = central_differences(gp.log_marginal_likelihood, gp.theta_)
+    expected = central_differences(gp.log_marginal_likelihood, gp.theta_, step=2e-4)
     assert_allclose(gradient, expected, rtol=1e-5, atol=1e-4)
 
 

@@ -14,12 +14,11 @@ from ...._checks import Array
 from ...._chunks import row_chunks
 from ....kernels import Kernel
 from ....kernels.pairs import Diagonal, Points
-from ..base import NOT_POSITIVE_DEFINITE
+from ..base import NEGLIGIBLE, NOT_POSITIVE_DEFINITE
 
 # Each point's value is taken with noise of this share of its prior variance. The bound stays a
 # bound, and stays smooth where points coincide.
 JITTER = 2e-13
-NEGLIGIBLE = 1e-100  # added to covariances, relative to their size, to keep out slow subnormals
 
 _BLOCK = 96  # rows of the triangular matrix in one product
 _CHUNK_PAIRS = 2**18

@@ -5,7 +5,7 @@ derivative is L^-T (I - B^-1) Phi D^-1 + v alpha' in K(Z, X), L^-T (I - B^-1 - A
 K(Z, Z), and -D^-1 / 2 in the diagonal of K(X, X).
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from ...._checks import Array
 from ....kernels.base import Pullback, input_gradient
 from ....kernels.pairs import ByRow, Diagonal, Grid, Points, TimesVector, Total
 from ..base import Evidence, Noise
-from ..workers import Shared
+from ..workers import Shared, added
 from .basis import JITTER, Basis, lower_times
 from .bound import Bound, Rows
 
@@ -54,7 +54,7 @@ def hyperparameter_derivatives(
 ) -> Evidence:
     """The evidence with its gradient and, at order 2, the information and the data's gradient."""
     adjoint, chunks = _Adjoint.of(bound), bound.basis.chunks(len(bound.noise))
-    gradient, *moments = _added(rows.map(_chunk_gradient, chunks, adjoint, noise, order))
+    gradient, *moments = added(rows.map(_chunk_gradient, chunks, adjoint, noise, order))
     pairs, pullback, weights = _among_points(bound, adjoint.w)
     gradient[:-1] += pullback(weights, Total(pairs))
     if order < 2:
@@ -119,7 +119,7 @@ def _chunk_gradient(
             return [gradient]
         return [gradient, *_strip_moments(rows.targets[strip.rows], strip, adjoint.v, own)]
 
-    return _added(map(terms, _strips(rows, chunk, adjoint)))
+    return added(map(terms, _strips(rows, chunk, adjoint)))
 
 
 def _strip_gradient(X: Array, strip: _Strip, basis: Basis, noise: Noise) -> Array:
@@ -155,7 +155,3 @@ def _average_information(
     values, vectors = np.linalg.eigh(own + g @ g.T - whitened @ whitened.T - absorbed)
     # The subtraction may leave eigenvalues just below zero.
     return 0.5 * (vectors * np.maximum(values, 0.0)) @ vectors.T, 0.5 * solved @ bound.weights
-
-
-def _added(parts: Iterable[list[Array]]) -> list[Array]:
-    return reduce(lambda sums, terms: list(map(np.add, sums, terms)), parts)

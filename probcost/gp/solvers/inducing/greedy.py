@@ -10,9 +10,9 @@ from scipy.linalg import solve_triangular
 from ...._checks import Array
 from ...._runtime import blas_threads
 from ....kernels import Kernel
+from ..base import NEGLIGIBLE
 from .basis import (
     JITTER,
-    NEGLIGIBLE,
     Resolution,
     beyond_jitter,
     column_squares,

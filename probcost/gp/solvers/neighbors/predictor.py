@@ -32,7 +32,7 @@ class Predictor:
     ) -> Array:
         """A function of `kriging` over the points X; ``task(rows)`` gives its input for some."""
         counts = self._counts(X, count)
-        parts = []
+        parts: list[Array] = []
         for size in np.unique(counts).tolist():
             rows = np.flatnonzero(counts == size)
             chunks = [task(rows[part]) for part in tasks(len(rows), size + 1)]

@@ -9,7 +9,7 @@ from ...._checks import Array, as_count
 from ...._runtime import refuse_if_too_large
 from ....kernels import Kernel
 from ..base import Evidence, Noise, Plan, Posterior, Solver, residual_weights
-from ..workers import Shared
+from ..workers import Shared, added
 from .blocks import Blocks, batches, tasks
 from .nearness import ABSENT, Indices, Metric, earlier_neighbours
 from .posterior import NeighborsPosterior
@@ -91,13 +91,13 @@ class NeighborsPlan(Plan):
         # An estimated mean must be known before the gradient, which takes a pass of its own.
         estimated = self.targets.shape[1] > 1
         weights = residual_weights(self.value(kernel, noise.variance)[1]) if estimated else [1.0]
-        sums = _added(self.rows.map(_derivatives, self.tasks, kernel, noise, weights, order))
+        sums = added(self.rows.map(_derivatives, self.tasks, kernel, noise, weights, order))
         evidence = Evidence.of_gaussian(len(self.X), sums[0], sums[1])
         return Evidence(evidence.value, evidence.misfit, *sums[2:])
 
     def value(self, kernel: Kernel, noise: Array) -> tuple[Evidence, Array]:
         """The evidence, and targets' C^-1 targets."""
-        log_determinant, gram = _added(self.rows.map(_moments, self.tasks, kernel, noise))
+        log_determinant, gram = added(self.rows.map(_moments, self.tasks, kernel, noise))
         weights = residual_weights(gram)
         return Evidence.of_gaussian(len(self.X), log_determinant, weights @ gram @ weights), gram
 
@@ -118,10 +118,6 @@ def _compact(noise: Noise) -> Noise:
     return Noise(*(part[..., :1].copy() for part in noise)) if alike else noise
 
 
-def _added(results: Iterator[tuple]) -> list[Any]:
-    return [sum(terms) for terms in zip(*results, strict=True)]
-
-
 def _batches(
     rows: _Rows, task: slice, kernel: Kernel, noise: Array
 ) -> Iterator[tuple[Indices, Blocks]]:
@@ -139,7 +135,7 @@ def _moments(rows: _Rows, task: slice, kernel: Kernel, noise: Array) -> list[Any
         whitened = blocks.solve(rows.targets.take(members, axis=0).transpose(2, 0, 1))[:, -1]
         return 2 * np.log(blocks.std).sum(), whitened @ whitened.T
 
-    return _added(of_batch(*batch) for batch in _batches(rows, task, kernel, noise))
+    return added(of_batch(*batch) for batch in _batches(rows, task, kernel, noise))
 
 
 def _derivatives(
@@ -168,4 +164,4 @@ def _derivatives(
         information = of_mean @ of_mean.T + 0.5 * (of_variance * e**2) @ of_variance.T
         return *value, data_gradient - 0.5 * of_variance.sum(axis=1), information, data_gradient
 
-    return _added(of_batch(*batch) for batch in _batches(rows, task, kernel, noise.variance))
+    return added(of_batch(*batch) for batch in _batches(rows, task, kernel, noise.variance))

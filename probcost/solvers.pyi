@@ -1,0 +1,1 @@
+from .gp.solvers import *  # noqa: F403
