@@ -58,7 +58,11 @@ def test_gradients_match_finite_differences(solver, kernel):
     gp.fit(*table(70), y_var=np.linspace(0, 0.1, 70))
     value, gradient = gp.log_marginal_likelihood(gp.theta_, eval_gradient=True)
     assert_allclose(value, gp.log_marginal_likelihood_value_)
-    expected = central_differences(gp.log_marginal_likelihood, gp.theta_, step=2e-4)
+    # Nearly redundant inducing points round badly, which calls for long steps and extrapolation.
+    fine, coarse = (
+        central_differences(gp.log_marginal_likelihood, gp.theta_, h) for h in (2e-4, 4e-4)
+    )
+    expected = (4 * fine - coarse) / 3
     assert_allclose(gradient, expected, rtol=1e-5, atol=1e-4)
 
 
