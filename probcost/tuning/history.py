@@ -39,7 +39,7 @@ class History:
                 for name, c in constraints.items()
                 if (c < np.inf).any()
             },
-            running_points(trials, space),
+            _running_points(trials, space),
         )
 
     @property
@@ -63,7 +63,7 @@ class History:
         return np.logical_and.reduce([~self.failed, *met])
 
 
-def running_points(trials: Sequence[Trial], space: Space) -> Array:
+def _running_points(trials: Sequence[Trial], space: Space) -> Array:
     settings = [_heading(trial) for trial in trials if trial.state == State.RUNNING]
     return space.encode([setting for setting in settings if setting])
 

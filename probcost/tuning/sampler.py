@@ -9,13 +9,23 @@ from scipy.stats import qmc
 
 from .._checks import Array, as_count, as_real
 from .._runtime import blas_threads
-from ._optuna import Distribution, State, Trial, optuna, record, refuse_several_objectives
+from ._optuna import (
+    Direction,
+    Distribution,
+    State,
+    Trial,
+    optuna,
+    record,
+    refuse_several_objectives,
+)
 from .acquisition import Modeller
-from .history import PROPOSAL, History, running_points
-from .search import Search, is_crowded
+from .history import PROPOSAL, History
+from .search import Search, clashes
 from .space import Space, recent_distributions, widest
 
-_ATTEMPTS = 4  # at a point that no other worker chose at the same moment
+# Workers that choose at the same moment want the same point, and the later ones choose again.
+# One that keeps losing settles for a random new point, which nobody else is after.
+_MODELLED_ATTEMPTS, _ATTEMPTS = 4, 20
 # Trials take turns to search everywhere, to search near the best point, and to refine it. Each
 # turn has a reach, as a share of the ranges, and a factor on the model's standard deviation.
 _TURNS = (np.inf, 1.0), (0.25, 1.0), (0.25, 0.2)
@@ -83,12 +93,17 @@ class GPSampler(optuna.samplers.BaseSampler):
         refuse_several_objectives(study, "GPSampler")
         if not search_space:
             return {}
-        for _ in range(_ATTEMPTS):
+        for attempt in range(_ATTEMPTS):
             search = self._search(study, trial, search_space)
-            x = self._choose(search, trial.number, study.study_name)
+            modelled = attempt < _MODELLED_ATTEMPTS
+            x = (
+                self._choose(search, trial.number, study.study_name)
+                if modelled
+                else search.any_new()
+            )
             setting = search.space.decode(x)
             record(study, trial, PROPOSAL, setting)
-            if not _was_forestalled(search, x, _others(study, trial, State.RUNNING)):
+            if not _was_forestalled(search, x, _others(study, trial), study.direction):
                 break
         return {name: value for name, value in setting.items() if name in search_space}
 
@@ -132,7 +147,7 @@ class GPSampler(optuna.samplers.BaseSampler):
     def _choose(self, search: Search, number: int, study_name: str) -> Array:
         space = search.space
         if search.needs_unseen:
-            return search.first_new(np.empty((0, len(space))))
+            return search.any_new()
         if not self._can_model(search.history, len(space)):
             return search.first_new(self._spread_point(space, number))
         key = (study_name, *space.names, *space.is_categorical)
@@ -165,15 +180,13 @@ def _settled(recent: dict[str, list[Distribution]]) -> dict[str, Distribution]:
     }
 
 
-def _others(study: optuna.Study, trial: Trial, *states: State) -> list[Trial]:
-    trials = study.get_trials(deepcopy=False, states=states or None)
-    return [other for other in trials if other.number != trial.number]
+def _others(study: optuna.Study, trial: Trial) -> list[Trial]:
+    return [other for other in study.get_trials(deepcopy=False) if other.number != trial.number]
 
 
-def _was_forestalled(search: Search, x: Array, running: list[Trial]) -> bool:
-    """Whether another worker took this spot during the search."""
-    if not running:
+def _was_forestalled(search: Search, x: Array, trials: list[Trial], direction: Direction) -> bool:
+    """Whether another worker took this spot during the search. It may even have finished."""
+    if sum(t.state != State.WAITING for t in trials) == len(search.history.X):
         return False
-    point = search.space.filled(x[None])
-    was_free = not is_crowded(point, search.history.running)[0]
-    return was_free and is_crowded(point, running_points(running, search.space))[0]
+    now, point = History.read(trials, search.space, direction), search.space.filled(x[None])
+    return clashes(point, now)[0] > clashes(point, search.history)[0]

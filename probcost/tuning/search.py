@@ -42,6 +42,9 @@ class Search:
         X = self._used(np.vstack([preferred, self._anywhere()]))
         return X[self._objections(X).argmin()]
 
+    def any_new(self) -> Array:
+        return self.first_new(np.empty((0, len(self.space))))
+
     def maximise(self, acquisition: Acquisition, reach: float) -> Array:
         """The best point whose continuous coordinates are within `reach` of the leader's."""
         leader, limited = acquisition.leaders[0], self.space.is_continuous
@@ -119,8 +122,7 @@ class Search:
     def _objections(self, X: Array) -> NDArray[np.intp]:
         """0 for a point with none. A repeat is worse than crowding, and crowding than a gamble."""
         X = self.space.filled(X)
-        repeats = distance(X, np.vstack([self.history.X, self.history.running])) < _SAME
-        return 4 * repeats + 2 * is_crowded(X, self.history.running) + self._is_gamble(X)
+        return 2 * clashes(X, self.history) + self._is_gamble(X)
 
     def _is_gamble(self, X: Array) -> NDArray[np.bool_]:
         """Just after a failure, whether a point is not clearly nearer to a success than to one.
@@ -135,11 +137,13 @@ class Search:
         return 2 * gaps[:, ~failed].min(axis=1) > gaps[:, failed].min(axis=1)
 
 
-def is_crowded(X: Array, running: Array) -> NDArray[np.bool_]:
-    return distance(X, running) < _CROWDED
+def clashes(X: Array, history: History) -> NDArray[np.intp]:
+    """For each row, 1 if it crowds a running trial, plus 2 if it repeats any trial."""
+    to_running = _distance(X, history.running)
+    return 2 * (np.minimum(_distance(X, history.X), to_running) < _SAME) + (to_running < _CROWDED)
 
 
-def distance(X: Array, trials: Array) -> Array:
+def _distance(X: Array, trials: Array) -> Array:
     """From each row to the nearest trial, in just the parameters that the trial asked for."""
     nearest, asked = np.full(len(X), np.inf), ~np.isnan(trials)
     while len(trials):

@@ -18,7 +18,7 @@ def recent_distributions(trials: Sequence[Trial]) -> dict[str, list[Distribution
     """The latest distributions of each parameter, in the order in which they first appeared."""
     seen = defaultdict(list)
     for trial in trials:
-        for name, distribution in trial.distributions.items():
+        for name, distribution in trial.distributions.copy().items():  # a thread may be adding
             seen[name].append(distribution)
     return {name: distributions[-_RECENT:] for name, distributions in seen.items()}
 

@@ -60,7 +60,8 @@ def surrogate(study: optuna.Study) -> GPRegressor:
     if not usable.any():
         raise ValueError("No complete trial of the study has a finite value.")
     table = _table([trial.params for trial in trials], distributions)
-    return GPRegressor(_kernel(distributions), solver="exact").fit(table[usable], values[usable])
+    kernel = _kernel(distributions, float(values[usable].var()) or 1.0)
+    return GPRegressor(kernel, solver="exact").fit(table[usable], values[usable])
 
 
 def parameter_table(
@@ -131,8 +132,12 @@ def _labels(settings: Sequence[Mapping[str, Any]], name: str, choices: Sequence)
     return [str(setting.get(name, _ABSENT)) for setting in settings]
 
 
-def _kernel(distributions: dict[str, Distribution]) -> Kernel:
-    """A factor for each kind of parameter. The first carries the variance."""
+def _kernel(distributions: dict[str, Distribution], spread: float) -> Kernel:
+    """A factor for each kind of parameter. The first carries the variance.
+
+    Each choice also gets an offset, of fixed variance `spread`. A study seldom revisits a poor
+    choice, and tuned on so little the model would declare it no different from the rest.
+    """
     columns: dict[Any, list[str]] = {}
     for name, distribution in distributions.items():
         numeric = LogMatern if getattr(distribution, "log", False) else Matern
@@ -143,7 +148,11 @@ def _kernel(distributions: dict[str, Distribution]) -> Kernel:
         kind(columns=names, variance=Fixed(1.0) if i else None)
         for i, (kind, names) in enumerate(columns.items())
     ]
-    return reduce(mul, factors)
+    offsets = [
+        Categorical(columns=[name], lengthscale=Fixed(1.0), variance=Fixed(spread))
+        for name in columns.get(Categorical, [])
+    ]
+    return sum(offsets, reduce(mul, factors))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -52,6 +52,20 @@ def test_branches_odd_choices_and_failures_are_taken():
     np.testing.assert_allclose(pc.tuning.surrogate(study).predict(table), [3, 7], atol=0.05)
 
 
+def test_a_choice_that_was_seldom_tried_is_not_assumed_to_be_harmless():
+    study = optuna.create_study()
+    for x, kind in [*((x, "often") for x in np.linspace(0, 0.3, 12)), (1.0, "once")]:
+        study.enqueue_trial({"x": x, "kind": kind})
+
+    def objective(trial):
+        penalty = 0.3 * (trial.suggest_categorical("kind", ["often", "once"]) == "once")
+        return np.sin(5 * trial.suggest_float("x", 0, 1)) + penalty
+
+    study.optimize(objective, n_trials=13)
+    lower, upper = pc.tuning.surrogate(study).predict_interval([["once", 0.1]])
+    assert lower[0] < np.sin(0.5) + 0.3 < upper[0]
+
+
 def test_the_table_is_indexed_by_trial_number():
     study = random_study(lambda t: t.suggest_float("x", 0, 1) * (np.nan if t.number == 1 else 1), 3)
     table = pc.tuning.parameter_table(study)

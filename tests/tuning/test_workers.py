@@ -69,23 +69,29 @@ def test_trials_that_have_asked_for_only_some_parameters_are_spread_too():
     assert pdist(np.transpose([xs, ys])).min() > 1e-2
 
 
-def test_a_worker_that_is_beaten_to_a_point_chooses_again(monkeypatch):
+@pytest.mark.parametrize("finishes", [False, True])
+def test_a_worker_that_is_beaten_to_a_point_chooses_again(monkeypatch, finishes):
     study, maximise, rivals = run(line, 5), Search.maximise, []
 
     def overtaken(*arguments):
         monkeypatch.undo()
-        rivals.append(line(study.ask()))
+        rivals.append(line(rival := study.ask()))
+        if finishes:
+            study.tell(rival, rivals[0])
         return maximise(*arguments)
 
     monkeypatch.setattr(Search, "maximise", overtaken)
-    assert line(study.ask()) > 1e-3
+    assert line(study.ask()) > (0 if finishes else 1e-3)
     assert rivals == [0]
 
 
 def test_threads_repeat_nothing():
-    study = run(bowl, 1)
-    study.optimize(bowl, n_trials=20, n_jobs=3)
-    assert count_distinct(study.trials) == 21
+    def objective(trial):
+        return (trial.suggest_int("a", 0, 4) - 1) ** 2 + (trial.suggest_int("b", 0, 4) - 3) ** 2
+
+    study = run(objective, 1)
+    study.optimize(objective, n_trials=23, n_jobs=6)
+    assert count_distinct(study.trials) == 24
 
 
 def test_a_shared_study_survives_a_killed_worker(tmp_path):
