@@ -8,6 +8,8 @@ from functools import cache
 from types import ModuleType
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
 Progress: TypeAlias = bool | Literal["auto"]
 
 _QUIET_SECONDS = 2.0
@@ -51,6 +53,16 @@ def _change_limits(change: Callable[[int], None], limit: int) -> None:
             _restore.close()
             if after:
                 _restore.enter_context(_blas().limit(limits=after))
+
+
+@cache
+def warm_allocator() -> None:
+    """Allocate and free one large array, untouched, before a loop with many temporaries.
+
+    glibc returns freed memory to the system once it exceeds twice the largest array freed so far.
+    Until then, page faults take half the time of a small evaluation.
+    """
+    np.empty(31 * 2**20, dtype=np.uint8)
 
 
 def refuse_if_too_large(doubles: float, what: str, advice: str) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._checks import Array
+from .._runtime import warm_allocator
 from .._table import Schema
 from ..kernels import Kernel
 from ..kernels.base import Leaf
@@ -90,6 +91,7 @@ class Objective:
 
     @classmethod
     def prepare(cls, template: Hyperparameters, data: Data, solver: Solver) -> "Objective":
+        warm_allocator()
         noise = template.row_noise(data, solver).variance
         plan = solver.prepare(data.X, data.targets, template.kernel, noise)
         return cls(template, data, solver, plan)

@@ -17,7 +17,7 @@ from .objective import Data, Objective
 from .solvers.base import Evidence
 from .solvers.choice import QUICK_ROWS, Chooser
 from .space import Space
-from .starts import candidates, exchanges, finer, reopened, shorter, subset_order
+from .starts import candidates, exchanges, finer, reopened, sharper, shorter, subset_order
 from .trust_region import Climb, Point
 
 _SMALLEST_SUBSET = 90
@@ -91,7 +91,7 @@ class _Stage:
             if climb.here.value > best.here.value + _MARGIN:
                 best = climb
         others = [c for c in climbs if _MARGIN < best.here.value - c.here.value < _CLEAR]
-        return best, sorted(others, key=lambda climb: -climb.here.value)[: count - 1]
+        return best, sorted(others, key=lambda climb: -climb.here.value)[: count - 2]
 
     def follow(self, leaders: list[Array]) -> tuple[Climb, list[Climb]]:
         """Climb from a smaller subset's optima. Only the best goes on."""
@@ -100,15 +100,15 @@ class _Stage:
 
     def look_closer(self, best: Climb) -> Climb:
         """Look for an optimum that explains some of this one's noise."""
-        rivals = self._ranked(shorter(self.space, best.here.theta, self.objective.data))
-        return reduce(self.better, rivals[:1], best)
+        return self._challenge(best, shorter(self.space, best.here.theta, self.objective.data))
 
     def explore(self, best: Climb) -> Climb:
         """Look for better optima next to this one."""
         best = reduce(self.better, finer(self.space, best.here.theta), best)
+        best = self._challenge(best, sharper(self.space, best.here.theta))
         for _ in range(_MAX_EXCHANGES):
-            before, rivals = best, self._ranked(exchanges(self.space, best.here))
-            if not rivals or (best := self.better(best, rivals[0])) is before:
+            before, best = best, self._challenge(best, exchanges(self.space, best.here))
+            if best is before:
                 break
         return best
 
@@ -121,7 +121,8 @@ class _Stage:
 
     def finish(self, best: Climb) -> tuple[Objective, bool]:
         """Climb to the top, with the solver's plan renewed until it suits the result."""
-        tolerance = min(1e-9 * len(self.objective.data.X) ** 2, 1e-2)  # more digits where cheap
+        rows = len(self.objective.data.X)
+        tolerance = min(1e-6 * (rows / 40) ** 3, 1e-6 * rows, _ROUGH)  # more digits where cheap
         for _ in range(_MAX_REFRESHES):
             self.objective = self.objective.moved(best.run(tolerance).here.theta)
             if not (refreshed := self.objective.refreshed()):
@@ -134,6 +135,10 @@ class _Stage:
         """The evidence of a model with no signal."""
         y = self.objective.data.targets[:, -1]
         return -0.5 * len(y) * (1 + np.log(2 * np.pi * max(y.var(), 1e-300)))
+
+    def _challenge(self, best: Climb, thetas: list[Array]) -> Climb:
+        """Try the most promising of some starts."""
+        return reduce(self.better, self._ranked(thetas)[:1], best)
 
     def _climb(self, theta: Array) -> Climb:
         return Climb(self._evaluate, theta, self.space.bounds)

@@ -13,6 +13,7 @@ from .space import Space
 from .trust_region import Point
 
 _EXCHANGES = 4
+_FEW_COLUMNS = 3
 _PAIRS = 1000  # of neighbours, to judge the noise by
 _SWITCHED_OFF = 1.5  # a log length scale this far above its likely range has little effect
 _CLUSTER = 3  # rows that enter a subset together
@@ -79,6 +80,19 @@ def finer(space: Space, theta: Array) -> list[Array]:
     if space.start.tunes_noise:
         theta[-1] = max(theta[-1] - np.log(10), space.bounds[0][-1])
     return [theta]
+
+
+def sharper(space: Space, theta: Array) -> list[Array]:
+    """Where only a few columns matter, starts in which one of them explains some of the noise."""
+    thetas = []
+    for group in space.groups:
+        if group.role is Role.LENGTH and space.start.tunes_noise and len(group.range.low) > 1:
+            active = np.flatnonzero(theta[group.entries] < group.range.high - 0.5)
+            for i in active if len(active) <= _FEW_COLUMNS else ():
+                new = theta.copy()
+                new[[group.entries.start + i, -1]] -= np.log([4, 10])
+                thetas.append(np.clip(new, *space.bounds))
+    return thetas
 
 
 def shorter(space: Space, theta: Array, data: Data) -> list[Array]:

@@ -36,7 +36,7 @@ class Climb:
         self._radius = _FIRST_RADIUS
         self._secants: list[tuple[Array, Array]] = []
         self._steps = 0
-        self._gain = 0.0
+        self._gain, self._stretch = 0.0, 1.0
         self.here = evaluate(theta)
         self._plan()
 
@@ -70,6 +70,8 @@ class Climb:
         if ratio > 0 and here.gradient is not None and there.gradient is not None:
             self._secants.append((there.theta - here.theta, here.gradient - there.gradient))
             self.here, self._gain = there, there.value - here.value
+        # A ratio near 2 means that the evidence did not bend at all, as beside a saddle.
+        self._stretch = 2.5 * self._stretch if ratio > 1.5 else 1.0
         self._steps += 1
         self._plan()
 
@@ -79,7 +81,7 @@ class Climb:
         if gradient is None:
             self.promise = np.inf
             return
-        curvature = _curvature(gradient, information, self._secants)
+        curvature = _curvature(gradient, information, self._secants) / self._stretch
         low, high = (np.clip(end - theta, -self._radius, self._radius) for end in self._bounds)
         self._move = _best_step(gradient, curvature, low, high)
         self.promise = float(self._move @ (gradient - 0.5 * curvature @ self._move))

@@ -18,8 +18,9 @@ from .._checks import Array
 Positions: TypeAlias = NDArray[np.intp]
 Weights: TypeAlias = Array | None  # None stands for ones
 
-# Expanding (x - z)^2 loses the digits of x^2. Allow that up to this many squared length scales.
-_EXPANSION_LIMIT = 1e3
+# Expanding (x - z)^2 loses the digits of x^2. Allow that up to these squared length scales.
+_DISTANCE_LIMIT = 2e2
+_GRADIENT_LIMIT = 1e3
 
 
 def times(weights: Weights, factor: Array) -> Array:
@@ -61,6 +62,10 @@ class Pairs(ABC):
     def squared_distance(self, columns: Positions, scale: Array) -> Array:
         """A new array of the sum over columns of scale (x - z)^2."""
 
+    def quick_squared_distance(self, columns: Positions, scale: Array) -> Array:
+        """The same to about 1e-14, which serves kernels whose slope is finite at 0."""
+        return self.squared_distance(columns, scale)
+
     def difference(self, column: int) -> Array:
         x, z = self.sides(column)
         return x - z
@@ -98,6 +103,29 @@ class Grid(Pairs):
         return cdist(x, z, "sqeuclidean", w=scale)
 
 
+class RepeatedGrid(Grid):
+    """A grid that is evaluated so often that its points' powers are worth keeping."""
+
+    @cached_property
+    def reach(self) -> Array:
+        return self.left.reach + self.right.reach
+
+    def quick_squared_distance(self, columns: Positions, scale: Array) -> Array:
+        if self.reach[columns] @ scale > _DISTANCE_LIMIT:
+            return self.squared_distance(columns, scale)
+        width = len(self.reach)
+        weights = np.zeros((width, 1))
+        weights[columns, 0] = scale
+        x, z = self.left.powers, self.right.powers
+        # x^2 - 2 x z + z^2, as coefficients of 1, x and x^2.
+        coefficients = np.empty_like(z)
+        coefficients[0] = weights[:, 0] @ z[1 + width :]
+        np.multiply(z[1 : 1 + width], -2 * weights, out=coefficients[1 : 1 + width])
+        coefficients[1 + width :] = weights
+        distances = x.T @ coefficients
+        return np.abs(distances, out=distances)
+
+
 class Contraction(ABC):
     """How a pullback sums weighted derivatives over pairs: to a number, or to an array."""
 
@@ -133,7 +161,7 @@ class _Expanding(Contraction):
 
     def squares(self, weights: Array, columns: Positions, scale: Array) -> Array:
         sums = (self._expanded(weights)[columns].T * scale).T
-        far = (self.pairs.left.reach + self.pairs.right.reach)[columns] * scale > _EXPANSION_LIMIT
+        far = (self.pairs.left.reach + self.pairs.right.reach)[columns] * scale > _GRADIENT_LIMIT
         if far.any():
             sums[far] = super().squares(weights, columns[far], scale[far])
         return sums
@@ -148,7 +176,7 @@ class Total(_Expanding):
         return float(np.broadcast_to(times(weights, factor), self.pairs.shape).sum())
 
     def _expanded(self, weights: Array) -> Array:
-        return _square_out(self.pairs.left, self.pairs.right.powers @ weights.T).sum(axis=1)
+        return _square_out(self.pairs.right, self.pairs.left.powers @ weights).sum(axis=1)
 
 
 class TimesVector(_Expanding):
@@ -164,15 +192,17 @@ class TimesVector(_Expanding):
         self.right = right
 
     def total(self, weights: Weights, factor: Array) -> Array:
-        matrix = np.broadcast_to(times(weights, factor), self.pairs.shape)
+        matrix = times(weights, factor)
+        if matrix.shape != self.pairs.shape:
+            matrix = np.broadcast_to(matrix, self.pairs.shape)
         near = matrix @ self.right
         return near if self.left is None else np.concatenate([near, self.left @ matrix])
 
     def _expanded(self, weights: Array) -> Array:
         x, z = self.pairs.left, self.pairs.right
+        if self.left is None:  # symmetric, and the product is faster this way round
+            return _square_out(x, (z.powers * self.right) @ weights)
         near = _square_out(x, (z.powers * self.right) @ weights.T)
-        if self.left is None:
-            return near
         return np.hstack([near, _square_out(z, (x.powers * self.left) @ weights)])
 
 

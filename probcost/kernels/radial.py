@@ -69,11 +69,18 @@ class Radial(Leaf):
         above, below = (self.replacing(**{name: value * np.exp(h)}) for h in (_STEP, -_STEP))
         return (above.profile(r2) - below.profile(r2)) / (2 * _STEP)
 
+    @property
+    def _is_smooth(self) -> bool:
+        """Whether the slope is known to be finite at 0."""
+        return type(self).profile in (RBF.profile, RationalQuadratic.profile)
+
     def _curve(self, r2: Array) -> tuple[Array, Callable[[], Array]]:
         """The profile, and a function for its finite slope. Both may share their work."""
         profile = self.profile(r2)
 
         def slope() -> Array:
+            if self._is_smooth:
+                return self.slope(r2, profile)
             with np.errstate(divide="ignore", invalid="ignore"):
                 return np.where(r2 > _COINCIDENT, self.slope(r2, profile), 0.0)
 
@@ -81,7 +88,8 @@ class Radial(Leaf):
 
     def formula(self, pairs: Pairs) -> tuple[Array, dict[str, Partial]]:
         scale = np.full(len(self.positions), self.lengthscale**-2.0)
-        r2 = pairs.squared_distance(self.positions, scale)
+        measure = pairs.quick_squared_distance if self._is_smooth else pairs.squared_distance
+        r2 = measure(self.positions, scale)
         profile, find_slope = self._curve(r2)
         v = self.variance
         slopes: list[Array] = []
@@ -171,6 +179,10 @@ class Matern(Radial):
                 f"nu must be 0.5, 1.5, 2.5 or 3.5, not {self.nu!r}. For more, use RBF."
             )
         return super().bound_to(schema)
+
+    @property
+    def _is_smooth(self) -> bool:
+        return self.nu > 1
 
     def profile(self, r2: Array) -> Array:
         return self._curve(r2)[0]

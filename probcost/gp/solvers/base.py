@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
+from scipy.linalg import lapack
 from sklearn.base import BaseEstimator
 
 from ..._checks import Array
@@ -139,5 +140,6 @@ def check_joint(rows: int) -> None:
 def residual_weights(gram: Array) -> Array:
     """(-beta, 1) for the generalised least-squares beta; targets times this is the residual."""
     weights = np.ones(len(gram))
-    weights[:-1] = -np.linalg.solve(gram[:-1, :-1], gram[:-1, -1])
+    if len(gram) > 1:
+        weights[:-1] = lapack.dgesv(gram[:-1, :-1], -gram[:-1, -1])[2]
     return weights

@@ -18,7 +18,7 @@ from ..._chunks import row_chunks
 from ..._runtime import blas_threads, refuse_if_too_large
 from ...kernels import Kernel
 from ...kernels.base import Pullback, input_gradient
-from ...kernels.pairs import Grid, Points, TimesVector, Total
+from ...kernels.pairs import Grid, Points, RepeatedGrid, TimesVector, Total
 from .base import (
     NEGLIGIBLE,
     NOT_POSITIVE_DEFINITE,
@@ -31,8 +31,9 @@ from .base import (
 )
 
 _TILE_ROWS = 200
-_KEEP_TILES_ROWS = 1600  # up to here, keeping the tiles' intermediates beats computing them twice
-_THREADED_ROWS = 700  # below this, a second BLAS thread costs more than it gains
+_KEEP_TILES_ROWS = 600  # up to here, keeping the tiles' intermediates beats computing them twice
+_THREADED_ROWS = 500  # below this, a second BLAS thread costs more than it gains
+_HALF = np.triu(np.ones((_TILE_ROWS, _TILE_ROWS))) - np.eye(_TILE_ROWS) / 2
 _CROSS_PAIRS = 2**20  # in the cross-covariance of one chunk of predictions
 
 
@@ -82,7 +83,7 @@ class _ExactPlan(Plan):
         origin = X.mean(axis=0)
         blocks = [(slice(a, b), Points(X[a:b], origin)) for a, b in pairwise(edges)]
         return [
-            _Tile(rows, columns, Grid(left, right))
+            _Tile(rows, columns, RepeatedGrid(left, right))
             for (rows, left), (columns, right) in combinations_with_replacement(blocks, 2)
         ]
 
@@ -90,15 +91,14 @@ class _ExactPlan(Plan):
         kept: list[Pullback] | None = [] if order and len(self.X) <= _KEEP_TILES_ROWS else None
         with _threads_for(len(self.X)):
             factor = self._factor(kernel, noise.variance, kept)
-            evidence, gram, solved = _solve(factor, self.targets)
+            evidence, gram, solved, alpha = _solve(factor, self.targets)
             if order == 0:
                 return evidence
-            inverse = lapack.dpotri(factor, lower=1, overwrite_c=1)[0]
-        with blas_threads(1):
-            alpha = solved @ residual_weights(gram)
+            inverse = lapack.dlauum(_invert_triangle(factor), lower=1, overwrite_c=1)[0]
             noise_weights = 0.5 * (alpha**2 - inverse.diagonal())
             pullbacks = kept or (kernel.evaluate(tile.pairs)[1] for tile in self.tiles)
-            gradient, products = self._pull_back(pullbacks, inverse.T, alpha, order)
+            with blas_threads(1):
+                gradient, products = self._pull_back(pullbacks, inverse.T, alpha, order)
             evidence.gradient = noise.complete(gradient, noise.jacobian @ noise_weights)
             if order == 2:
                 products = noise.complete(products, noise.jacobian * alpha)
@@ -108,19 +108,22 @@ class _ExactPlan(Plan):
 
     def posterior(self, kernel: Kernel, noise: Array) -> Posterior:
         with _threads_for(len(self.X)):
-            return _ExactPosterior(self, kernel, self._factor(kernel, noise, None))
+            return _ExactPosterior(self, kernel, self._factor(kernel, noise, None, clean=True))
 
-    def _factor(self, kernel: Kernel, noise: Array, kept: list[Pullback] | None) -> Array:
+    def _factor(
+        self, kernel: Kernel, noise: Array, kept: list[Pullback] | None, clean: bool = False
+    ) -> Array:
         """The lower Cholesky factor, in Fortran order. Pullbacks are added to `kept`."""
         upper = np.empty((len(noise), len(noise)))
         tiny = NEGLIGIBLE * noise[0]
-        for tile in self.tiles:
-            values, pullback = kernel.evaluate(tile.pairs)
-            np.add(values, tiny, out=upper[tile.rows, tile.columns])
-            if kept is not None:
-                kept.append(pullback)
+        with blas_threads(1):  # NumPy's threads would fight with SciPy's
+            for tile in self.tiles:
+                values, pullback = kernel.evaluate(tile.pairs)
+                np.add(values, tiny, out=upper[tile.rows, tile.columns])
+                if kept is not None:
+                    kept.append(pullback)
         upper.flat[:: len(noise) + 1] += noise
-        return _cholesky(upper.T, clean=kept is None)
+        return _cholesky(upper.T, clean)
 
     def _pull_back(
         self, pullbacks: list[Pullback] | Iterator[Pullback], upper: Array, alpha: Array, order: int
@@ -129,11 +132,10 @@ class _ExactPlan(Plan):
         gradient, products = np.zeros(0), np.zeros(0)
         for tile, pullback in zip(self.tiles, pullbacks, strict=True):
             left, right = alpha[tile.rows], alpha[tile.columns]
-            weights = np.multiply.outer(left, right)
+            weights = np.einsum("i,j->ij", left, right)
             weights -= upper[tile.rows, tile.columns]
             if tile.on_diagonal:
-                weights = np.triu(weights)
-                weights.flat[:: len(left) + 1] /= 2
+                weights *= _HALF[: len(left), : len(left)]
             part = pullback(weights, Total(tile.pairs))
             if tile is self.tiles[0]:
                 gradient, products = np.zeros(len(part)), np.zeros((len(part), len(alpha)))
@@ -151,7 +153,7 @@ class _ExactPosterior(Posterior):
     def __init__(self, plan: _ExactPlan, kernel: Kernel, factor: Array) -> None:
         self.plan, self.kernel, self.factor = plan, kernel, factor
         self.X, self.targets = plan.X, plan.targets
-        self.evidence, self.gram, self.solved = _solve(factor, self.targets)
+        self.evidence, self.gram, self.solved, _ = _solve(factor, self.targets)
 
     def predict(self, X: Array, variance: bool) -> tuple[Array, Array | None]:
         means = np.empty((len(X), self.solved.shape[1]))
@@ -183,7 +185,7 @@ class _ExactPosterior(Posterior):
         return of_mean, of_variance
 
     def inverse_diagonal(self) -> Array:
-        inverse_factor = lapack.dtrtri(self.factor, lower=1)[0]
+        inverse_factor = _invert_triangle(self.factor.copy(order="F"))
         return np.einsum("ij,ij->j", inverse_factor, inverse_factor)
 
     def extended(self, X: Array, targets: Array, noise: Array) -> Posterior:
@@ -218,14 +220,28 @@ def _cholesky(matrix: Array, clean: bool) -> Array:
     return factor
 
 
-def _solve(factor: Array, targets: Array) -> tuple[Evidence, Array, Array]:
-    """The evidence, targets' C^-1 targets, and C^-1 targets."""
+def _solve(factor: Array, targets: Array) -> tuple[Evidence, Array, Array, Array]:
+    """The evidence, targets' C^-1 targets, C^-1 targets, and C^-1 residual."""
     whitened = lapack.dtrtrs(factor, targets, lower=1)[0]
     gram = whitened.T @ whitened
-    residual = whitened @ residual_weights(gram)
+    weights = residual_weights(gram)
+    residual = whitened @ weights
     log_determinant = 2 * np.log(factor.diagonal()).sum()
     evidence = Evidence.of_gaussian(len(factor), log_determinant, float(residual @ residual))
-    return evidence, gram, lapack.dtrtrs(factor, whitened, lower=1, trans=1)[0]
+    solved = lapack.dtrtrs(factor, whitened, lower=1, trans=1)[0]
+    return evidence, gram, solved, solved @ weights
+
+
+def _invert_triangle(lower: Array) -> Array:
+    """In place. On moderate sizes, halving is two or three times faster than OpenBLAS's trtri."""
+    if not 72 < len(lower) <= 1500:
+        return lapack.dtrtri(lower, lower=1, overwrite_c=1)[0]
+    half = len(lower) // 2
+    top = lower[:half, :half] = _invert_triangle(lower[:half, :half].copy(order="F"))
+    bottom = lower[half:, half:] = _invert_triangle(lower[half:, half:].copy(order="F"))
+    corner = blas.dtrmm(-1.0, top, lower[half:, :half], side=1, lower=1)
+    lower[half:, :half] = blas.dtrmm(1.0, bottom, corner, lower=1, overwrite_b=1)
+    return lower
 
 
 def _average_information(products: Array, inverse: Array, solved: Array, gram: Array) -> Array:
