@@ -128,12 +128,13 @@ def table_divergence(formula: Formula, tables: list[Numbers], axis: Axis, normal
     sums = add_up(lambda *blocks: [*map(_mass, blocks), *(f(*blocks) for f in hopeful)], rows)
     masses, values = sums[: len(rows)], sums[-1]
     divisors = None
-    if not (hopeful and np.abs(masses - 1).max(initial=0) <= _SUMMING_ERROR):
+    slack = max(rows[0].shape[1] / _BLOCK, 1) ** 0.5  # longer sums round more
+    if not (hopeful and np.abs(masses - 1).max(initial=0) <= slack * _SUMMING_ERROR):
         for name, table, mass in zip("pq", tables, masses, strict=False):
             check_masses(name, table, mass.reshape(shape), normalize)
         divisors = masses
         values = add_up(lambda *blocks: [shortcut(*blocks)], rows, divisors)[0]
-    doubtful = ~((floor <= values) & (values < np.inf))
+    doubtful = ~((slack * floor <= values) & (values < np.inf))
     if doubtful.any():
         which = slice(None) if doubtful.all() else doubtful
         values[which] = add_up(

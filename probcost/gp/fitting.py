@@ -30,8 +30,8 @@ def complete_kernel(kernel: Any, schema: Schema) -> Kernel:
         kernel = Categorical() if labels_only else Matern()
     if not isinstance(kernel, Kernel):
         raise TypeError(f"kernel must be None or come from probcost.kernels, not {kernel!r}.")
-    leaves = kernel.bind(schema).leaves()
-    covered = {position for leaf in leaves for position in leaf.positions}
+    bound = kernel.bind(schema)
+    leaves, covered = bound.leaves(), bound.read_columns()
     missed = [schema.key(i) for i in range(len(schema.columns)) if i not in covered]
     # A leaf with columns=None means all columns; naming them in every leaf leaves some out.
     meant_all = any(getattr(leaf, "columns", ()) is None for leaf in leaves)
@@ -133,7 +133,9 @@ def _doubt_about_jitter(model: Model) -> str:
 
 def _first_with_same_input(kernel: Kernel, data: Data) -> NDArray[np.intp]:
     """For each row, the first row that the model cannot tell from it."""
-    columns = np.unique(np.concatenate([leaf.positions for leaf in kernel.leaves()]))
+    columns = kernel.read_columns()
+    if columns and np.diff(np.sort(data.X[:, columns[0]])).all():
+        return np.arange(len(data.X))  # sorting whole rows is far slower
     inputs = np.column_stack([data.X[:, columns], data.targets[:, :-1], np.ones(len(data.X))]) + 0.0
     keys = np.ascontiguousarray(inputs).view(f"V{inputs.itemsize * inputs.shape[1]}").ravel()
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)

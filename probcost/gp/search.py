@@ -53,9 +53,16 @@ def search(
             if size == explored:
                 best = stage.explore(best)
         template = template.at(best.here.theta)
-        leaders = [reopened(space, climb.here.theta) for climb in [best, *others]]
+        leaders = [climb.here.theta for climb in [best, *others]]
+        if size <= _SCREENED_ROWS / 2:  # what many rows have switched off can stay off
+            leaders = [reopened(space, theta) for theta in leaders]
         if size * _GROWTH <= _SCREENED_ROWS and best.here.value < stage.white_noise() + _CLEAR:
             leaders = []
+    if not choose.requested:  # all rows may show what the subsets did not
+        solver = choose(rows, template)
+        if solver.name != stage.objective.solver.name:
+            stage = _Stage(space, Objective.prepare(template, data, solver), tick)
+            best = stage.follow([best.here.theta])[0]
     if len(sizes) > 1 and any(group.given for group in space.groups):
         best = stage.better(best, stage.start)  # a subset may have led the user's start astray
     return stage.finish(best)
@@ -122,7 +129,7 @@ class _Stage:
     def finish(self, best: Climb) -> tuple[Objective, bool]:
         """Climb to the top, with the solver's plan renewed until it suits the result."""
         rows = len(self.objective.data.X)
-        tolerance = min(1e-6 * (rows / 40) ** 3, 1e-6 * rows, _ROUGH)  # more digits where cheap
+        tolerance = min(1e-6 * (rows / 40) ** 3, 1e-9 * rows**2, _ROUGH)  # more digits where cheap
         for _ in range(_MAX_REFRESHES):
             self.objective = self.objective.moved(best.run(tolerance).here.theta)
             if not (refreshed := self.objective.refreshed()):

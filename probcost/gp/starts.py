@@ -168,10 +168,9 @@ def subset_order(space: Space, size: int, rng: np.random.Generator) -> NDArray[n
     They come in small clusters of neighbours. A plain random subset has no close pairs, and so
     takes fast variation for noise.
     """
-    columns = np.unique(np.concatenate([leaf.positions for leaf in space.start.kernel.leaves()]))
-    columns = columns[space.spreads[columns] > 0]
+    columns = [column for column in space.start.kernel.read_columns() if space.spreads[column]]
     shuffled = rng.permutation(len(space.data.X))
-    if not len(columns):
+    if not columns:
         return shuffled
     X = space.data.X[:, columns]
     # Rounding breaks ties between neighbours in the same way whatever the units.

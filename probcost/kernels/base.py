@@ -104,6 +104,10 @@ class Kernel(ABC):
         """A checked copy for a table with these columns. Arguments that are None stay so."""
         return self.map(lambda leaf: leaf.bound_to(schema))
 
+    def read_columns(self) -> list[int]:
+        """The positions of the columns that a bound kernel depends on."""
+        return sorted({int(position) for leaf in self.leaves() for position in leaf.positions})
+
     def with_defaults(self) -> "Kernel":
         """A bound kernel with what None means outside a fit."""
         return self.map(lambda leaf: leaf.with_defaults())

@@ -18,6 +18,7 @@ _CLASSES = {
 QUICK_ROWS = 1500  # so quick to solve exactly that nothing else is worth loading
 _EXACT_ROWS = 5000
 _INDUCING_POINTS = 500  # with more, neighbours are much faster
+_ROWS_PER_POINT = 50  # with fewer, neighbours can average out the noise just as well
 _STATE_SIZE = 64
 
 
@@ -63,8 +64,9 @@ def _suits_state_space(best: Hyperparameters, rows: int) -> bool:
 def _points_needed(best: Hyperparameters, data: Data) -> int | None:
     from .inducing import points_needed
 
+    limit = min(_INDUCING_POINTS, len(data.X) // _ROWS_PER_POINT)
     noise = best.row_noise(data, solvers.Inducing()).variance
-    return points_needed(best.kernel, data.X, noise, _INDUCING_POINTS)
+    return points_needed(best.kernel, data.X, noise, limit)
 
 
 def _read(setting: Any) -> Solver | None:

@@ -100,10 +100,6 @@ def label_columns(kernel: Kernel, X: Array) -> list[int]:
     return sorted({int(column) for leaf in discrete for column in leaf.positions})
 
 
-def read_columns(kernel: Kernel) -> list[int]:
-    return sorted({int(column) for leaf in kernel.leaves() for column in leaf.positions})
-
-
 def pivoted_cholesky(matrix: Array, least: float) -> tuple[Array, NDArray[np.intp]]:
     """The lower factor of the rows whose pivots exceed `least`, and those rows. It overwrites."""
     factor, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=least, lower=1, overwrite_a=1)

@@ -18,7 +18,6 @@ from .basis import (
     column_squares,
     label_columns,
     pivoted_cholesky,
-    read_columns,
 )
 
 Indices: TypeAlias = NDArray[np.intp]
@@ -64,7 +63,7 @@ class Sample(NamedTuple):
 
 def _strata(kernel: Kernel, X: Array, noise: Array) -> Iterator[Indices]:
     labels = label_columns(kernel, X)
-    for column in read_columns(kernel):
+    for column in kernel.read_columns():
         values = X[:, column]
         yield np.unique(values, return_inverse=True)[1] if column in labels else _bins(values)
     yield _bins(np.log(noise))

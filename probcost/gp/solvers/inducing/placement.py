@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from ...._checks import Array
 from ....kernels import Kernel
 from ..workers import Shared
-from .basis import Resolution, label_columns, read_columns
+from .basis import Resolution, label_columns
 from .bound import Bound, Rows
 from .derivatives import point_gradient
 from .greedy import AIM, FINE, Indices, Sample, greedy
@@ -87,7 +87,7 @@ def _some_of(rows: Indices, missed: Array) -> Indices:
 def move(rows: Shared[Rows], kernel: Kernel, noise: Array, Z: Array) -> Array:
     """Points with a greater bound, by a limited number of L-BFGS steps. Labels stay."""
     X = rows.value.X
-    movable = np.setdiff1d(read_columns(kernel), label_columns(kernel, X))
+    movable = np.setdiff1d(kernel.read_columns(), label_columns(kernel, X))
     if not len(movable):
         return Z
     units = X[:, movable].std(axis=0) / len(Z) ** (1 / len(movable))  # about the points' spacing

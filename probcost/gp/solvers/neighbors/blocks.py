@@ -13,9 +13,9 @@ from ....kernels.pairs import Contraction, Pairs, Positions, Weights, times
 from ..base import NOT_POSITIVE_DEFINITE
 from . import loops
 
-_BATCH_PAIRS = 2**16
+_BATCH_PAIRS = 2**17
 _VECTOR = 32  # blocks; batches are multiples of this, which vectorised loops serve best
-_TASK_BATCHES = 8
+_TASK_BATCHES = 4
 
 
 def batches(count: int, size: int) -> list[slice]:

@@ -10,9 +10,11 @@ from ...._checks import Array
 from ....kernels import Kernel
 from ....kernels.base import input_gradient
 from ....kernels.pairs import Pairs, Positions
+from ..exact import Exact
 from .blocks import Blocks, batches
 from .nearness import ABSENT, Indices, Metric, nearest
 
+_BATCHED = 150  # with more neighbours a batch overflows the cache, and LAPACK is faster
 _KNOWN = 1e-10  # the noise, relative to the prior variance, of a function value drawn earlier
 
 
@@ -72,8 +74,18 @@ def _batches(training: Training, X: Array, members: Indices) -> Iterator[tuple[s
 
 def _moments(training: Training, X: Array, members: Indices) -> Array:
     """The means of the targets, then the latent variance, with shape (points, q + 2)."""
+    if len(members) > _BATCHED:
+        rows = (column[column != ABSENT] for column in members.T)
+        return np.array([_alone(training, x, own) for x, own in zip(X, rows, strict=True)])
     parts = [np.column_stack([b.means(), b.variance]) for _, b in _batches(training, X, members)]
     return np.vstack(parts)
+
+
+def _alone(training: Training, x: Array, rows: Indices) -> Array:
+    kernel, noise = training.kernel, training.noise[rows]
+    plan = Exact().prepare(training.X[rows], training.targets[rows], kernel, noise)
+    means, variance = plan.posterior(kernel, noise).predict(x[None], variance=True)
+    return np.append(means, variance)  # type: ignore[arg-type]
 
 
 def predict(training: Training, X: Array, count: int) -> Array:

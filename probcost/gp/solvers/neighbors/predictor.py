@@ -13,7 +13,7 @@ from . import kriging
 from .blocks import tasks
 from .nearness import Metric, tree_of
 
-_MOST = 480
+_MOST = 360
 _MOST_IN_GAPS = 120
 _LEFT_OUT = 512
 

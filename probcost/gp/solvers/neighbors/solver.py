@@ -83,23 +83,29 @@ class NeighborsPlan(Plan):
         blocks = earlier_neighbours(self.metric(X), min(count, len(X) - 1))
         self.rows = Shared(_Rows(X, targets, blocks))
         self.tasks = tasks(len(X), len(blocks))
+        self._last_weights = np.ones(1) if targets.shape[1] == 1 else None
 
     def evidence(self, kernel: Kernel, noise: Noise, order: int) -> Evidence:
         noise = _compact(noise)
         if order == 0:
             return self.value(kernel, noise.variance)[0]
-        # An estimated mean must be known before the gradient, which takes a pass of its own.
-        estimated = self.targets.shape[1] > 1
-        weights = residual_weights(self.value(kernel, noise.variance)[1]) if estimated else [1.0]
-        sums = added(self.rows.map(_derivatives, self.tasks, kernel, noise, weights, order))
-        evidence = Evidence.of_gaussian(len(self.X), sums[0], sums[1])
-        return Evidence(evidence.value, evidence.misfit, *sums[2:])
+        # Derivatives need the estimated mean first, which takes a pass of its own. A search does
+        # without: the mean barely moves between its steps, so the last one serves.
+        weights = self._last_weights if order == 2 or self.targets.shape[1] == 1 else None
+        if weights is None:
+            weights = residual_weights(self.value(kernel, noise.variance)[1])
+        log_determinant, gram, *derivatives = added(
+            self.rows.map(_derivatives, self.tasks, kernel, noise, weights, order)
+        )
+        if order == 2:
+            self._last_weights = residual_weights(gram)
+        evidence = self._evidence(log_determinant, gram)
+        return Evidence(evidence.value, evidence.misfit, *derivatives)
 
     def value(self, kernel: Kernel, noise: Array) -> tuple[Evidence, Array]:
         """The evidence, and targets' C^-1 targets."""
         log_determinant, gram = added(self.rows.map(_moments, self.tasks, kernel, noise))
-        weights = residual_weights(gram)
-        return Evidence.of_gaussian(len(self.X), log_determinant, weights @ gram @ weights), gram
+        return self._evidence(log_determinant, gram), gram
 
     def posterior(self, kernel: Kernel, noise: Array) -> Posterior:
         return NeighborsPosterior(self, kernel, noise)
@@ -111,6 +117,10 @@ class NeighborsPlan(Plan):
             return None
         return NeighborsPlan(self.X, self.targets, kernel, self.count, self.refreshes + 1)
 
+    def _evidence(self, log_determinant: float, gram: Array) -> Evidence:
+        weights = residual_weights(gram)
+        return Evidence.of_gaussian(len(self.X), log_determinant, float(weights @ gram @ weights))
+
 
 def _compact(noise: Noise) -> Noise:
     """One row's noise in place of all, if they are alike: there is less to send and to gather."""
@@ -120,43 +130,44 @@ def _compact(noise: Noise) -> Noise:
 
 def _batches(
     rows: _Rows, task: slice, kernel: Kernel, noise: Array
-) -> Iterator[tuple[Indices, Blocks]]:
+) -> Iterator[tuple[Indices, Blocks, Array]]:
+    """Each batch's row numbers, its factors, and its whitened targets."""
     indices = rows.blocks[:, task]
     for batch in batches(indices.shape[1], len(indices)):
         members = indices[:, batch]
         variances = noise.take(members, mode="clip")
-        yield members, Blocks(kernel, rows.X.take(members, axis=0), variances, members == ABSENT)
+        blocks = Blocks(kernel, rows.X.take(members, axis=0), variances, members == ABSENT)
+        yield members, blocks, blocks.solve(rows.targets.take(members, axis=0).transpose(2, 0, 1))
+
+
+def _batch_moments(blocks: Blocks, whitened: Array) -> tuple[float, Array]:
+    return 2 * np.log(blocks.std).sum(), whitened[:, -1] @ whitened[:, -1].T
 
 
 def _moments(rows: _Rows, task: slice, kernel: Kernel, noise: Array) -> list[Any]:
     """One task's share of the log determinant and of targets' C^-1 targets."""
-
-    def of_batch(members: Indices, blocks: Blocks) -> tuple:
-        whitened = blocks.solve(rows.targets.take(members, axis=0).transpose(2, 0, 1))[:, -1]
-        return 2 * np.log(blocks.std).sum(), whitened @ whitened.T
-
-    return added(of_batch(*batch) for batch in _batches(rows, task, kernel, noise))
+    return added(_batch_moments(*batch[1:]) for batch in _batches(rows, task, kernel, noise))
 
 
 def _derivatives(
     rows: _Rows, task: slice, kernel: Kernel, noise: Noise, weights: Array, order: int
 ) -> list[Any]:
-    """One task's share of the log determinant, the misfit and `Evidence`'s derivatives.
+    """One task's share of the moments and of `Evidence`'s derivatives.
 
     A row has density N(mean, std^2) given its neighbours, and whitened residual e. With u the last
     row of its block's inverse factor and a its neighbours' solved residuals, a change C_i in the
     covariance moves the mean by u' C_i a std, and the log variance by u' C_i u.
     """
 
-    def of_batch(members: Indices, blocks: Blocks) -> tuple:
-        whitened = blocks.solve((rows.targets.take(members, axis=0) @ weights)[None])
-        e, a, u = whitened[0, -1], blocks.solve_neighbours(whitened)[0], blocks.last_row()
+    def of_batch(members: Indices, blocks: Blocks, whitened: Array) -> tuple:
+        residual = np.einsum("k,kij->ij", weights, whitened)
+        e, a, u = residual[-1], blocks.solve_neighbours(residual[None])[0], blocks.last_row()
         jacobian = noise.jacobian.take(members, axis=1, mode="clip")
 
         def form(v: Array) -> Array:
             return noise.complete(blocks.derivatives(u, v), (jacobian * (u * v)).sum(axis=1))
 
-        value = 2 * np.log(blocks.std).sum(), e @ e
+        value = _batch_moments(blocks, whitened)
         if order == 1:
             return *value, form(e * a + 0.5 * (e**2 - 1) * u).sum(axis=1)
         of_mean, of_variance = form(a), form(u)

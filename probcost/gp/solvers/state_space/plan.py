@@ -14,7 +14,7 @@ from .chain import Chain, ForwardPass, Timeline
 from .gradient import gradients
 from .ordering import Order, read_times, time_order
 from .system import System
-from .terms import columns_read, tuned_slots
+from .terms import tuned_slots
 
 _STEP = 1e-3  # in a logarithm; large, since the information needs few digits and no noise
 
@@ -28,7 +28,7 @@ class StateSpacePlan(Plan):
 
     @classmethod
     def of(cls, X: Array, targets: Array, kernel: Kernel) -> Self:
-        columns = columns_read(kernel)
+        columns = kernel.read_columns()
         return cls.sorting(columns, read_times(X, columns), targets)
 
     @classmethod

@@ -40,7 +40,7 @@ def objection(kernel: Kernel) -> str:
             f"{type(unsupported[0]).__name__}: it takes sums and products of Matern, Periodic, "
             "Linear and Constant"
         )
-    elif len(columns := columns_read(kernel)) > 1:
+    elif len(columns := kernel.read_columns()) > 1:
         reason = f"{_formula(kernel)} over {len(columns)} columns: it takes kernels over one"
     elif _size(kernel.with_defaults()) > MAX_STATES:
         reason = (
@@ -50,10 +50,6 @@ def objection(kernel: Kernel) -> str:
     else:
         return ""
     return f"The state-space solver cannot use {reason}. Use solver='exact' or 'neighbors'."
-
-
-def columns_read(kernel: Kernel) -> list[int]:
-    return sorted({int(position) for leaf in kernel.leaves() for position in leaf.positions})
 
 
 def tuned_slots(kernel: Kernel) -> list[tuple[int, str]]:
