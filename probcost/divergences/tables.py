@@ -14,12 +14,15 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from .._checks import Array, Numbers, as_finite, at_index, first_index
 from .._chunks import row_chunks
 from .._probabilities import Axis, as_table, sum_tolerance
+from .._runtime import blas_threads, warm_allocator
 from . import formulas
 from .formulas import Formula, FromProbabilities
 
 _BLOCK = 8192  # OpenBLAS would wake its threads for the dot product of anything much longer
-_ONES = np.ones(_BLOCK)
+_LONG_BLOCK = 32768  # with those threads held back, longer blocks save Python's overhead
+_ONES = np.ones(_LONG_BLOCK)
 _TINY = np.array(np.finfo(float).tiny)
+_ABOVE_MINUS_ONE = np.array(np.nextafter(-1.0, 0))
 _SUMMING_ERROR = 2e-14
 _FLOAT64 = np.dtype(np.float64)
 
@@ -43,6 +46,13 @@ def _log_ratio_sum(p: Array, q: Array) -> Any:
     """The sum of p log(p / q). Raising the ratio to a tiny number settles 0 log 0 and 0 / 0."""
     ratio = p / q
     return _dot(p, np.log(np.fmax(ratio, _TINY, ratio), ratio))
+
+
+def _kl(p: Array, q: Array) -> Any:
+    """The sum of p log(p / q) - p + q, whose rounding error shrinks with the gap."""
+    gap = p - q
+    excess = gap / q
+    return _dot(p, np.log1p(np.fmax(excess, _ABOVE_MINUS_ONE, excess), excess)) - total(gap)
 
 
 def _entropy(p: Array) -> Any:
@@ -91,7 +101,7 @@ class Shortcut(NamedTuple):
 SHORTCUTS = {
     formulas.ENTROPY: Shortcut(_entropy, 0.0),
     formulas.CROSS_ENTROPY: Shortcut(_cross_entropy, 0.0),
-    formulas.KL: Shortcut(_log_ratio_sum, 1e-4),
+    formulas.KL: Shortcut(_kl, 1e-10),
     formulas.L1: Shortcut(_l1, 0.0),
     formulas.SQUARED_L2: Shortcut(_squared_l2, 0.0),
     formulas.HELLINGER: Shortcut(_hellinger, 1e-9),
@@ -149,14 +159,20 @@ def add_up(
     function: Callable[..., Any], rows: list[Numbers], divisors: Array | None = None
 ) -> Array:
     """The (k, n_rows) totals of `function`, which gives k row sums of matching float64 blocks."""
+    warm_allocator()
+    with blas_threads(1 if rows[0].size > _BLOCK else None):
+        return _add_up(function, rows, divisors)
+
+
+def _add_up(function: Callable[..., Any], rows: list[Numbers], divisors: Array | None) -> Array:
     n_rows, n_columns = rows[0].shape
     by_column = n_rows > 1 and abs(rows[0].strides[0]) < abs(rows[0].strides[1])
     results = []
-    for band in row_chunks(n_rows, min(n_columns, 16) if by_column else n_columns, _BLOCK):
+    for band in row_chunks(n_rows, min(n_columns, 16) if by_column else n_columns, _LONG_BLOCK):
         height = len(range(n_rows)[band])
         index = band if height > 1 else band.start  # vectors take a faster route than rows
         bands, sums = [table[index] for table in rows], []
-        for columns in row_chunks(n_columns, height, _BLOCK):
+        for columns in row_chunks(n_columns, height, _LONG_BLOCK):
             blocks = [part[..., columns].astype(_FLOAT64, copy=False) for part in bands]
             if divisors is not None:
                 blocks = [b / d[index, None] for b, d in zip(blocks, divisors, strict=True)]

@@ -4,9 +4,8 @@ Many candidates are scored and a few are climbed, on a subset of the rows where 
 The best results are then climbed on ever larger subsets, so that few evaluations use all rows.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,23 +13,16 @@ import numpy as np
 from .._checks import Array
 from .._runtime import blas_threads
 from .objective import Data, Objective
-from .solvers.base import Evidence
 from .solvers.choice import QUICK_ROWS, Chooser
 from .space import Space
-from .starts import candidates, exchanges, finer, reopened, sharper, shorter, subset_order
-from .trust_region import Climb, Point
+from .stage import Stage
+from .starts import reopened, subset_order
+from .trust_region import Climb
 
 _SMALLEST_SUBSET = 90
 _GROWTH = 3
 _EXPLORED_ROWS = 1200  # the largest subset on which other optima are sought
-_SCREENED_ROWS = 3600  # the largest on which the search starts afresh, if it has found only noise
-_MAX_EXCHANGES = 3
-_MAX_REFRESHES = 20
-
-# In nats:
-_ROUGH = 0.05  # the tolerance of every climb but the last
-_MARGIN = 0.3  # optima closer than this count as the same
-_CLEAR = 10  # a lead this large on a subset will hold on more rows
+_TRUSTED_ROWS = 1800  # what a larger subset finds to be irrelevant is believed
 
 
 def search(
@@ -45,27 +37,29 @@ def search(
     template = replace(space.start, headroom=2.0 if space.start.tunes_noise else 1.0)
     for size in sizes:
         data = space.data if size == rows else _subset(space.data, order[:size])
-        stage = _Stage(space, Objective.prepare(template, data, choose(size, template)), tick)
+        stage = Stage(space, Objective.prepare(template, data, choose(size, template)), tick)
         # Threads gain little on subsets this small, and would make rounding depend on n_jobs.
         with blas_threads(1 if size < rows and size <= QUICK_ROWS else None):
             best, others = stage.follow(leaders) if leaders else stage.screen(rng)
             best = stage.look_closer(best)
             if size == explored:
                 best = stage.explore(best)
-        template = template.at(best.here.theta)
-        leaders = [climb.here.theta for climb in [best, *others]]
-        if size <= _SCREENED_ROWS / 2:  # what many rows have switched off can stay off
-            leaders = [reopened(space, theta) for theta in leaders]
-        if size * _GROWTH <= _SCREENED_ROWS and best.here.value < stage.white_noise() + _CLEAR:
-            leaders = []
-    if not choose.requested:  # all rows may show what the subsets did not
-        solver = choose(rows, template)
-        if solver.name != stage.objective.solver.name:
-            stage = _Stage(space, Objective.prepare(template, data, solver), tick)
-            best = stage.follow([best.here.theta])[0]
+        template, leaders = template.at(best.here.theta), _handed_on(stage, [best, *others])
+    solver = choose(rows, template)  # all rows may show what the subsets did not
+    if solver.name != stage.objective.solver.name:
+        stage = Stage(space, Objective.prepare(template, data, solver), tick)
+        best = stage.follow([best.here.theta])[0]
     if len(sizes) > 1 and any(group.given for group in space.groups):
         best = stage.better(best, stage.start)  # a subset may have led the user's start astray
     return stage.finish(best)
+
+
+def _handed_on(stage: Stage, climbs: list[Climb]) -> list[Array]:
+    """The next stage's starts. It gets none, and starts afresh, if few rows showed only noise."""
+    thetas = [climb.here.theta for climb in climbs]
+    if len(stage.objective.data.X) > _TRUSTED_ROWS:
+        return thetas
+    return [reopened(stage.space, t) for t in thetas] if stage.shows_signal(climbs[0]) else []
 
 
 def _subset_sizes(rows: int, parameters: int) -> list[int]:
@@ -79,102 +73,3 @@ def _subset(data: Data, rows: np.ndarray) -> Data:
     """Slopes of the mean stay at their least-squares values: few rows may not determine them."""
     X, targets, y_var = data.take(rows)
     return Data(X, targets[:, [0, -1]] if targets.shape[1] > 2 else targets, y_var)
-
-
-class _Stage:
-    """The search's view of the evidence of one subset."""
-
-    def __init__(self, space: Space, objective: Objective, tick: Callable[[], Any]) -> None:
-        self.space, self.objective, self.tick = space, objective, tick
-        self.start = np.clip(space.start.theta, *space.bounds)
-
-    def screen(self, rng: np.random.Generator) -> tuple[Climb, list[Climb]]:
-        """Climb from the start and the best candidates. Gives the best, and close runners-up."""
-        count = min(max(len(self.space.groups) - 1, 2), 6)
-        thetas = [self.start, *self._ranked(candidates(self.space, rng))[:count]]
-        climbs = [self._climb(theta).run(_ROUGH) for theta in thetas]
-        best = climbs[0]
-        for climb in climbs[1:]:
-            if climb.here.value > best.here.value + _MARGIN:
-                best = climb
-        others = [c for c in climbs if _MARGIN < best.here.value - c.here.value < _CLEAR]
-        return best, sorted(others, key=lambda climb: -climb.here.value)[: count - 2]
-
-    def follow(self, leaders: list[Array]) -> tuple[Climb, list[Climb]]:
-        """Climb from a smaller subset's optima. Only the best goes on."""
-        best = self._climb(leaders[0]).run(_ROUGH)
-        return reduce(self.better, leaders[1:], best), []
-
-    def look_closer(self, best: Climb) -> Climb:
-        """Look for an optimum that explains some of this one's noise."""
-        return self._challenge(best, shorter(self.space, best.here.theta, self.objective.data))
-
-    def explore(self, best: Climb) -> Climb:
-        """Look for better optima next to this one."""
-        best = reduce(self.better, finer(self.space, best.here.theta), best)
-        best = self._challenge(best, sharper(self.space, best.here.theta))
-        for _ in range(_MAX_EXCHANGES):
-            before, best = best, self._challenge(best, exchanges(self.space, best.here))
-            if best is before:
-                break
-        return best
-
-    def better(self, best: Climb, theta: Array) -> Climb:
-        """Climb from theta for as long as that may overtake the best."""
-        rival, target = self._climb(theta), best.here.value + _MARGIN
-        while not rival.is_done(_ROUGH) and rival.hope > target:
-            rival.step()
-        return rival if rival.here.value > target else best
-
-    def finish(self, best: Climb) -> tuple[Objective, bool]:
-        """Climb to the top, with the solver's plan renewed until it suits the result."""
-        rows = len(self.objective.data.X)
-        tolerance = min(1e-6 * (rows / 40) ** 3, 1e-9 * rows**2, _ROUGH)  # more digits where cheap
-        for _ in range(_MAX_REFRESHES):
-            self.objective = self.objective.moved(best.run(tolerance).here.theta)
-            if not (refreshed := self.objective.refreshed()):
-                break
-            self.objective = refreshed
-            best = self._climb(best.here.theta)
-        return self.objective.moved(best.run(tolerance).here.theta).settled(), best.converged
-
-    def white_noise(self) -> float:
-        """The evidence of a model with no signal."""
-        y = self.objective.data.targets[:, -1]
-        return -0.5 * len(y) * (1 + np.log(2 * np.pi * max(y.var(), 1e-300)))
-
-    def _challenge(self, best: Climb, thetas: list[Array]) -> Climb:
-        """Try the most promising of some starts."""
-        return reduce(self.better, self._ranked(thetas)[:1], best)
-
-    def _climb(self, theta: Array) -> Climb:
-        return Climb(self._evaluate, theta, self.space.bounds)
-
-    def _ranked(self, thetas: Iterable[Array]) -> list[Array]:
-        points = [self._evaluate(theta, order=0) for theta in thetas]
-        return [point.theta for point in sorted(points, key=lambda point: -point.value)]
-
-    def _evaluate(self, theta: Array, order: int = 2) -> Point:
-        self.tick()
-        try:
-            evidence = self.objective(theta, order)
-        except np.linalg.LinAlgError:
-            return Point(theta, -np.inf)
-        if self.space.scaling is None or (order and evidence.data_gradient is None):
-            return Point(theta, evidence.value, evidence.gradient, evidence.information)
-        return self._rescaled(theta, evidence, self.space.scaling)
-
-    def _rescaled(self, theta: Array, evidence: Evidence, direction: Array) -> Point:
-        """The point at the best overall scale of the covariance, which needs no new evaluation."""
-        rows, moved = len(self.objective.data.X), direction > 0
-        lower, upper = ((end - theta)[moved] for end in self.space.bounds)
-        shift = min(max(np.log(max(evidence.misfit, 1e-300) / rows), lower.max()), upper.min())
-        shrink = np.exp(-shift)
-        value = evidence.value + 0.5 * (evidence.misfit * (1 - shrink) - rows * shift)
-        theta, information = theta + shift * direction, evidence.information
-        if evidence.gradient is None or evidence.data_gradient is None:
-            return Point(theta, value)
-        gradient = evidence.gradient + (shrink - 1) * evidence.data_gradient
-        return Point(
-            theta, value, gradient, information if information is None else shrink * information
-        )

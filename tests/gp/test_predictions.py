@@ -1,6 +1,7 @@
 """Predictions at given hyperparameters, against values from mpmath and dense textbook algebra."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from scipy import stats
 
 import probcost as pc
 from probcost.kernels import Matern
+from tests.gp import problems
 from tests.gp.problems import (
     FIVE_X,
     FIVE_Y,
@@ -17,10 +19,15 @@ from tests.gp.problems import (
     central_differences,
     sine,
     table,
-    untuned,
 )
 
 MEANS = ["constant", "linear", 0.5, lambda X: np.cos(X[:, 0])]
+
+
+@pytest.fixture(params=["exact", "neighbors", "inducing"])
+def untuned(request):
+    """Models with an RBF kernel, on each solver that takes one."""
+    return partial(problems.untuned, solver=request.param)
 
 
 def latent(gp, X):
@@ -29,7 +36,7 @@ def latent(gp, X):
 
 
 @pytest.mark.parametrize(("offset", "c"), [(0, 1), (1.7e9, 1), (0, 1e-4), (0, 1e-6), (0, 1e40)])
-def test_known_values_in_any_units(offset, c):
+def test_known_values_in_any_units(untuned, offset, c):
     gp = untuned(variance=c**2, noise=0.25 * c**2).fit(FIVE_X + offset, c * FIVE_Y)
     mean, variance = latent(gp, np.array([1.5, 6]) + offset)
     assert_allclose(mean / c, [2.420690621152, 0.1664451076233], rtol=1e-9)
@@ -38,7 +45,7 @@ def test_known_values_in_any_units(offset, c):
     assert gp.jitter_ == 0
 
 
-def test_known_noise_is_in_the_units_of_y():
+def test_known_noise_is_in_the_units_of_y(untuned):
     gp = untuned(variance=1840000, noise=pc.Fixed(0), mean=1100)
     gp.fit(FIVE_X, 1000 * FIVE_Y, y_var=[100, 100, 40000, 100, 100])
     mean, variance = latent(gp, [1, 2])
@@ -49,7 +56,7 @@ def test_known_noise_is_in_the_units_of_y():
     assert_allclose(gp.predict(FIVE_X, return_std=True)[1] ** 2, latent(gp, FIVE_X)[1])
 
 
-def test_std_is_that_of_a_new_observation():
+def test_std_is_that_of_a_new_observation(untuned):
     gp = untuned().fit(FIVE_X, FIVE_Y)
     mean, std = gp.predict([1.5], return_std=True)
     assert_allclose(std, 0.639755971178, rtol=1e-9)
@@ -60,7 +67,7 @@ def test_std_is_that_of_a_new_observation():
 
 
 @pytest.mark.parametrize("v", [1e5, 1e6, 1e8])
-def test_nearly_noise_free_data_report_their_jitter(v):
+def test_nearly_noise_free_data_report_their_jitter(untuned, v):
     x = np.linspace(0, 1, 20)
     gp = untuned(v, 0.5, noise=1e-10).fit(x, v**0.5 * np.sin(3 * x))
     covariance = gp.predict(GRID, return_cov=True, latent=True)[1]
@@ -73,7 +80,7 @@ def test_nearly_noise_free_data_report_their_jitter(v):
     assert "Jitter" in gp.summary()
 
 
-def test_repeated_inputs():
+def test_repeated_inputs(untuned):
     x = [0, 1, 1, 2]
     mean, variance = latent(untuned(noise=0).fit(x, [0, 1, 1, 0]), [0.5, 1])
     assert_allclose([mean, variance], [[0.6751068544708, 1], [0.01789237359506, 0]], atol=1e-9)
@@ -84,7 +91,7 @@ def test_repeated_inputs():
     assert pc.GPRegressor().fit(x, [0, 0.9, 1.1, 0]).predict([1], return_std=True)[1] > 0.01
 
 
-def test_contradictions_without_noise_are_flagged():
+def test_contradictions_without_noise_are_flagged(untuned):
     with pytest.raises(ValueError, match="Rows 1 and 2 have the same inputs"):
         pc.GPRegressor(noise=pc.Fixed(0)).fit([0, 1, 1, 2], [0, 0.9, 1.1, 0])
     gp = untuned(noise=0).fit([0, 1, 2], [0, 0.9, 0])
@@ -120,13 +127,13 @@ def test_estimated_means_match_universal_kriging(mean, rows):
 
 
 @pytest.mark.parametrize("c", [1, 1000])
-def test_known_gradients(c):
+def test_known_gradients(untuned, c):
     gp = untuned(variance=c**2, noise=0.25 * c**2).fit(FIVE_X, c * FIVE_Y)
     expected = [[[-1.018376846887 * c]], [[-0.001468872922433 * c**2]]]
     assert_allclose(gp.predict_gradient([1.5]), expected, rtol=1e-7)
 
 
-@pytest.mark.parametrize(("kernel", "mean"), [*zip(KERNELS, MEANS * 5, strict=False)], ids=repr)
+@pytest.mark.parametrize(("kernel", "mean"), [*zip(KERNELS, MEANS * 5, strict=False)])
 def test_prediction_gradients_match_finite_differences(kernel, mean):
     gp = pc.GPRegressor(kernel, mean=mean, optimize=False).fit(*table(25))
     new = table(4, seed=1)[0]
@@ -138,7 +145,7 @@ def test_prediction_gradients_match_finite_differences(kernel, mean):
     assert_allclose(np.array(gp.predict_gradient(new))[..., :2], expected, rtol=1e-5, atol=1e-7)
 
 
-def test_known_leave_one_out():
+def test_known_leave_one_out(untuned):
     mean, std = untuned().fit(FIVE_X, FIVE_Y).loo()
     means = [1.297593786756, 1.630047202261, 0.7913624674372, 0.7939234096801, -0.8325598375446]
     variances = np.array([0.9278901859536, 0.6988940274156, 0.6814638651968])[[0, 1, 2, 1, 0]]
@@ -146,7 +153,7 @@ def test_known_leave_one_out():
 
 
 @pytest.mark.parametrize("mean", MEANS)
-def test_leave_one_out_and_update_equal_refitting(mean):
+def test_leave_one_out_and_update_equal_refitting(untuned, mean):
     X, y = table(12)
     y_var = np.linspace(0, 0.3, 12)
 
@@ -165,7 +172,7 @@ def test_leave_one_out_and_update_equal_refitting(mean):
 
 
 @pytest.mark.parametrize("is_latent", [False, True])
-def test_draws_have_the_predicted_moments(is_latent):
+def test_draws_have_the_predicted_moments(untuned, is_latent):
     gp, new, n = untuned(mean="constant").fit(FIVE_X, FIVE_Y), [1.5, 1.5, 2, 9], 20000
     mean, cov = gp.predict(new, return_cov=True, latent=is_latent)
     draws = gp.sample_y(new, n, latent=is_latent)
@@ -177,8 +184,9 @@ def test_draws_have_the_predicted_moments(is_latent):
     assert_allclose(gp.sample_y(new, 2, random_state=1), gp.sample_y(new, 2, random_state=1))
 
 
-def test_prediction_needs_little_memory_and_treats_rows_alone():
-    gp, new = untuned(1, 0.25, 0.01).fit(*sine(400)), np.linspace(0, 1, 20000)
+def test_prediction_needs_little_memory_and_treats_rows_alone(untuned):
+    gp = untuned(1, 0.25, 0.01).fit(*sine(400))
+    new = np.linspace(0, 1, 2000 if gp.solver_ == "neighbors" else 20000)  # it solves for each
     tracemalloc.start()
     together = np.array(gp.predict(new, return_std=True))
     peak = tracemalloc.get_traced_memory()[1]

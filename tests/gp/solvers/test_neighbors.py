@@ -84,7 +84,7 @@ def test_smooth_data_in_many_columns_get_more_neighbours():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(720, 6))
     y = np.sin(X.sum(axis=1) / 2)
-    exact, near = pair(RBF(lengthscale=4, variance=1), X[:700], y[:700], noise=1e-6)
+    exact, near = pair(RBF(lengthscale=2.5, variance=1), X[:700], y[:700], noise=1e-6)
     assert "uses 60 neighbours, and predictions 360" in near.summary()
     (mean, std), found = (gp.predict(X[700:], return_std=True) for gp in (exact, near))
     assert (np.abs(found[0] - mean) < 3 * found[1]).all()
