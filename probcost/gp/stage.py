@@ -33,7 +33,12 @@ class Stage:
         """Climb from the start and the best candidates. Gives the best, and close runners-up."""
         count = min(max(len(self.space.groups) - 1, 2), 6)
         thetas = [self.start, *self._ranked(candidates(self.space, rng))[:count]]
-        climbs = [self._climb(theta).run(_ROUGH) for theta in thetas]
+        climbs: list[Climb] = []
+        for climb in map(self._climb, thetas):
+            while not (climb.is_done(_ROUGH) or any(map(climb.is_joining, climbs))):
+                climb.step()
+            if climb.is_done(_ROUGH) or climb.here.value > max(c.here.value for c in climbs):
+                climbs.append(climb.run(_ROUGH))
         best = climbs[0]
         for climb in climbs[1:]:
             if climb.here.value > best.here.value + _MARGIN:
@@ -63,7 +68,7 @@ class Stage:
     def better(self, best: Climb, theta: Array) -> Climb:
         """Climb from theta for as long as that may overtake the best."""
         rival, target = self._climb(theta), best.here.value + _MARGIN
-        while not rival.is_done(_ROUGH) and rival.hope > target:
+        while not rival.is_done(_ROUGH) and rival.hope > target and not rival.is_joining(best):
             rival.step()
         return rival if rival.here.value > target else best
 

@@ -14,6 +14,7 @@ from .._checks import Array
 
 _MAX_STEPS = 300
 _FIRST_RADIUS, _MAX_RADIUS, _MIN_RADIUS = 1.0, 3.0, 1e-6  # largest change of any logarithm
+_JOINED, _CLOSER = 4.0, 0.25  # squared standard deviations apart; the share of them left by a move
 _ROUNDING = 0.05  # nats; the evidence of a nearly noise-free model is about this uncertain
 
 
@@ -48,6 +49,18 @@ class Climb:
     def hope(self) -> float:
         """A generous guess at the value where the climb will end."""
         return self.here.value + 3 * self.promise + self._gain
+
+    def is_joining(self, other: "Climb") -> bool:
+        """Whether the next move leads nearly to where another climb is, so would find no more."""
+        if self.here.information is None or other.here.information is None:
+            return False
+        # By both metrics, since each is blind to the columns that its own climb has switched off.
+        metric, apart = (
+            self.here.information + other.here.information,
+            self.here.theta - other.here.theta,
+        )
+        after = apart + self._move
+        return bool(after @ metric @ after < _JOINED + _CLOSER * (apart @ metric @ apart))
 
     def is_done(self, tolerance: float) -> bool:
         stuck = self._radius < _MIN_RADIUS or self._steps >= _MAX_STEPS
