@@ -17,7 +17,7 @@ from .system import System
 # In numbers:
 _STRETCH = 2**20  # the record of one stretch
 _KEPT = 2**25  # records that wait for the way back; earlier ones are computed again
-_STORED = 2**26  # records that a posterior keeps
+_STORED = 2**27  # records that a posterior keeps
 
 _STRETCH_ROWS = 12_000  # keeps the temporaries of a small state in cache
 _LEAST_STRIDE = 125  # fewer rows would spend their time in Python; a power of 2 would upset caches
