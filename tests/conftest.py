@@ -23,8 +23,7 @@ def _one_blas_thread():
 @pytest.fixture(scope="session")
 def data_folder():
     """Public data sets, which may not be redistributed. Tests that read them skip without."""
-    default = Path(__file__).parents[2] / "shared" / "data"
-    folder = Path(os.environ.get("PROBCOST_DATA", default))
-    if not folder.is_dir():
+    folder = Path(os.environ.get("PROBCOST_DATA", ""))
+    if not (folder / "snelson.csv").is_file():
         pytest.skip("set PROBCOST_DATA to the folder of public data sets")
     return folder
