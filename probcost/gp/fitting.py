@@ -32,15 +32,11 @@ def complete_kernel(kernel: Any, schema: Schema) -> Kernel:
         raise TypeError(f"kernel must be None or come from probcost.kernels, not {kernel!r}.")
     bound = kernel.bind(schema)
     leaves, covered = bound.leaves(), bound.read_columns()
-    missed = [schema.key(i) for i in range(len(schema.columns)) if i not in covered]
+    missed = [i for i in range(len(schema.columns)) if i not in covered]
     # A leaf with columns=None means all columns; naming them in every leaf leaves some out.
     meant_all = any(getattr(leaf, "columns", ()) is None for leaf in leaves)
-    if (
-        missed
-        and meant_all
-        and all(schema.columns[schema.position(k)].is_categorical for k in missed)
-    ):
-        return kernel * Categorical(variance=Fixed(1.0), columns=missed)
+    if missed and meant_all and all(schema.columns[i].is_categorical for i in missed):
+        return kernel * Categorical(variance=Fixed(1.0), columns=[schema.key(i) for i in missed])
     return kernel
 
 

@@ -37,8 +37,7 @@ class Model:
 
     @cached_property
     def jitter(self) -> Array:
-        """For each row, the variance added to its noise to keep rounding error in check."""
-        return self._row_noise(self.data) - (self.hyperparameters.noise + self.data.y_var)
+        return self.hyperparameters.jitter(self.data, self.solver)
 
     @property
     def fitted_mean(self) -> object:
@@ -103,7 +102,7 @@ class Model:
         """The model given more rows, with the same hyperparameters."""
         new = Data(X, self.mean.targets(X, y), y_var)
         data = Data(*map(np.concatenate, zip(self.data, new, strict=True)))
-        noise = self._row_noise(data)[-len(X) :]
+        noise = self.hyperparameters.row_noise(data, self.solver).variance[-len(X) :]
         stands_for = np.concatenate([self.stands_for, len(self.data.X) + np.arange(len(X))])
         posterior = self.posterior.extended(X, new.targets, noise)
         return replace(self, data=data, posterior=posterior, stands_for=stands_for)
@@ -111,9 +110,6 @@ class Model:
     def _loadings(self, unexplained: Array) -> Array:
         """A factor of the covariance that estimating the mean adds."""
         return unexplained @ np.linalg.cholesky(self._mean_covariance)
-
-    def _row_noise(self, data: Data) -> Array:
-        return self.hyperparameters.row_noise(data, self.solver).variance
 
     def _condition(self, X: Array, variance: bool) -> tuple[Array, Array | None, Array]:
         """The mean, the variance were the prior mean known, and the basis left unexplained."""

@@ -79,6 +79,10 @@ class Hyperparameters:
         jacobian = np.vstack([*pullback(floor * (1 - slope**2), ByRow(pairs)), jacobian * slope])
         return Noise(np.where(slope < 1, least * (1 + slope**2), variance), jacobian)
 
+    def jitter(self, data: Data, solver: Solver) -> Array:
+        """For each row, the variance that `row_noise` adds to keep rounding error in check."""
+        return self.row_noise(data, solver).variance - (self.noise + data.y_var)
+
 
 @dataclass(frozen=True)
 class Objective:
@@ -113,8 +117,7 @@ class Objective:
         """
         if self.template.headroom == 1:
             return self
-        added = (self._noise() - (self.template.noise + self.data.y_var)).max()
-        noise = self.template.noise + float(added)
+        noise = self.template.noise + float(self.template.jitter(self.data, self.solver).max())
         return replace(self, template=replace(self.template, noise=noise, headroom=1.0))
 
     def refreshed(self) -> "Objective | None":

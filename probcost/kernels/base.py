@@ -333,3 +333,8 @@ class Leaf(Kernel):
 def per_entry(by_column: Any, hyperparameter: Array) -> Any:
     """Derivatives by column, added up if the columns share the hyperparameter."""
     return by_column if len(hyperparameter) > 1 else [sum(by_column)]
+
+
+def proportional(values: Array) -> Partial:
+    """The partial in the log of a hyperparameter that merely scales the values."""
+    return lambda weights, over: [over.total(weights, values)]

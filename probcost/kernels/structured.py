@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from .._checks import Array
 from .._columns import Kind
 from .._table import Schema
-from .base import Leaf, Partial, per_entry
+from .base import Leaf, Partial, per_entry, proportional
 from .hyperparameters import Role, read_vector, unwrap
 from .pairs import Contraction, Pairs, Weights, times
 
@@ -73,7 +73,7 @@ class Periodic(Leaf):
         return values, {
             "period": period,
             "lengthscale": lengthscale,
-            "variance": _proportional(values),
+            "variance": proportional(values),
             "inputs": inputs,
         }
 
@@ -175,7 +175,7 @@ class Constant(Leaf):
 
     def formula(self, pairs: Pairs) -> tuple[Array, dict[str, Partial]]:
         values = np.full(1, self.variance)
-        return values, {"variance": _proportional(values)}
+        return values, {"variance": proportional(values)}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -222,9 +222,4 @@ class Categorical(Leaf):
             return per_entry(totals, self.lengthscale)
 
         values = self.variance * np.exp(sum(-rate * differs(c) for c, rate in terms))
-        return values, {"lengthscale": lengthscale, "variance": _proportional(values)}
-
-
-def _proportional(values: Array) -> Partial:
-    """The partial in the log of a hyperparameter that merely scales the values."""
-    return lambda weights, over: [over.total(weights, values)]
+        return values, {"lengthscale": lengthscale, "variance": proportional(values)}

@@ -12,7 +12,7 @@ from .._checks import Array
 from .._runtime import require
 from ..gp.regressor import GPRegressor
 from ..kernels import Categorical, Fixed, Kernel, Matern
-from ..kernels.base import Leaf, Partial, per_entry
+from ..kernels.base import Leaf, Partial, per_entry, proportional
 from ..kernels.hyperparameters import Role
 from ..kernels.pairs import Contraction, Pairs, Weights, times
 from ._optuna import Distribution, State, Trial, optuna, refuse_several_objectives
@@ -187,7 +187,7 @@ class LogMatern(Leaf):
 
         return values, {
             "lengthscale": lengthscale,
-            "variance": lambda weights, over: [over.total(weights, values)],
+            "variance": proportional(values),
             "inputs": inputs,
         }
 
