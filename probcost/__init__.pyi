@@ -7,6 +7,7 @@ from ._warnings import AccuracyWarning as AccuracyWarning
 from .costs.fitting import fit_function as fit_function
 from .divergences.fitting import fit_density as fit_density
 from .gaussian import Gaussian as Gaussian
+from .gp.classifier import GPClassifier as GPClassifier
 from .gp.regressor import GPRegressor as GPRegressor
 from .kernels import Fixed as Fixed
 from .montecarlo import Estimate as Estimate

@@ -8,26 +8,30 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from .._checks import Array, as_finite
+from .._runtime import Progress, progress_bar
 from .._table import Schema
 from .._text import Text
-from ..kernels import Kernel
-from .model import Model
+from .bayes.methods import Bayesian
+from .fit import Fit
+from .fitting import fit_output
+from .saving.methods import Saveable
+from .settings import Settings
 from .solvers.workers import using_jobs
 from .summary import summarise
 
 
-class GPEstimator(BaseEstimator):
-    """Holds one `Model` for each output. Every fitted attribute is a read-only view of them."""
+class GPEstimator(Bayesian, Saveable, BaseEstimator):
+    """Holds one `Fit` for each output. Every fitted attribute is a read-only view of them."""
 
     n_jobs: int | None
+    progress: Progress
 
-    _models: list[Model]
-    _kernel: Kernel  # as the user gave it, completed for the table
+    _fits: list[Fit]
     _inputs: Schema
     _outputs: Schema
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_models" in vars(self)
+        return "_fits" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -37,17 +41,17 @@ class GPEstimator(BaseEstimator):
     @property
     def kernel_(self) -> Any:
         """A copy of the kernel with its fitted hyperparameters, in the units of the data."""
-        return self._each(self._fitted_kernel, list)
+        return self._each(lambda fit: fit.kernel, list)
 
     @property
     def mean_(self) -> Any:
         """The prior mean: a number, the intercept then a slope per column, or the callable."""
-        return self._each(lambda model: model.fitted_mean)
+        return self._each(lambda fit: fit.fitted_mean)
 
     @property
     def theta_(self) -> Array:
         """The logs of the tunable hyperparameters, the noise last."""
-        return self._each(lambda model: model.hyperparameters.theta)
+        return self._each(lambda fit: fit.hyperparameters.theta)
 
     @property
     def theta_names_(self) -> list[str]:
@@ -57,22 +61,22 @@ class GPEstimator(BaseEstimator):
     @property
     def solver_(self) -> str:
         """The name of the solver that was used."""
-        return self._fitted()[0].solver.name
+        return self._fitted()[0].objective.solver.name
 
     @property
     def converged_(self) -> bool:
         """Whether the fit can be trusted. If not, `fit` warned, and `summary` says why."""
-        return not any(model.doubt for model in self._fitted())
+        return not any(fit.doubt for fit in self._fitted())
 
     @property
     def jitter_(self) -> Any:
         """The most variance that was added to any row's noise against rounding; usually 0."""
-        return self._each(lambda model: float(model.jitter.max()))
+        return self._each(lambda fit: float(fit.jitter.max()))
 
     @property
     def log_marginal_likelihood_value_(self) -> float:
         """The log evidence at `theta_`, summed over outputs."""
-        return sum(model.posterior.evidence.value for model in self._fitted())
+        return sum(fit.evidence for fit in self._fitted())
 
     @property
     def n_features_in_(self) -> int:
@@ -89,7 +93,8 @@ class GPEstimator(BaseEstimator):
     def log_marginal_likelihood(self, theta: Any = None, eval_gradient: bool = False) -> Any:
         r"""The log evidence, :math:`\log N(y; m, K + \sigma^2 I)`, summed over outputs.
 
-        An estimated mean m is the generalised least-squares one for `theta`.
+        An estimated mean m is the generalised least-squares one for `theta`. With another
+        likelihood than the Gaussian, this is the ELBO of the best Gaussian posterior.
 
         Parameters
         ----------
@@ -119,8 +124,8 @@ class GPEstimator(BaseEstimator):
                 f"theta must have shape {fitted.shape}, for {self.theta_names_}, not {theta.shape}."
             )
         with using_jobs(self.n_jobs):
-            rows = zip(self._models, theta.reshape(len(self._models), -1), strict=True)
-            results = [model.objective()(row, int(eval_gradient)) for model, row in rows]
+            rows = zip(self._fits, theta.reshape(len(self._fits), -1), strict=True)
+            results = [fit.objective(row, int(eval_gradient)) for fit, row in rows]
         value = sum(result.value for result in results)
         if not eval_gradient:
             return value
@@ -136,25 +141,31 @@ class GPEstimator(BaseEstimator):
         rows          4
         kernel        Matern(...
         """
-        texts = [summarise(m, self._fitted_kernel(m), self._inputs) for m in self._fitted()]
+        texts = [summarise(fit, self._inputs) for fit in self._fitted()]
         if len(texts) > 1:
             names = self._outputs.names
             texts = [f"Output {name!r}\n\n{text}" for name, text in zip(names, texts, strict=True)]
         return Text("\n\n".join(texts))
 
-    def _fitted(self) -> list[Model]:
+    def _fitted(self) -> list[Fit]:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self._models
+        return self._fits
 
-    def _each(self, function: Callable[[Model], Any], gather: Callable = np.array) -> Any:
-        """One model's attribute, or a collection of them if there are several outputs."""
-        values = [function(model) for model in self._fitted()]
+    def _each(self, function: Callable[[Fit], Any], gather: Callable = np.array) -> Any:
+        """One fit's attribute, or a collection of them if there are several outputs."""
+        values = [function(fit) for fit in self._fitted()]
         return values[0] if len(values) == 1 else gather(values)
 
-    def _fitted_kernel(self, model: Model) -> Kernel:
-        fitted = iter(model.hyperparameters.kernel.leaves())
-        return self._kernel.map(lambda template: next(fitted).unbound(template))
+    def _fit(self, settings: Settings, X: Array, outputs: Schema, Y: Array, Y_var: Array) -> None:
+        """Fit each column of Y. Nothing changes unless all succeed."""
+        with (
+            using_jobs(self.n_jobs),
+            progress_bar(self.progress, "Tuning", unit=" evaluations") as bar,
+        ):
+            columns = zip(Y.T, Y_var.T, strict=True)
+            fits = [fit_output(settings, X, y, y_var, bar.update) for y, y_var in columns]
+        self._fits, self._inputs, self._outputs = fits, settings.inputs, outputs
 
     def _encode(self, X: Any) -> tuple[Schema, Array]:
         self._fitted()

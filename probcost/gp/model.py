@@ -1,13 +1,11 @@
-"""One fitted output: its mean, hyperparameters and posterior, and all that they predict."""
+"""One latent function given Gaussian data: a solver's posterior joined with the mean."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._checks import Array
-from ..gaussian import Gaussian
 from .means import Mean
 from .objective import Data, Hyperparameters, Objective
 from .solvers.base import Posterior, Solver, check_joint, residual_weights
@@ -21,10 +19,7 @@ class Model:
     hyperparameters: Hyperparameters
     data: Data
     solver: Solver
-    reason: str  # why that solver
     posterior: Posterior
-    stands_for: NDArray[np.intp]  # for each of the user's rows, its row in `data`
-    doubt: str = ""  # why it cannot be trusted, if it cannot
 
     @cached_property
     def weights(self) -> Array:
@@ -34,10 +29,6 @@ class Model:
     def _mean_covariance(self) -> Array:
         """The covariance of the mean's coefficients."""
         return np.linalg.inv(self.posterior.gram[:-1, :-1])
-
-    @cached_property
-    def jitter(self) -> Array:
-        return self.hyperparameters.jitter(self.data, self.solver)
 
     @property
     def fitted_mean(self) -> object:
@@ -51,27 +42,21 @@ class Model:
         variances += np.einsum("ij,ij->i", unexplained @ self._mean_covariance, unexplained)
         return mean, np.maximum(variances, 0.0)
 
-    def joint(self, X: Array, noise: Array | float) -> tuple[Array, Array]:
-        """The mean and covariance of the function plus independent noise."""
+    def joint(self, X: Array) -> tuple[Array, Array]:
+        """The latent mean and covariance."""
         check_joint(len(X))
         mean, _, unexplained = self._condition(X, False)
         covariance = self.posterior.covariance(X)
         loadings = self._loadings(unexplained)
         covariance += loadings @ loadings.T
-        np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0.0) + noise)
+        np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0.0))
         return mean, covariance
 
-    def gaussian(self, X: Array) -> Gaussian:
-        mean, covariance = self.joint(X, 0.0)
-        prior = np.maximum(self.hyperparameters.kernel.diagonal(X), covariance.diagonal())
-        return Gaussian.from_rounded(mean, covariance, prior)
-
-    def sample(self, X: Array, noise: Array, count: int, rng: np.random.Generator) -> Array:
-        """Joint draws of the function plus independent noise, of shape (rows, count)."""
+    def sample(self, X: Array, count: int, rng: np.random.Generator) -> Array:
+        """Joint draws of the function, of shape (rows, count)."""
         mean, _, unexplained = self._condition(X, False)
         draws = self.posterior.draw(X, count, rng) + mean[:, None]
-        draws += self._loadings(unexplained) @ rng.normal(size=(unexplained.shape[1], count))
-        return draws + np.sqrt(noise)[:, None] * rng.normal(size=draws.shape)
+        return draws + self._loadings(unexplained) @ rng.normal(size=(unexplained.shape[1], count))
 
     def gradients(self, X: Array) -> tuple[Array, Array]:
         """Gradients of the mean and of the variance in X."""
@@ -93,19 +78,14 @@ class Model:
         )
         variance = np.divide(1, precision, np.full_like(precision, np.inf), where=known)
         y = self.mean.offset(self.data.X) + self.data.targets[:, -1]
-        return (y - error)[self.stands_for], variance[self.stands_for]
-
-    def objective(self) -> Objective:
-        return Objective(self.hyperparameters, self.data, self.solver, self.posterior.plan)
+        return y - error, variance
 
     def extended(self, X: Array, y: Array, y_var: Array) -> "Model":
         """The model given more rows, with the same hyperparameters."""
+        objective = Objective(self.hyperparameters, self.data, self.solver, self.posterior.plan)
         new = Data(X, self.mean.targets(X, y), y_var)
-        data = Data(*map(np.concatenate, zip(self.data, new, strict=True)))
-        noise = self.hyperparameters.row_noise(data, self.solver).variance[-len(X) :]
-        stands_for = np.concatenate([self.stands_for, len(self.data.X) + np.arange(len(X))])
-        posterior = self.posterior.extended(X, new.targets, noise)
-        return replace(self, data=data, posterior=posterior, stands_for=stands_for)
+        ((data, posterior),) = objective.extended(new, self.posterior).posteriors
+        return replace(self, data=data, posterior=posterior)
 
     def _loadings(self, unexplained: Array) -> Array:
         """A factor of the covariance that estimating the mean adds."""

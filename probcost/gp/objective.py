@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,15 +15,37 @@ from ..kernels.pairs import ByRow, Diagonal
 from .solvers.base import Evidence, Noise, Plan, Posterior, Solver
 
 
-class Data(NamedTuple):
-    """Training rows, as solvers take them."""
+@dataclass(frozen=True)
+class Data:
+    """Training rows, as solvers take them. `LatentData` stands in for other likelihoods."""
 
     X: Array
     targets: Array  # the mean's basis functions, then y less the mean's known part
     y_var: Array
 
-    def take(self, rows: Any) -> "Data":
-        return Data(*(part[rows] for part in self))
+    def take(self, rows: Any) -> Self:
+        return replace(self, **{name: part[rows] for name, part in self._arrays().items()})
+
+    def joined(self, other: Self) -> Self:
+        pairs = {name: (part, getattr(other, name)) for name, part in self._arrays().items()}
+        return replace(self, **{name: np.concatenate(pair) for name, pair in pairs.items()})
+
+    def observed(self, offset: Array) -> Array:
+        """The observations, given the mean's known part."""
+        return offset + self.targets[:, -1]
+
+    def noise_floor(self, solver: Solver) -> float:
+        return solver.noise_floor(len(self.X))
+
+    def solved_noise(self, noise: Array) -> Array:
+        """About the noise that a solver will be given, for rows with this noise of their own."""
+        return noise
+
+    def objective(self, template: "Hyperparameters", solver: Solver, plan: Plan) -> "Objective":
+        return Objective(template, self, solver, plan)
+
+    def _arrays(self) -> dict[str, Any]:
+        return {name: part for name, part in vars(self).items() if isinstance(part, np.ndarray)}
 
 
 @dataclass(frozen=True)
@@ -66,7 +88,7 @@ class Hyperparameters:
 
     def row_noise(self, data: Data, solver: Solver) -> Noise:
         """Each row's noise variance, raised where needed to the least that the solver allows."""
-        floor = self.headroom * solver.noise_floor(len(data.X))
+        floor = self.headroom * data.noise_floor(solver)
         variance = self.noise + data.y_var
         jacobian = np.full((1, len(variance)), self.noise)
         pairs = Diagonal(data.X)
@@ -84,6 +106,14 @@ class Hyperparameters:
         return self.row_noise(data, solver).variance - (self.noise + data.y_var)
 
 
+class Conditioned(NamedTuple):
+    """The posterior at an objective's own hyperparameters."""
+
+    objective: "Objective"
+    posteriors: list[tuple[Data, Posterior]]  # for each latent function, with what it is given
+    evidence: float
+
+
 @dataclass(frozen=True)
 class Objective:
     """The evidence of some rows under one plan, made for the `template`'s values."""
@@ -93,12 +123,12 @@ class Objective:
     solver: Solver
     plan: Plan
 
-    @classmethod
-    def prepare(cls, template: Hyperparameters, data: Data, solver: Solver) -> "Objective":
+    @staticmethod
+    def prepare(template: Hyperparameters, data: Data, solver: Solver) -> "Objective":
         warm_allocator()
-        noise = template.row_noise(data, solver).variance
+        noise = data.solved_noise(template.row_noise(data, solver).variance)
         plan = solver.prepare(data.X, data.targets, template.kernel, noise)
-        return cls(template, data, solver, plan)
+        return data.objective(template, solver, plan)
 
     def __call__(self, theta: Array, order: int = 0) -> Evidence:
         """The value; from order 1 the gradient; from order 2 the information, if there is any."""
@@ -124,8 +154,24 @@ class Objective:
         plan = self.plan.refreshed(self.template.kernel, self._noise())
         return replace(self, plan=plan) if plan else None
 
+    def refined(self) -> "Objective":
+        """With a plan fit to condition on, where no search has renewed it."""
+        return self
+
     def posterior(self) -> Posterior:
         return self.plan.posterior(self.template.kernel, self._noise())
+
+    def conditioned(self) -> Conditioned:
+        return self.given(self.posterior())
+
+    def extended(self, new: Any, posterior: Posterior) -> Conditioned:
+        """Given more rows, building on the posterior given the present ones."""
+        longer = replace(self, data=self.data.joined(new))
+        return longer.given(posterior.extended(new.X, new.targets, longer._noise()[-len(new.X) :]))
+
+    def given(self, posterior: Posterior) -> Conditioned:
+        objective = replace(self, plan=posterior.plan)
+        return Conditioned(objective, [(self.data, posterior)], posterior.evidence.value)
 
     def _noise(self) -> Array:
         return self.template.row_noise(self.data, self.solver).variance

@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils import column_or_1d
 
 from .._checks import Array, as_finite, at_index, first_index
 from .._table import Schema
+from .likelihoods import Likelihood
 
 
 def read_y(y: Any, rows: int, trained: Schema | None = None) -> tuple[Schema, Array]:
@@ -23,10 +25,13 @@ def read_y(y: Any, rows: int, trained: Schema | None = None) -> tuple[Schema, Ar
     return schema, values
 
 
-def read_y_var(y_var: Any, rows: int, outputs: int) -> Array:
+def read_y_var(y_var: Any, shape: tuple[int, ...], likelihood: Likelihood) -> Array:
     """Known noise variances, for all rows, each row or each cell, with shape (rows, outputs)."""
+    rows, outputs = shape
     if y_var is None:
         return np.zeros((rows, outputs))
+    if not likelihood.has_noise:
+        raise ValueError(f"The {likelihood.name} likelihood has no noise, so it takes no y_var.")
     values = as_finite(y_var, "y_var")
     if values.shape not in ((), (rows,), (rows, 1), (rows, outputs)):
         raise ValueError(
@@ -35,3 +40,22 @@ def read_y_var(y_var: Any, rows: int, outputs: int) -> Array:
     if (values < 0).any():
         raise ValueError(f"y_var is negative{at_index(first_index(values < 0))}.")
     return np.full((rows, outputs), values.reshape(-1, 1) if values.ndim < 2 else values)
+
+
+def read_labels(y: Any, rows: int) -> tuple[Schema, np.ndarray, Array]:
+    """A column of labels: its schema, the sorted classes, and each row's place among them."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    schema = Schema.read(y, "y")[0]  # refuses missing values, and mixed kinds
+    labels = column_or_1d(np.asarray(y), warn=True)
+    if len(labels) != rows:
+        raise ValueError(f"X has {rows} rows, but y has {len(labels)}.")
+    classes, codes = np.unique(labels, return_inverse=True)
+    if classes.dtype.kind == "f" and (classes % 1).any() and len(classes) > min(rows**0.5, 20):
+        raise ValueError(
+            f"Unknown label type: y looks continuous, with {len(classes)} distinct values. "
+            "Use GPRegressor for numbers."
+        )
+    if len(classes) < 2:
+        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}, but needs two or more.")
+    return schema, classes, codes.astype(float)

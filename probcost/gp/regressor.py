@@ -4,22 +4,21 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import ndtri
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from .._checks import Array, as_count, as_level
-from .._runtime import Progress, progress_bar
+from .._runtime import Progress
 from .._table import Schema
+from .components import Additive
 from .estimator import GPEstimator
-from .fitting import complete_kernel, extend_model, fit_model
-from .means import read_mean
-from .model import Model
-from .objective import Data
+from .fitting import extend_fit
 from .observations import read_y, read_y_var
+from .predictive import Query, left_out
+from .settings import Settings, read_likelihood
 from .solvers.workers import using_jobs
 
 
-class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
+class GPRegressor(MultiOutputMixin, RegressorMixin, Additive, GPEstimator):
     r"""Gaussian process regression, tuned by marginal likelihood.
 
     The model is :math:`y = f(x) + \epsilon`, with :math:`f \sim GP(m, k)` and
@@ -31,20 +30,26 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
 
     Parameters
     ----------
-    kernel : Kernel, optional
+    kernel : Kernel or "auto", optional
         By default ``Matern(nu=2.5)`` with one length scale a column. Text, boolean and
-        categorical columns get a `Categorical` factor.
+        categorical columns get a `Categorical` factor. "auto" searches over smoothness, scales,
+        trends and periods.
     noise : None, float or Fixed, default None
         The noise variance: tuned from the data, tuned from this start, or fixed.
         ``Fixed(0)`` interpolates.
     mean : {"constant", "linear"}, float or callable, default "constant"
         The prior mean. The first two are estimated by generalised least squares, and predictions
         include their uncertainty. A callable gets the inputs as floats of shape (n, d).
-    likelihood : {"gaussian"}, default "gaussian"
+    likelihood : {"gaussian", "student_t", "poisson"}, default "gaussian"
+        "student_t" discounts outliers: the noise is Student's t with 4 degrees of freedom, and
+        `noise` is its squared scale. "poisson" is for counts, and f is the log of their rate.
     solver : {"auto", "exact", "state_space", "inducing", "neighbors"} or Solver, default "auto"
         "auto" chooses from the rows, the columns and the kernel; `summary` says why.
     optimize : bool, default True
         If False, hyperparameters stay as given, and any that are None stay at their starts.
+    average : bool, default False
+        If True, predictions average over the posterior of the hyperparameters, which keeps
+        intervals honest when there are few rows for each of them.
     n_jobs : int, optional
         The most threads to use. By default, all cores.
     progress : bool or "auto", default "auto"
@@ -80,6 +85,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         likelihood: str = "gaussian",
         solver: Any = "auto",
         optimize: bool = True,
+        average: bool = False,
         *,
         n_jobs: int | None = None,
         progress: Progress = "auto",
@@ -91,6 +97,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         self.likelihood = likelihood
         self.solver = solver
         self.optimize = optimize
+        self.average = average
         self.n_jobs = n_jobs
         self.progress = progress
         self.random_state = random_state
@@ -98,7 +105,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
     @property
     def noise_(self) -> Any:
         """The noise variance, not counting `y_var`."""
-        return self._each(lambda model: model.hyperparameters.noise)
+        return self._each(lambda fit: fit.hyperparameters.noise)
 
     def fit(self, X: Any, y: Any, y_var: Any = None) -> Self:
         """Tune the hyperparameters and condition on the data.
@@ -113,26 +120,11 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         y_var : float or array of shape (n,) or (n, outputs), optional
             Known noise variances, which add to `noise`.
         """
-        if self.likelihood != "gaussian":
-            raise ValueError(f"likelihood must be 'gaussian', not {self.likelihood!r}.")
+        likelihood = read_likelihood(self.likelihood)
         inputs, X = Schema.read(X)
         outputs, Y = read_y(y, len(X))
-        Y_var = read_y_var(y_var, *Y.shape)
-        kernel = complete_kernel(self.kernel, inputs)
-        models = []
-        with (
-            using_jobs(self.n_jobs),
-            progress_bar(self.progress, "Tuning", unit=" evaluations") as bar,
-        ):
-            for column, variances in zip(Y.T, Y_var.T, strict=True):
-                mean = read_mean(self.mean, inputs, X, column)
-                data = Data(X, mean.targets(X, column), variances)
-                rng = np.random.default_rng(self.random_state) if self.optimize else None
-                bound = kernel.bind(inputs)
-                models.append(
-                    fit_model(bound, self.noise, mean, data, self.solver, rng, bar.update)
-                )
-        self._models, self._kernel, self._inputs, self._outputs = models, kernel, inputs, outputs
+        Y_var = read_y_var(y_var, Y.shape, likelihood)
+        self._fit(Settings.of(self, inputs, likelihood, self.noise), X, outputs, Y, Y_var)
         return self
 
     def update(self, X: Any, y: Any, y_var: Any = None) -> Self:
@@ -149,12 +141,11 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         """
         inputs, X = self._encode(X)
         Y = read_y(y, len(X), self._outputs)[1]
-        parts = zip(self._models, Y.T, read_y_var(y_var, *Y.shape).T, strict=True)
+        Y_var = read_y_var(y_var, Y.shape, self._fits[0].likelihood)
         with using_jobs(self.n_jobs):
-            models = [
-                extend_model(model, X, column, variances) for model, column, variances in parts
-            ]
-        self._models, self._inputs = models, inputs
+            columns = zip(self._fits, Y.T, Y_var.T, strict=True)
+            fits = [extend_fit(fit, X, column, variances) for fit, column, variances in columns]
+        self._fits, self._inputs = fits, inputs
         return self
 
     def predict(
@@ -173,7 +164,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         return_std, return_cov : bool, default False
             Also give the standard deviation, or the covariance, of new observations.
         latent : bool, default False
-            Give those of the function instead, without noise.
+            Give those of the function instead, without noise. For counts that is the log rate.
         y_var : float or array of shape (m,) or (m, outputs), optional
             Known noise variances of the new observations. The training ones never apply.
 
@@ -185,20 +176,20 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         """
         if return_std and return_cov:
             raise ValueError("Ask for at most one of return_std and return_cov.")
-        X = self._encode(X)[1]
-        if not (return_std or return_cov):
-            return self._per_output(lambda model: model.predict(X, variance=False))[0]
-        noises = self._noises(len(X), latent, y_var)
+        queries = self._queries(X, latent, y_var)
         if return_cov:
-            return self._per_output(lambda model, noise: model.joint(X, noise), noises)
-        mean, variance = self._per_output(lambda model: model.predict(X))
-        return mean, np.sqrt(variance + self._stack(noises))
+            return self._per_output(Query.joint, queries)
+        if not return_std:
+            return self._per_output(lambda query: (query.mean(),), queries)[0]
+        mean, variance = self._per_output(lambda query: query.marginals().moments(), queries)
+        return mean, np.sqrt(variance)
 
     def predict_interval(
         self, X: Any, level: float = 0.95, latent: bool = False, y_var: Any = None
     ) -> tuple[Array, Array]:
         """The central interval that holds a new observation with probability `level`.
 
+        Its ends are quantiles of the observation's own distribution; for counts, whole numbers.
         The other arguments, and the shapes of `lower` and `upper`, are as for `predict`.
 
         Examples
@@ -209,12 +200,12 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         >>> bool(lower[0] < 0.95 < upper[0])
         True
         """
-        z = -ndtri((1 - as_level(level)) / 2)
-        mean, std = self.predict(X, return_std=True, latent=latent, y_var=y_var)
-        return mean - z * std, mean + z * std
+        level, queries = as_level(level), self._queries(X, latent, y_var)
+        lower, upper = self._per_output(lambda query: query.marginals().interval(level), queries)
+        return lower, upper
 
     def log_predictive_density(self, X: Any, y: Any, y_var: Any = None) -> Array:
-        """log N(y; mean, std^2) of each new observation, with the shape of `predict`'s mean.
+        """log p(y | training data) of each new observation, with the shape of `predict`'s mean.
 
         Examples
         --------
@@ -224,14 +215,16 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         >>> bool(likely > unlikely)
         True
         """
-        mean, std = self.predict(X, return_std=True, y_var=y_var)
-        errors = read_y(y, len(mean), self._outputs)[1].reshape(mean.shape) - mean
-        std = np.maximum(std, np.finfo(float).tiny)
-        with np.errstate(over="ignore"):  # a miss where there is no doubt has density 0
-            return -0.5 * ((errors / std) ** 2 + np.log(2 * np.pi)) - np.log(std)
+        queries = self._queries(X, y_var=y_var)
+        Y = read_y(y, len(queries[0].X), self._outputs)[1]
+        for column in Y.T:
+            self._fits[0].likelihood.check(column)
+        return self._per_output(lambda q, y: (q.marginals().log_density(y),), queries, [*Y.T])[0]
 
     def posterior(self, X: Any) -> Any:
         """The joint distribution of the function at X: a `Gaussian`, or a list with one an output.
+
+        With ``average=True`` it has the mean and covariance of the mixture.
 
         Examples
         --------
@@ -241,9 +234,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         >>> bool(rise.mean[0] > 2 * rise.std[0])
         True
         """
-        X = self._encode(X)[1]
         with using_jobs(self.n_jobs):
-            gaussians = [model.gaussian(X) for model in self._models]
+            gaussians = [query.gaussian() for query in self._queries(X, latent=True)]
         return gaussians[0] if self._outputs.is_vector else gaussians
 
     def sample_y(
@@ -267,17 +259,16 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         (2, 100)
         """
         count, rng = as_count(n_samples, "n_samples"), np.random.default_rng(random_state)
-        X = self._encode(X)[1]
-        parts = zip(self._models, self._noises(len(X), latent, y_var), strict=True)
         with using_jobs(self.n_jobs):
-            draws = [model.sample(X, noise, count, rng) for model, noise in parts]
+            draws = [query.sample(count, rng) for query in self._queries(X, latent, y_var)]
         return self._stack(draws, axis=1)
 
     def loo(self) -> tuple[Array, Array]:
         r"""Leave-one-out predictions of the training observations, in closed form.
 
         With :math:`P = (K + \sigma^2 I)^{-1}`, row i has mean :math:`y_i - (P y)_i / P_{ii}` and
-        variance :math:`1 / P_{ii}`. An estimated mean is estimated without the row.
+        variance :math:`1 / P_{ii}`. An estimated mean is estimated without the row. With
+        other likelihoods, the row's Gaussian stand-in is left out, which is an approximation.
 
         Returns
         -------
@@ -290,7 +281,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         >>> mean.shape
         (4,)
         """
-        mean, variance = self._per_output(Model.leave_one_out)
+        mean, variance = self._per_output(lambda fit: left_out(fit).moments(), self._fitted())
         return mean, np.sqrt(variance)
 
     def predict_gradient(self, X: Any) -> tuple[Array, Array]:
@@ -309,23 +300,24 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         >>> gp.predict_gradient([1.5])[0].round(2)
         array([[2.]])
         """
-        X = self._encode(X)[1]
-        d_mean, d_var = self._per_output(lambda model: model.gradients(X))
+        d_mean, d_var = self._per_output(Query.gradients, self._queries(X))
         return d_mean, d_var
 
     def _per_output(self, function: Callable[..., tuple], *arguments: Sequence) -> tuple:
         """Each of a function's results, stacked over the outputs."""
         with using_jobs(self.n_jobs):
-            results = list(map(function, self._fitted(), *arguments))
+            results = list(map(function, *arguments))
         return tuple(map(self._stack, zip(*results, strict=True)))
 
     def _stack(self, parts: Sequence[Array], axis: int = -1) -> Array:
         return parts[0] if self._outputs.is_vector else np.stack(parts, axis)
 
-    def _noises(self, rows: int, latent: bool, y_var: Any) -> list[Array]:
-        """For each output, the noise variances of new observations."""
-        if latent and y_var is not None:
+    def _queries(self, X: Any, latent: bool = False, y_var: Any = None) -> list[Query]:
+        """One for each output."""
+        X = self._encode(X)[1]
+        if y_var is None:
+            return [Query(fit, X, latent) for fit in self._fits]
+        if latent:
             raise ValueError("y_var is noise, so it has no meaning with latent=True.")
-        known = read_y_var(y_var, rows, len(self._models)).T
-        levels = [0.0 if latent else model.hyperparameters.noise for model in self._models]
-        return [level + extra for level, extra in zip(levels, known, strict=True)]
+        known = read_y_var(y_var, (len(X), len(self._fits)), self._fits[0].likelihood).T
+        return [Query(fit, X, False, v) for fit, v in zip(self._fits, known, strict=True)]

@@ -71,5 +71,7 @@ def _subset_sizes(rows: int, parameters: int) -> list[int]:
 
 def _subset(data: Data, rows: np.ndarray) -> Data:
     """Slopes of the mean stay at their least-squares values: few rows may not determine them."""
-    X, targets, y_var = data.take(rows)
-    return Data(X, targets[:, [0, -1]] if targets.shape[1] > 2 else targets, y_var)
+    subset = data.take(rows)
+    return (
+        replace(subset, targets=subset.targets[:, [0, -1]]) if data.targets.shape[1] > 2 else subset
+    )

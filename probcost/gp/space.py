@@ -111,6 +111,8 @@ class Space:
         """The direction in theta that multiplies the whole covariance, if there is one."""
         start = self.start
         carriers = _carriers(start.kernel)
+        if type(self.data) is not Data:  # an ELBO does not scale so simply
+            return None
         if not carriers or self.data.y_var.any() or (start.noise and not start.tunes_noise):
             return None
         flags = [

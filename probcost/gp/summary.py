@@ -5,27 +5,32 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._table import Schema
-from ..kernels import Kernel
 from ..kernels.hyperparameters import show
+from .fit import Fit
+from .likelihoods import Normal
 from .means import spread
-from .model import Model
 
 
-def summarise(model: Model, kernel: Kernel, schema: Schema) -> str:
+def summarise(fit: Fit, schema: Schema) -> str:
     """A table of the fit, then its hyperparameters, then anything that a user should know."""
-    hyperparameters, solver = model.hyperparameters, model.solver
+    hyperparameters, solver = fit.hyperparameters, fit.objective.solver
+    evidence_is = solver.evidence_is if isinstance(fit.likelihood, Normal) else "a lower bound"
+    noise = hyperparameters.noise
     facts = {
-        "rows": f"{len(model.stands_for):,}",
-        "kernel": repr(kernel),
-        "mean": show(model.fitted_mean),
-        "noise": f"{hyperparameters.noise:.6g} (sd {hyperparameters.noise**0.5:.4g})",
-        "solver": f"{solver.name}, {model.reason}",
-        "log evidence": f"{model.posterior.evidence.value:.3f} ({solver.evidence_is})",
-        "converged": "no" if model.doubt else "yes",
+        "rows": f"{len(fit.stands_for):,}",
+        "kernel": repr(fit.kernel),
+        "mean": show(fit.fitted_mean),
+        "likelihood": fit.likelihood.name,
+        "noise": f"{noise:.6g} (sd {noise**0.5:.4g})",
+        "solver": f"{solver.name}, {fit.reason}",
+        "log evidence": f"{fit.evidence:.3f} ({evidence_is})",
+        "converged": "no" if fit.doubt else "yes",
     }
+    if not fit.likelihood.has_noise:
+        del facts["noise"]
     values = map(show, np.exp(hyperparameters.theta).tolist())
     tuned = dict(zip(hyperparameters.names(schema), values, strict=True))
-    parts = [_table(facts), _table(tuned), "\n".join(_notes(model, schema))]
+    parts = [_table(facts), _table(tuned), "\n".join(_notes(fit, schema))]
     return "\n\n".join(filter(None, parts))
 
 
@@ -34,16 +39,16 @@ def _table(entries: dict[str, str]) -> str:
     return "\n".join(f"{name:<{width}}  {value}" for name, value in entries.items())
 
 
-def _notes(model: Model, schema: Schema) -> Iterator[str]:
-    if repeats := len(model.stands_for) - len(model.data.X):
+def _notes(fit: Fit, schema: Schema) -> Iterator[str]:
+    if repeats := len(fit.stands_for) - len(fit.data.X):
         yield (
             f"{repeats:,} rows repeat others exactly and were counted once: as independent "
             "measurements they would drive the noise to 0."
         )
-    yield from filter(None, [model.posterior.note, model.doubt])
-    if model.jitter.any():
-        yield f"Jitter of up to {model.jitter.max():.3g} was added to the noise, against rounding."
-    for column, size in zip(schema.columns, spread(model.data.X), strict=True):
+    yield from filter(None, [*fit.notes, fit.models[0].posterior.note, fit.doubt])
+    if fit.jitter.any():
+        yield f"Jitter of up to {fit.jitter.max():.3g} was added to the noise, against rounding."
+    for column, size in zip(schema.columns, spread(fit.data.X), strict=True):
         if not size:
             yield f"Column {column.name!r} is constant, so its effect is unknown."
         elif column.kind in ("dates", "durations"):

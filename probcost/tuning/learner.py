@@ -45,8 +45,8 @@ class Learner:
         """The model of the warped values, and those values."""
         warped = warp(values, self.rung).values
         objective = self.objective(X, warped)
-        parts = objective.template, objective.data, _SOLVER, "", objective.posterior()
-        return Model(_constant_mean(X), *parts, np.arange(len(X))), warped
+        parts = objective.template, objective.data, _SOLVER, objective.posterior()
+        return Model(_constant_mean(X), *parts), warped
 
     def objective(self, X: Array, warped: Array) -> Objective:
         data = Data(X, _constant_mean(X).targets(X, warped[: len(X)]), np.zeros(len(X)))

@@ -6,8 +6,9 @@ what kind of mean or noise those came from.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy.linalg import lapack
@@ -60,6 +61,17 @@ class Evidence:
         return Evidence(self.value, self.misfit, *kept)
 
 
+class Marginals(NamedTuple):
+    """What a solve says of the function at its own rows, with the mean taken as known."""
+
+    evidence: float
+    errors: Array  # the observations less the posterior mean
+    variance: Array
+
+
+Smoother: TypeAlias = Callable[[Array, Array], Marginals]  # of targets and noise
+
+
 class Posterior(ABC):
     """A zero-mean process conditioned on each column of the targets. It never changes."""
 
@@ -93,6 +105,11 @@ class Posterior(ABC):
     def inverse_diagonal(self) -> Array:
         """The diagonal of C^-1, from which leave-one-out follows."""
 
+    def marginals(self, noise: Array) -> Marginals:
+        errors = noise * (self.solved @ residual_weights(self.gram))
+        variance = noise * np.maximum(1 - noise * self.inverse_diagonal(), 0.0)
+        return Marginals(self.evidence.value, errors, variance)
+
     @abstractmethod
     def extended(self, X: Array, targets: Array, noise: Array) -> "Posterior":
         """The posterior given these further rows."""
@@ -107,6 +124,14 @@ class Plan(ABC):
 
     @abstractmethod
     def posterior(self, kernel: Kernel, noise: Array) -> Posterior: ...
+
+    @abstractmethod
+    def with_targets(self, targets: Array) -> "Plan":
+        """The same plan for other observations of the same rows."""
+
+    def smoother(self, kernel: Kernel) -> Smoother:
+        """For many solves with one kernel, as other likelihoods need."""
+        return lambda y, noise: self.with_targets(y).posterior(kernel, noise).marginals(noise)
 
     def refreshed(self, kernel: Kernel, noise: Array) -> "Plan | None":
         """A plan that suits these hyperparameters better, or None if this one will do."""

@@ -5,6 +5,7 @@ from typing import Any
 from sklearn.base import clone
 
 from .. import solvers
+from ..latent import LatentData
 from ..objective import Data, Hyperparameters
 from .base import Solver
 from .exact import Exact
@@ -29,6 +30,11 @@ class Chooser:
         self.data = data
         self.requested = _read(setting)
         self.reason = "as requested"
+        self._is_latent = isinstance(data, LatentData)
+        if self._is_latent and self.requested and self.requested.name == "neighbors":
+            raise ValueError(
+                "The neighbors solver needs Gaussian noise. Use solver='auto' or 'inducing'."
+            )
         if self.requested:
             self.requested.check(len(data.X), start.kernel)
 
@@ -46,12 +52,24 @@ class Chooser:
         total = len(self.data.X)
         if total > QUICK_ROWS and _suits_state_space(best, total):
             return solvers.StateSpace(), "since the kernel has a short state in one column"
+        if self._is_latent and total > QUICK_ROWS:
+            return self._for_many_solves(best)
         if total <= _EXACT_ROWS:
             return Exact(), f"since there are at most {_EXACT_ROWS:,} rows"
+        limit = min(_INDUCING_POINTS, total // _ROWS_PER_POINT)
         # Subsets use neighbours, which see detail that inducing points would put down to noise.
-        if rows == total and (points := _points_needed(best, self.data)):
+        if rows == total and (points := _points_needed(best, self.data, limit)):
             return solvers.Inducing(), f"since about {points} points capture the kernel"
         return solvers.Neighbors(), "since the kernel has too much detail for inducing points"
+
+    def _for_many_solves(self, best: Hyperparameters) -> tuple[Solver, str]:
+        """Other likelihoods cannot use neighbours, and their noisy sites need few points."""
+        total = len(self.data.X)
+        if total > _EXACT_ROWS:
+            return solvers.Inducing(), f"since there are over {_EXACT_ROWS:,} rows"
+        if points := _points_needed(best, self.data, total // 6):
+            return solvers.Inducing(), f"since about {points} points capture the kernel"
+        return Exact(), "since the kernel has too much detail for inducing points"
 
 
 def _suits_state_space(best: Hyperparameters, rows: int) -> bool:
@@ -61,11 +79,10 @@ def _suits_state_space(best: Hyperparameters, rows: int) -> bool:
     return size is not None and size <= _STATE_SIZE and 30 * size**3 < rows**2
 
 
-def _points_needed(best: Hyperparameters, data: Data) -> int | None:
+def _points_needed(best: Hyperparameters, data: Data, limit: int) -> int | None:
     from .inducing import points_needed
 
-    limit = min(_INDUCING_POINTS, len(data.X) // _ROWS_PER_POINT)
-    noise = best.row_noise(data, solvers.Inducing()).variance
+    noise = data.solved_noise(best.row_noise(data, solvers.Inducing()).variance)
     return points_needed(best.kernel, data.X, noise, limit)
 
 

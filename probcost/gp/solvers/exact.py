@@ -23,9 +23,11 @@ from .base import (
     NEGLIGIBLE,
     NOT_POSITIVE_DEFINITE,
     Evidence,
+    Marginals,
     Noise,
     Plan,
     Posterior,
+    Smoother,
     Solver,
     residual_weights,
 )
@@ -110,20 +112,40 @@ class _ExactPlan(Plan):
         with _threads_for(len(self.X)):
             return _ExactPosterior(self, kernel, self._factor(kernel, noise, None, clean=True))
 
+    def with_targets(self, targets: Array) -> Plan:
+        plan = _ExactPlan(self.X, targets)
+        plan.tiles = self.tiles
+        return plan
+
+    def smoother(self, kernel: Kernel) -> Smoother:
+        prior = self._upper(kernel, NEGLIGIBLE * kernel.diagonal(self.X[:1])[0], None)
+
+        def smooth(targets: Array, noise: Array) -> Marginals:
+            with _threads_for(len(noise)):
+                factor = _noisy_cholesky(prior.copy(), noise, clean=True)
+                evidence, _, _, alpha = _solve(factor, targets)
+                precision = _inverse_diagonal(factor)
+            variance = noise * np.maximum(1 - noise * precision, 0.0)
+            return Marginals(evidence.value, noise * alpha, variance)
+
+        return smooth
+
     def _factor(
         self, kernel: Kernel, noise: Array, kept: list[Pullback] | None, clean: bool = False
     ) -> Array:
         """The lower Cholesky factor, in Fortran order. Pullbacks are added to `kept`."""
-        upper = np.empty((len(noise), len(noise)))
-        tiny = NEGLIGIBLE * noise[0]
+        return _noisy_cholesky(self._upper(kernel, NEGLIGIBLE * noise[0], kept), noise, clean)
+
+    def _upper(self, kernel: Kernel, tiny: float, kept: list[Pullback] | None) -> Array:
+        """The kernel's matrix, in the upper triangle only."""
+        upper = np.empty((len(self.X), len(self.X)))
         with blas_threads(1):  # NumPy's threads would fight with SciPy's
             for tile in self.tiles:
                 values, pullback = kernel.evaluate(tile.pairs)
                 np.add(values, tiny, out=upper[tile.rows, tile.columns])
                 if kept is not None:
                     kept.append(pullback)
-        upper.flat[:: len(noise) + 1] += noise
-        return _cholesky(upper.T, clean)
+        return upper
 
     def _pull_back(
         self, pullbacks: list[Pullback] | Iterator[Pullback], upper: Array, alpha: Array, order: int
@@ -185,8 +207,7 @@ class _ExactPosterior(Posterior):
         return of_mean, of_variance
 
     def inverse_diagonal(self) -> Array:
-        inverse_factor = _invert_triangle(self.factor.copy(order="F"))
-        return np.einsum("ij,ij->j", inverse_factor, inverse_factor)
+        return _inverse_diagonal(self.factor.copy(order="F"))
 
     def extended(self, X: Array, targets: Array, noise: Array) -> Posterior:
         old, total = len(self.X), len(self.X) + len(X)
@@ -211,6 +232,17 @@ class _ExactPosterior(Posterior):
 
 def _threads_for(rows: int) -> AbstractContextManager:
     return blas_threads(1 if rows < _THREADED_ROWS else None)
+
+
+def _noisy_cholesky(upper: Array, noise: Array, clean: bool) -> Array:
+    upper.flat[:: len(noise) + 1] += noise
+    return _cholesky(upper.T, clean)
+
+
+def _inverse_diagonal(factor: Array) -> Array:
+    """It overwrites the factor."""
+    inverse_factor = _invert_triangle(factor)
+    return np.einsum("ij,ij->j", inverse_factor, inverse_factor)
 
 
 def _cholesky(matrix: Array, clean: bool) -> Array:

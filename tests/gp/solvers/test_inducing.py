@@ -38,7 +38,7 @@ def small_chunks(monkeypatch):
 
 
 def points(gp):
-    return gp._models[0].posterior.plan.Z
+    return gp._fits[0].models[0].posterior.plan.Z
 
 
 def few_points(kernel, mean="constant"):
@@ -84,7 +84,7 @@ class TestFewPoints:
 
     def test_gradients_match_finite_differences(self, kernel):
         gp = few_points(kernel)[0]
-        objective, theta = gp._models[0].objective(), gp.theta_
+        objective, theta = gp._fits[0].objective, gp.theta_
         evidence = objective(theta, 2)
         slopes = central_differences(lambda t: objective(t).value, theta)
         assert_allclose(evidence.gradient, slopes, rtol=1e-5, atol=1e-6)
@@ -93,7 +93,7 @@ class TestFewPoints:
 
     def test_gradients_in_the_points_and_in_new_rows_match_finite_differences(self, kernel):
         gp, _, _, Z, noise = few_points(kernel)
-        fitted, new = gp._models[0].posterior, table(6, seed=2)[0]
+        fitted, new = gp._fits[0].models[0].posterior, table(6, seed=2)[0]
         rows, numeric = fitted.plan.rows, np.eye(3)[:2]
 
         def value(shift):
@@ -122,7 +122,7 @@ def test_information_is_the_average_information_of_the_low_rank_model():
     inverse = np.linalg.inv(covariance(gp.theta_))
     projection = inverse - np.outer(inverse.sum(0), inverse.sum(0)) / inverse.sum()
     products = np.einsum("ijp,j->ip", central_differences(covariance, gp.theta_), projection @ y)
-    information = gp._models[0].objective()(gp.theta_, 2).information
+    information = gp._fits[0].objective(gp.theta_, 2).information
     assert_allclose(information, products.T @ projection @ products / 2, rtol=1e-5)
 
 
@@ -130,7 +130,7 @@ def test_information_is_the_average_information_of_the_low_rank_model():
 def test_scaling_the_covariance_changes_the_bound_only_through_misfit_and_determinant():
     X, y = table(50)
     gp = pc.GPRegressor(solver=Inducing(6), optimize=False).fit(X, y)
-    objective = gp._models[0].objective()
+    objective = gp._fits[0].objective
     before, after = objective(gp.theta_), objective(gp.theta_ + np.log([1, 1, 1, 4, 4]))
     assert_allclose(after.value - before.value, 0.375 * before.misfit - 25 * np.log(4))
 
@@ -192,7 +192,7 @@ def test_tuning_reaches_the_exact_optimum(rows, cycles):
 
 def test_a_plan_grows_when_the_hyperparameters_outrun_it():
     x, y = sine(5000)
-    objective = untuned(noise=0.01, solver="inducing").fit(x, y)._models[0].objective()
+    objective = untuned(noise=0.01, solver="inducing").fit(x, y)._fits[0].objective
     assert objective.refreshed() is None
     shorter = objective.moved(np.log([0.01, 1, 0.01]))
     assert shorter.posterior().doubt

@@ -130,7 +130,7 @@ def test_information_is_near_the_exact_solvers_on_data_from_the_model(kernel):
     t = rng.uniform(0, 300, 600)
     kernel = pc.GPRegressor(kernel, optimize=False).fit(t, np.sin(t)).kernel_  # fills in variances
     y = np.linalg.cholesky(kernel(t) + 0.1 * np.eye(600)) @ rng.normal(size=600)
-    ours, exact = (gp._models[0].objective()(gp.theta_, 2) for gp in both(kernel, t, y))
+    ours, exact = (gp._fits[0].objective(gp.theta_, 2) for gp in both(kernel, t, y))
     assert_allclose(ours.data_gradient, exact.data_gradient, rtol=1e-7)
     scale = np.sqrt(np.outer(*[exact.information.diagonal()] * 2))
     # Both estimate the Fisher information, each from sums of some hundred squares.
@@ -302,7 +302,7 @@ def test_a_large_state_is_not_stored_for_every_row(little_memory):
     gp.predict(t, return_std=True)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 0.25 * 8 * len(t) * state_size(gp._models[0].hyperparameters.kernel) ** 2
+    assert peak < 0.25 * 8 * len(t) * state_size(gp._fits[0].hyperparameters.kernel) ** 2
 
 
 class Tapered(Matern):

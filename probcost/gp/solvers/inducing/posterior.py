@@ -12,7 +12,7 @@ from ...._checks import Array
 from ...._runtime import blas_threads
 from ....kernels.base import input_gradient
 from ....kernels.pairs import Grid, Points
-from ..base import Posterior
+from ..base import Marginals, Posterior
 from ..workers import Shared
 from .basis import JITTER, Basis, beyond_jitter, column_squares, lower_times
 from .bound import Bound, Rows
@@ -87,6 +87,10 @@ class InducingPosterior(Posterior):
         noise, root = self.bound.noise, self.bound.root
         parts = self.plan.rows.map(_chunk_resolved, self.basis.chunks(len(noise)), self.basis, root)
         return (1 - np.concatenate(list(parts)) / noise) / noise
+
+    def marginals(self, noise: Array) -> Marginals:
+        evidence, errors, resolved = super().marginals(noise)
+        return Marginals(evidence, errors, resolved + noise * self.bound.missed)
 
     def extended(self, X: Array, targets: Array, noise: Array) -> Posterior:
         return self.plan.extended(self.bound, Rows(X, targets), noise)

@@ -131,6 +131,9 @@ class InducingPlan(Plan):
     def posterior(self, kernel: Kernel, noise: Array) -> Posterior:
         return InducingPosterior(self, self._bound(kernel, noise))
 
+    def with_targets(self, targets: Array) -> Plan:
+        return replace(self, rows=Shared(Rows(self.rows.value.X, targets)))
+
     @blas_threads(1)
     def refreshed(self, kernel: Kernel, noise: Array) -> Plan | None:
         if not (self._chooses or self._moves):

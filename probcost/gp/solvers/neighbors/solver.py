@@ -1,6 +1,7 @@
 """The Vecchia likelihood: a product of each row's density given a few earlier neighbours."""
 
 from collections.abc import Iterator
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,6 +110,11 @@ class NeighborsPlan(Plan):
 
     def posterior(self, kernel: Kernel, noise: Array) -> Posterior:
         return NeighborsPosterior(self, kernel, noise)
+
+    def with_targets(self, targets: Array) -> Plan:
+        plan = copy(self)
+        plan.targets, plan.rows = targets, Shared(self.rows.value._replace(targets=targets))
+        return plan
 
     def refreshed(self, kernel: Kernel, noise: Array) -> Plan | None:
         if self.refreshes >= _MAX_REFRESHES or self.count >= len(self.X) - 1:

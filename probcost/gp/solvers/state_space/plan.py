@@ -1,7 +1,7 @@
 """The rows in time order, and their evidence."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -52,6 +52,9 @@ class StateSpacePlan(Plan):
         from .posterior import StateSpacePosterior  # which makes plans too
 
         return StateSpacePosterior(self, self.chain(kernel, noise.copy()))
+
+    def with_targets(self, targets: Array) -> Self:
+        return replace(self, targets=np.ascontiguousarray(targets[self.order].T))
 
     def chain(self, kernel: Kernel, noise: Array) -> Chain:
         return Chain(System(kernel), self.timeline, noise[self.order], self.targets)

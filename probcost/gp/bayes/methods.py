@@ -1,0 +1,5 @@
+"""The estimators' methods for the posterior of their hyperparameters."""
+
+
+class Bayesian:
+    pass

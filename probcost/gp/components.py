@@ -1,0 +1,5 @@
+"""The terms of a sum of kernels, predicted one by one."""
+
+
+class Additive:
+    pass

@@ -1,0 +1,106 @@
+"""What fitting and prediction ask of a likelihood.
+
+Throughout, the latent function is Gaussian with some `mean` and `variance` at each row, and `noise`
+is that row's noise parameter, which counts and classes ignore.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from ..._checks import Array
+from ..._chunks import row_chunks
+
+TINY = np.finfo(float).tiny
+LOG_2PI = float(np.log(2 * np.pi))
+
+Cdf = Callable[[Array, np.ndarray], Array]  # of values at some of the rows
+
+
+class Expectation(NamedTuple):
+    """E log p(y | f) or a lower bound on it, and its derivatives, of shape (functions, rows)."""
+
+    value: float  # summed over rows
+    slope: Array  # in the mean
+    precision: Array  # -2 times that in the variance
+
+
+class Likelihood(ABC):
+    """p(y | f), as fitting sees it."""
+
+    name: ClassVar[str]
+    has_noise: ClassVar[bool] = False
+
+    def check(self, y: Array) -> None:  # noqa: B027  (most take any number)
+        """Refuse observations that are impossible."""
+
+    @abstractmethod
+    def guess(self, y: Array) -> Array:
+        """Rough, tame values of the latent functions, of shape (functions, rows), to start from."""
+
+    @abstractmethod
+    def expectation(self, y: Array, mean: Array, variance: Array, noise: Array) -> Expectation:
+        """The data's part of the ELBO, for moments of shape (functions, rows)."""
+
+    def informative_share(self, y: Array) -> float:
+        """How much of a subset of the rows tells of the function; rare events tell little."""
+        return 1.0
+
+
+class Observable(Likelihood):
+    """A likelihood of numbers, with the distribution of a new one. Arguments broadcast."""
+
+    def moments(self, mean: Array, variance: Array, noise: Array) -> tuple[Array, Array]:
+        """The mean and variance of an observation."""
+        return mean, variance + noise
+
+    def joint_moments(self, mean: Array, covariance: Array, noise: Array) -> tuple[Array, Array]:
+        """Their mean and covariance. The argument is overwritten."""
+        np.fill_diagonal(covariance, self.moments(mean, covariance.diagonal(), noise)[1])
+        return mean, covariance
+
+    def moment_slopes(
+        self, observed: Array, total: Array, d_mean: Array, d_variance: Array
+    ) -> tuple[Array, Array]:
+        """The gradients of an observation's mean and total variance, from the function's."""
+        return d_mean, d_variance
+
+    @abstractmethod
+    def log_density(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array: ...
+
+    @abstractmethod
+    def cdf(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array: ...
+
+    def mass(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array:
+        """The probability of exactly y."""
+        return np.zeros(np.broadcast(y, mean).shape)
+
+    @abstractmethod
+    def quantile(self, p: float, cdf: Cdf, mean: Array, variance: Array, noise: Array) -> Array:
+        """Where the `cdf` of a mixture reaches p. Its parts have shape (members, rows)."""
+
+    @abstractmethod
+    def draw(self, f: Array, noise: Array, rng: np.random.Generator) -> Array:
+        """An observation for each value of the function."""
+
+
+def crossing(p: float, cdf: Cdf, low: Array, high: Array) -> Array:
+    """For each row, the least value between `low` and `high` at which the cdf reaches p."""
+    from scipy.optimize.elementwise import find_root
+
+    def excess(share: Array, rows: np.ndarray) -> Array:
+        return cdf(low[rows] + share * (high - low)[rows], rows) - p
+
+    found = find_root(excess, (0.0, 1.0), args=(np.arange(len(low)),), tolerances={"xatol": 1e-12})
+    at_an_end = np.where(found.f_bracket[0] >= 0, 0.0, 1.0)
+    return low + np.where(found.success, found.x, at_an_end) * (high - low)
+
+
+def in_chunks(function: Callable[..., Array], *arrays: Array) -> Array:
+    """Apply a quadrature to broadcast arrays. It gets short columns, and puts nodes beside."""
+    shaped = np.broadcast_arrays(*arrays)
+    flat = [array.reshape(-1, 1) for array in shaped]
+    parts = [function(*(x[rows] for x in flat)) for rows in row_chunks(len(flat[0]), size=256)]
+    return np.concatenate(parts).reshape(shaped[0].shape)

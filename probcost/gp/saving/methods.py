@@ -1,0 +1,5 @@
+"""The estimators' method for saving."""
+
+
+class Saveable:
+    pass
