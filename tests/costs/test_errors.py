@@ -160,3 +160,8 @@ def test_functions_on_a_box():
 def test_bad_functions_are_refused(cost, true, options, cause):
     with pytest.raises(ValueError, match=cause):
         cost(true, np.cos, **options)
+
+
+def test_a_function_of_one_point_that_reduces_it_is_not_taken_for_a_constant():
+    assert costs.l2_error(np.linalg.norm, lambda x: 0, domain=(0, 1)) == pytest.approx(1 / 3)
+    assert costs.l2_error(np.max, lambda x: 1, domain=(0, 1)) == pytest.approx(1 / 3)

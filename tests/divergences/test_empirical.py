@@ -80,3 +80,7 @@ def test_a_callable_is_zero_outside_its_domain():
     assert empirical_cross_entropy([-1, 3], q, domain=(0, np.inf)) == np.inf
     with pytest.raises(ValueError, match="domain has 2 dimensions"):
         empirical_cross_entropy([1, 3], q, domain=[(0, 9)] * 2)
+
+
+def test_a_function_of_one_point_that_sums_it_is_not_taken_for_a_constant():
+    assert empirical_cross_entropy([[1, 0], [0, 2]], lambda x: -np.sum(x**2), logits=True) == 2.5
