@@ -7,6 +7,7 @@ import numpy as np
 
 from .._probabilities import Axis
 from ..montecarlo.distributions import Distribution, as_distribution
+from ..montecarlo.scipy_families import as_gaussian, exact_entropy
 from . import formulas
 from .formulas import Formula
 from .gaussians import closed_form, simplest_pair
@@ -14,14 +15,13 @@ from .lattice import Discrete, lattice_divergence
 from .line import line_divergence
 from .logits import logit_divergence
 from .operands import (
+    as_density,
     as_domain,
-    as_gaussian,
     check_domain_applies,
     independent_parts,
     is_function,
     is_table,
     log_of_function,
-    refuse_singular,
     univariate_distribution,
     univariate_function,
 )
@@ -85,10 +85,8 @@ def _of_distributions(formula: Formula, operands: Sequence[Any], sampling: Sampl
             return sum(
                 _of_distributions(formula, pair, sampling) for pair in zip(*parts, strict=True)
             )
-    # SciPy has closed forms for its multivariate families; a univariate entropy may be rough.
-    dist = operands[0]
-    if formula is formulas.ENTROPY and hasattr(dist, "entropy") and not hasattr(dist, "support"):
-        return float(dist.entropy())
+    if formula is formulas.ENTROPY and (value := exact_entropy(operands[0])) is not None:
+        return value
     return _numerical(formula, operands, None, False, False, sampling)
 
 
@@ -101,17 +99,16 @@ def _numerical(
     sampling: Sampling,
 ) -> Any:
     named = list(zip("pq", operands, strict=False))
-    for name, operand in named:
-        refuse_singular(operand, name)
     sides: list[Distribution | Boxed] = [
         Boxed(name, log_of_function(operand, name, logits, np.ndim(domain) == 2), as_domain(domain))
         if is_function(operand)
-        else as_distribution(operand, name)
+        else as_density(operand, name)
         for name, operand in named
     ]
     _check_dimensions(sides[0].dim, sides[-1].dim)
-    if sides[0].discrete != sides[-1].discrete:
-        raise ValueError("One of p and q is discrete and the other continuous.")
+    if mixed := set(sides[0].discrete_axes) ^ set(sides[-1].discrete_axes):
+        where = f", in coordinate {min(mixed)}" if sides[0].dim > 1 else ""
+        raise ValueError(f"One of p and q is discrete and the other continuous{where}.")
     if sides[0].dim > 1:
         return sampled_divergence(formula, sides, normalize, sampling)
     densities = [

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from .._checks import Array, as_finite, at_index, first_index
 from .._probabilities import as_table, check_logits, log_softmax_rows
 from ..gaussian import Gaussian
-from ..montecarlo.distributions import as_distribution, is_discrete
+from ..montecarlo.distributions import as_distribution
+from ..montecarlo.scipy_families import is_discrete, is_univariate
 from ..montecarlo.spaces import outside
 from .operands import as_domain, check_domain_applies, is_function, is_table, log_of_function
 from .tables import check_entries, check_masses
@@ -74,9 +75,7 @@ def _log_likelihoods(samples: Array, q: Any, logits: bool, normalize: bool, doma
     if is_function(q):
         logs = log_of_function(q, "q", logits, np.ndim(domain) == 2)(x)
         return logs if domain is None else np.where(_in_domain(x, domain), logs, -np.inf)
-    if hasattr(q, "support") and not isinstance(
-        q, type
-    ):  # the adapter would find a median for every row, which is slow
+    if is_univariate(q):  # the adapter would find a median for every row, which is slow
         parameters = np.shape(q.support()[0])
         points = samples if len(parameters) > 1 else x
         _check_shape(parameters, points)

@@ -9,7 +9,8 @@ import numpy as np
 from .._callables import evaluate
 from .._checks import Array, as_box, first_index
 from ..gaussian import Gaussian
-from ..montecarlo.distributions import Distribution
+from ..montecarlo.distributions import Distribution, as_distribution
+from ..montecarlo.scipy_families import family_of, is_univariate
 from .lattice import Discrete
 from .survey import Univariate
 
@@ -31,29 +32,14 @@ def is_table(value: Any) -> bool:
     return isinstance(value, np.ndarray) or not (callable(value) or is_distribution(value))
 
 
-def as_gaussian(dist: Any, name: str) -> Gaussian | None:
-    """The `Gaussian` that equals a distribution, if there is one."""
-    if isinstance(dist, Gaussian):
-        return dist
-    from scipy import stats
-
-    if isinstance(dist, stats.Normal) or isinstance(getattr(dist, "dist", dist), type(stats.norm)):
-        mean = dist.mean()
-        if np.isnan(mean).any():
-            raise ValueError(f"{name} has parameters outside their range: its mean is NaN.")
-        return Gaussian(mean, dist.variance() if isinstance(dist, stats.Normal) else dist.var())
-    if isinstance(dist, type(stats.multivariate_normal())):
-        return Gaussian(dist.mean, dist.cov)
-    return None
-
-
-def refuse_singular(dist: Any, name: str) -> None:
-    gaussian = as_gaussian(dist, name) if is_distribution(dist) else None
-    if gaussian is not None and gaussian.rank < gaussian.dim:
+def as_density(dist: Any, name: str) -> Distribution:
+    adapted = as_distribution(dist, name)
+    if adapted.nullity:
         raise ValueError(
-            f"{name} is singular (rank {gaussian.rank} of {gaussian.dim}), so it has no density. "
-            "It can be compared only with another Gaussian."
+            f"{name} is singular (rank {adapted.dim - adapted.nullity} of {adapted.dim}), so it "
+            "has no density. Only two Gaussians can be compared without one."
         )
+    return adapted
 
 
 def independent_parts(dist: Any) -> list[Any] | None:
@@ -64,7 +50,7 @@ def independent_parts(dist: Any) -> list[Any] | None:
     if isinstance(dist, list | tuple):
         parts = [independent_parts(member) for member in dist]
         return [part for group in parts for part in group or ()] if all(parts) else None
-    shape = np.shape(dist.support()[0]) if hasattr(dist, "support") else None
+    shape = np.shape(dist.support()[0]) if is_univariate(dist) else None
     if shape == ():
         return [dist]
     if shape is None or len(shape) > 1 or not hasattr(dist, "kwds"):
@@ -140,15 +126,15 @@ def univariate_distribution(dist: Any, adapted: Distribution, name: str) -> Univ
 
     if isinstance(dist, list | tuple):
         return univariate_distribution(dist[0], adapted, name)
-    if not hasattr(dist, "support"):  # a multivariate family, in one dimension
+    if not is_univariate(dist):  # a multivariate family, in one dimension
         centre = adapted.sample(1, np.random.default_rng(0)).item()
         return Univariate(name, formula, (-math.inf, math.inf), (centre,), known=True)
     lower, upper = (float(np.ravel(end)[0]) for end in dist.support())
     centre = float(np.ravel(dist.median())[0])
-    family = getattr(dist, "dist", dist)
+    family = family_of(dist)
     if getattr(family, "name", None) == "vonmises":  # SciPy repeats it along the whole line
         return Univariate(name, formula, (-math.pi, math.pi), (0.0,), known=True)
-    if not adapted.discrete:
+    if not adapted.discrete_axes:
         marks = (centre, *(float(part.median()) for part in getattr(dist, "components", ())))
         return Univariate(name, formula, (lower, upper), marks, known=True)
     if hasattr(family, "xk"):

@@ -29,7 +29,7 @@ class Boxed:
     formula: Callable[[Array], Array]
     box: Array
     log_mass: float = 0.0
-    discrete = False
+    discrete_axes = ()
 
     @property
     def dim(self) -> int:

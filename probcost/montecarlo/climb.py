@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from .._checks import Array
-from .pareto import effective_sample_size
+from .logs import evenness
 from .peak import Peak
-from .points import power_of_two, sobol_points
+from .points import normal_points, power_of_two
 
 _ELITE = 0.25  # the effective share of points that tempered weights keep
 _MISFIT = 3.0  # nats of scatter about a quadratic that one step may ignore
@@ -58,7 +57,7 @@ def climb(
     last: _Look | None = None
     smooth, bold, record, stalls = True, False, -np.inf, 0
     while stalls < _PATIENCE:
-        e = ndtri(sobol_points(size, len(peak.mean), rng))
+        e = normal_points(size, len(peak.mean), rng)
         look = _Look(peak, e, log_target(peak.place(e)))
         if last and look.hits < max(min(size / 6, last.hits / 2), 4):  # a step over a cliff
             peak, smooth, bold = Peak((peak.mean + last.peak.mean) / 2, peak.root), False, False
@@ -72,7 +71,7 @@ def climb(
             newton = _newton_step(look) if smooth else None
             last, peak, bold = look, newton or _moment_step(look), bool(newton)
             record, stalls = (look.level, 0) if look.level > record + 0.3 else (record, stalls + 1)
-            if effective_sample_size(look.log_weights) > _ELITE * look.hits:
+            if size * evenness(look.log_weights[None]) > _ELITE * look.hits:
                 stalls = _PATIENCE if _is_near(look.peak, peak) else stalls
             elif stalls == _PATIENCE:  # no Gaussian fits well, so do not end on an untried leap
                 peak = _moment_step(look)

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
+import scipy  # its submodules load on first use
 from scipy import special
 
-from .._checks import Array
+from .._checks import Array, as_real
 from ..gaussian import Gaussian
-from .points import sobol_points
+from .points import normal_points
 from .quantiles import (
     FARTHEST,
     SMALLEST,
@@ -19,6 +20,13 @@ from .quantiles import (
     from_nearer_tail,
     interpolated,
     reach,
+)
+from .scipy_families import (
+    as_gaussian,
+    is_discrete,
+    is_frozen,
+    is_univariate,
+    searches_for_quantiles,
 )
 
 Reach: TypeAlias = tuple[Array | float, Array | float]
@@ -33,7 +41,7 @@ class Distribution:
     shape : tuple of int
         The shape of one point to the distribution's owner: () if it is univariate.
     logpdf : callable
-        (n, dim) -> (n,). The log mass if `discrete`.
+        (n, dim) -> (n,). The log mass, along any `discrete_axes`.
     sample : callable
         (n, generator) -> (n, dim) independent draws.
     from_normal : callable or None
@@ -41,9 +49,12 @@ class Distribution:
         tails. None for the few distributions that can only be sampled.
     latent_dim : int
         How many numbers make one draw.
-    discrete : bool
+    discrete_axes : tuple of int
+        The coordinates that have masses.
     reach : callable
         () -> the lowest and highest normal points at which `from_normal` is exact.
+    nullity : int
+        The dimensions that a singular covariance takes away. `logpdf` refers to those left.
     """
 
     shape: tuple[int, ...]
@@ -51,48 +62,41 @@ class Distribution:
     sample: Callable[[int, np.random.Generator], Array]
     from_normal: Callable[[Array], Array] | None
     latent_dim: int
-    discrete: bool = False
+    discrete_axes: tuple[int, ...] = ()
     reach: Callable[[], Reach] = lambda: (-FARTHEST, FARTHEST)
+    nullity: int = 0
 
     @property
     def dim(self) -> int:
         return math.prod(self.shape)
 
-    def from_uniform(self, u: Array) -> Array:
-        """(n, latent_dim) points inside the unit cube -> (n, dim) draws."""
-        if self.from_normal is None:
-            raise TypeError("This distribution can only be sampled; it has no quantile map.")
-        return self.from_normal(special.ndtri(u))
-
     def sobol(self, n: int, rng: np.random.Generator) -> Array:
         """(n, dim) draws, spread evenly where that is possible. Calls are independent."""
         if self.from_normal is None:
             return self.sample(n, rng)
-        return self.from_uniform(sobol_points(n, self.latent_dim, rng))
+        return self.from_normal(normal_points(n, self.latent_dim, rng))
 
 
 def as_distribution(dist: Any, name: str = "dist") -> Distribution:
     """Adapt a `Gaussian`, a SciPy distribution, or a list of independent ones."""
-    from scipy import stats
-
     if isinstance(dist, Distribution):
         return dist
     if isinstance(dist, Gaussian):
-        return _gaussian(dist, dist.logpdf)
+        return _gaussian(dist)
     if isinstance(dist, list | tuple) and dist:
         return _independent([as_distribution(d, f"{name}[{i}]") for i, d in enumerate(dist)])
-    if isinstance(dist, stats.rv_continuous | stats.rv_discrete) and dist.numargs:
+    if isinstance(dist, scipy.stats.rv_continuous | scipy.stats.rv_discrete) and dist.numargs:
         raise TypeError(f"{name} needs its parameters, as in {dist.name}({dist.shapes}).")
-    if hasattr(dist, "ppf") or (hasattr(dist, "icdf") and not isinstance(dist, type)):
+    if is_univariate(dist):
         return _univariate(dist, name)
-    if isinstance(dist, type(stats.multivariate_normal())):
-        return _gaussian(Gaussian(dist.mean, dist.cov), dist.logpdf)
-    if isinstance(dist, type(stats.multivariate_t())):
+    if gaussian := as_gaussian(dist, name):
+        return _gaussian(gaussian)
+    if is_frozen(dist, "multivariate_t"):
         return _student(dist)
-    if isinstance(dist, type(stats.dirichlet([1, 1]))):
+    if is_frozen(dist, "dirichlet"):
         return _dirichlet(dist)
     if hasattr(dist, "rvs") and not callable(dist):
-        return _by_sampling(dist)
+        return _by_sampling(dist, name)
     raise TypeError(
         f"{name} must be a probcost.Gaussian or a SciPy distribution with its parameters set, "
         f"such as scipy.stats.norm(0, 1), not {type(dist).__name__}."
@@ -133,36 +137,23 @@ def _univariate(dist: Any, name: str) -> Distribution:
         return np.asarray(x, dtype=float).reshape(n, dim)
 
     if discrete:
-        table = discrete_quantiles(log_density, median)
-        return Distribution(shape, logpdf, sample, table, dim, discrete=True)
+        axes = tuple(range(dim))
+        if table := discrete_quantiles(log_density, median):  # `rvs` would drop a fraction in loc
+            return replace(_mapped(shape, logpdf, table, dim), discrete_axes=axes)
+        return Distribution(shape, logpdf, sample, None, dim, axes)
     lower, upper = (dist.ppf, dist.isf) if classic else (dist.icdf, dist.iccdf)
     quantiles = continuous_quantiles(lower, upper, dist.support())
-    if classic and dim == 1 and _searches_for_quantiles(dist):
+    if classic and dim == 1 and searches_for_quantiles(dist):
         return Distribution(
             shape, logpdf, sample, interpolated(quantiles), 1, reach=lambda: (-6, 6)
         )
     return Distribution(shape, logpdf, sample, quantiles, dim, reach=lambda: reach(quantiles, dim))
 
 
-def is_discrete(dist: Any) -> bool:
-    """Whether a univariate SciPy distribution, of either interface, has masses."""
-    if hasattr(dist, "ppf") or not hasattr(dist, "pmf"):
-        return hasattr(dist, "pmf")
-    # In the newer interface all have a mass function, but a transformed one's never returns.
-    median = dist.median()
-    return bool(np.isinf(dist.pdf(median)).all() and np.all(dist.pmf(median) > 0))
-
-
-def _searches_for_quantiles(dist: Any) -> bool:
-    """Whether its family leaves `_ppf`, SciPy's hook for subclasses, to the generic root search."""
-    from scipy import stats
-
-    return getattr(type(getattr(dist, "dist", dist)), "_ppf", None) is stats.rv_continuous._ppf
-
-
-def _gaussian(gaussian: Gaussian, logpdf: Any) -> Distribution:
-    adapted = _mapped((gaussian.dim,), logpdf, gaussian.unwhiten, gaussian.dim)
-    return replace(adapted, reach=lambda: (-math.inf, math.inf))
+def _gaussian(gaussian: Gaussian) -> Distribution:
+    dim = gaussian.dim
+    adapted = _mapped((dim,), gaussian.logpdf, gaussian.unwhiten, dim)
+    return replace(adapted, reach=lambda: (-math.inf, math.inf), nullity=dim - gaussian.rank)
 
 
 def _gamma(shape: Any, z: Array) -> Array:
@@ -179,7 +170,8 @@ def _student(dist: Any) -> Distribution:
         precision = np.maximum(_gamma(half, z[:, :1]) / half, SMALLEST)
         return normal.unwhiten(z[:, 1:]) / np.sqrt(precision) + dist.loc
 
-    return _mapped((dist.dim,), dist.logpdf, from_normal, dist.dim + 1)
+    adapted = _mapped((dist.dim,), dist.logpdf, from_normal, dist.dim + 1)
+    return replace(adapted, nullity=normal.dim - normal.rank)
 
 
 def _dirichlet(dist: Any) -> Distribution:
@@ -192,23 +184,26 @@ def _dirichlet(dist: Any) -> Distribution:
     return _mapped(dist.alpha.shape, lambda x: dist.logpdf(x.T), from_normal, len(dist.alpha))
 
 
-def _by_sampling(dist: Any) -> Distribution:
-    from scipy import stats
+def _by_sampling(dist: Any, name: str) -> Distribution:
+    in_parts = is_frozen(dist, "normal_inverse_gamma")  # its points are a tuple of two arrays
+    batch_last = is_frozen(dist, "wishart", "invwishart")  # for their density, not their draws
 
-    example = np.asarray(dist.rvs(size=2, random_state=np.random.default_rng(0)))
-    shape, discrete = example.shape[1:], hasattr(dist, "logpmf")
-    # These two draw with the batch first, but want it last for their density.
-    batch_last = isinstance(dist, type(stats.wishart(1, 1)) | type(stats.invwishart(1, 1)))
+    def draw(n: int, rng: np.random.Generator) -> Any:
+        x = dist.rvs(size=n, random_state=rng)
+        return np.column_stack(x) if in_parts else np.asarray(x)
+
+    example, discrete = draw(2, np.random.default_rng(0)), hasattr(dist, "logpmf")
+    shape, dim = example.shape[1:], example[0].size
 
     def logpdf(x: Array) -> Array:
         points = x.reshape(len(x), *shape).astype(example.dtype)  # counts must be integers
-        points = np.moveaxis(points, 0, -1) if batch_last else points
-        return np.reshape((dist.logpmf if discrete else dist.logpdf)(points), len(x))
+        arguments = points.T if in_parts else [np.moveaxis(points, 0, -1) if batch_last else points]
+        return np.reshape((dist.logpmf if discrete else dist.logpdf)(*arguments), len(x))
 
     def sample(n: int, rng: np.random.Generator) -> Array:
-        return np.asarray(dist.rvs(size=n, random_state=rng), dtype=float).reshape(n, -1)
+        return as_real(draw(n, rng), f"A sample from {name}").reshape(n, dim)
 
-    return Distribution(shape, logpdf, sample, None, math.prod(shape), discrete)
+    return Distribution(shape, logpdf, sample, None, dim, tuple(range(dim)) if discrete else ())
 
 
 def _independent(parts: list[Distribution]) -> Distribution:
@@ -236,6 +231,11 @@ def _independent(parts: list[Distribution]) -> Distribution:
         lambda n, rng: np.hstack([part.sample(n, rng) for part in parts]),
         from_normal if len(maps) == len(parts) else None,
         int(latent_ends[-1]),
-        all(part.discrete for part in parts),
+        tuple(
+            int(end) - p.dim + i
+            for p, end in zip(parts, ends, strict=True)
+            for i in p.discrete_axes
+        ),
         joint_reach,
+        sum(part.nullity for part in parts),
     )

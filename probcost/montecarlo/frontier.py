@@ -9,14 +9,14 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_expit, ndtri
+from scipy.special import log_expit
 
 from .._checks import Array
 from .climb import batch_size
 from .logs import log_sum, units
 from .mixture import MAX_PEAKS, Mixture
 from .peak import Peak, nearest
-from .points import power_of_two, sobol_points
+from .points import normal_points, power_of_two
 from .search import Search
 
 _BORDER = math.log(5)  # the log term, in mean terms, beyond which the mixture fits badly
@@ -84,7 +84,7 @@ class _Frontier:
     def _look_around(self, peak: Peak) -> _Points:
         dim = len(peak.mean)
         wide = Peak(peak.mean, peak.root * (1 + _WIDENING / math.sqrt(dim)))
-        y = wide.place(ndtri(sobol_points(self._look, dim, self._search.rng)))
+        y = wide.place(normal_points(self._look, dim, self._search.rng))
         heights, log_density = self._heights(y), wide.log_height - wide.squared_distance(y) / 2
         new = _Points(y, heights, np.exp(heights - log_density) / self._look)
         self._seen = _Points(*map(np.concatenate, zip(self._seen, new, strict=True)))

@@ -8,7 +8,7 @@ Stephens's (2009); the smoothing is that of Vehtari, Simpson, Gelman, Yao and Ga
 import math
 
 import numpy as np
-from scipy.special import exprel, logsumexp, softmax
+from scipy.special import exprel, softmax
 
 from .._checks import Array
 
@@ -67,15 +67,6 @@ def smooth_log_weights(log_weights: Array) -> tuple[Array, float]:
             quantiles = scale * depth * exprel(k * depth) + math.exp(cutoff - largest)
         smoothed[tail] = largest + np.minimum(np.log(quantiles), 0)
     return smoothed, k
-
-
-def effective_sample_size(log_weights: Array) -> float:
-    """(sum w)^2 / sum w^2: how many equal weights these are worth. 0 if they have no finite sum."""
-    largest = np.max(log_weights)
-    if not np.isfinite(largest):
-        return 0.0
-    shifted = log_weights - largest
-    return float(np.exp(2 * logsumexp(shifted) - logsumexp(2 * shifted)))
 
 
 def _fit_tail(log_weights: Array, n: int) -> tuple[float, float, np.ndarray, float]:

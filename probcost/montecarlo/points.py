@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from .._checks import Array
 
@@ -54,6 +55,11 @@ def sobol_points(n: int, dim: int, rng: np.random.Generator) -> Array:
     """
     size = 1 << (n - 1).bit_length()
     return Sobol(dim, size, rng).block(0, size)[:n]
+
+
+def normal_points(n: int, dim: int, rng: np.random.Generator) -> Array:
+    """Evenly spread standard normal points, of shape (n, dim)."""
+    return ndtri(sobol_points(n, dim, rng))
 
 
 def random_points(n: int, dim: int, rng: np.random.Generator) -> Array:

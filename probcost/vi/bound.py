@@ -56,7 +56,7 @@ def elbo(target: Any, q: Any, n: int = 4096, rng: Seed = 0) -> Estimate:
     """
     n = as_count(n, "n", minimum=2)
     distribution = as_distribution(q, "q")
-    if getattr(q, "rank", distribution.dim) < distribution.dim:
+    if distribution.nullity:
         raise ValueError("q has a singular covariance, so it has no density and no finite ELBO.")
     density = as_target(target, distribution.dim)
     draws = replicates(density.logp, distribution, n, np.random.default_rng(rng))

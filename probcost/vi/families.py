@@ -14,11 +14,11 @@ from typing import Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg.lapack import dtrtri
-from scipy.special import ndtri
 
 from .._checks import Array
 from ..gaussian import Gaussian
-from ..montecarlo.points import sobol_points
+from ..gaussian.cholesky import triangularise
+from ..montecarlo.points import normal_points
 
 # Limits on a curvature: in one step, a scale grows at most 1e4 times and shrinks at most 1e6 times.
 _FLATTEST, _SHARPEST = 1e-8, 1e12
@@ -57,8 +57,7 @@ class FullRank:
 
     @cached_property
     def _cholesky(self) -> Array:
-        upper = np.asarray(np.linalg.qr(self.factor.T, mode="r"))
-        return upper.T * np.where(upper.diagonal() < 0, -1, 1)
+        return triangularise(self.factor)
 
     def noise(self, n: int, rng: np.random.Generator) -> Array:
         return _with_mirror(_whiten(normal_points(n // 2, len(self.mean), rng)))
@@ -245,11 +244,6 @@ class LowRank:
 Family: TypeAlias = FullRank | LowRank
 # The approximation after a step of length t, and the ELBO's slope at t = 0 along a Newton step.
 Path: TypeAlias = tuple[Callable[[float], Family], float]
-
-
-def normal_points(n: int, dim: int, rng: np.random.Generator) -> Array:
-    """Evenly spread standard normal points, of shape (n, dim)."""
-    return ndtri(sobol_points(n, dim, rng))
 
 
 def _whiten(z: Array) -> Array:

@@ -9,6 +9,7 @@ from scipy import stats
 
 import probcost as pc
 from probcost import divergences as div
+from probcost.montecarlo.distributions import as_distribution
 
 PLANE = [(-np.inf, np.inf)] * 2
 P, Q = pc.Gaussian([0, 0], [[1, 0.5], [0.5, 1]]), pc.Gaussian([1, 1], 2)
@@ -80,3 +81,41 @@ def test_a_seed_repeats():
 def test_entropy_of_counts_that_can_only_be_sampled():
     estimate = div.entropy(stats.multivariate_hypergeom([3, 3], 2), n=4096)
     assert abs(estimate.value - stats.entropy([0.2, 0.6, 0.2])) < 4 * estimate.stderr < 0.05
+
+
+@pytest.mark.parametrize(
+    "dist",
+    [
+        stats.invwishart(7, [[2, 0.5], [0.5, 1]]),
+        stats.invwishart(6, np.diag([1, 2, 3])),
+        stats.invwishart(5, 3),
+        stats.wishart(7, [[2, 0.5], [0.5, 1]]),
+        stats.dirichlet([2, 3, 4]),
+        stats.multivariate_t([1, 2], df=5),
+        stats.vonmises_fisher([0, 0, 1], 3),
+        stats.multinomial(5, [0.2, 0.3, 0.5]),
+    ],
+    ids=lambda dist: type(dist).__name__,
+)
+def test_closed_entropies_of_multivariate_families_match_their_draws(dist):
+    adapted = as_distribution(dist)
+    logs = adapted.logpdf(adapted.sample(1000, np.random.default_rng(0)))
+    assert abs(div.entropy(dist) + logs.mean()) < 4 * stats.sem(logs)
+
+
+def test_a_distribution_that_is_drawn_in_parts():
+    variance = stats.invgamma(4, scale=3)
+    truth = variance.entropy() + variance.expect(lambda v: np.log(2 * np.pi * np.e * v) / 2)
+    assert_covers(div.entropy(stats.normal_inverse_gamma(5, 1, 4, 3)), truth)
+
+
+@pytest.mark.parametrize(
+    ("p", "message"),
+    [
+        ([stats.norm(), stats.poisson(3), stats.norm()], "continuous, in coordinate 1"),
+        ([pc.Gaussian(0, np.ones((2, 2))), stats.norm()], r"p is singular \(rank 2 of 3\)"),
+    ],
+)
+def test_a_list_with_a_part_that_has_no_density_is_refused(p, message):
+    with pytest.raises(ValueError, match=message):
+        div.kl(p, stats.multivariate_t(np.zeros(3), df=5))

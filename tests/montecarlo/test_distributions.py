@@ -35,6 +35,8 @@ MOMENTS = {
     "multivariate t": (stats.multivariate_t([1, 2], COV, df=10), [1, 2], [2.5, 1.25]),
     "dirichlet": (stats.dirichlet([1, 3]), [0.25, 0.75], [3 / 80, 3 / 80]),
     "multinomial": (stats.multinomial(10, [0.2, 0.8]), [2, 8], [1.6, 1.6]),
+    "drawn in parts": (stats.normal_inverse_gamma(5, 1, 8, 7), [5, 1], [1, 1 / 6]),
+    "shifted by a fraction": (stats.poisson(3, loc=0.5), 3.5, 3),
     "wishart": (stats.wishart(5, np.eye(2)), [5, 0, 0, 5], [10, 5, 5, 10]),
     "list": ([stats.expon(), stats.bernoulli(0.5)], [1, 0.5], [1, 0.25]),
 }
@@ -65,11 +67,11 @@ def test_log_density_averages_to_the_entropy(name):
 
 
 def test_knows_which_are_discrete():
-    assert as_distribution(stats.poisson(3)).discrete
-    assert not as_distribution(stats.Normal()).discrete
-    assert not as_distribution(MIXTURE).discrete
+    assert as_distribution(stats.poisson(3)).discrete_axes
+    assert not as_distribution(stats.Normal()).discrete_axes
+    assert not as_distribution(MIXTURE).discrete_axes
     if hasattr(stats, "Binomial"):
-        assert as_distribution(stats.Binomial(n=5, p=0.3)).discrete
+        assert as_distribution(stats.Binomial(n=5, p=0.3)).discrete_axes
 
 
 def test_quantiles_are_exact_far_into_the_tails():
@@ -82,7 +84,7 @@ def test_quantiles_are_exact_far_into_the_tails():
 
 def test_interpolated_quantiles_match_the_searched_ones():
     dist, u = stats.foldnorm(4), np.linspace(1e-6, 1 - 1e-6, 37)
-    x = as_distribution(dist).from_uniform(u[:, None])
+    x = as_distribution(dist).from_normal(special.ndtri(u[:, None]))
     np.testing.assert_allclose(dist.cdf(x[:, 0]), u, atol=1e-6)
 
 
@@ -99,3 +101,8 @@ def test_interpolated_quantiles_match_the_searched_ones():
 def test_refuses_what_is_not_a_distribution(dist, error, message):
     with pytest.raises(error, match=message):
         as_distribution(dist)
+
+
+def test_complex_draws_are_refused():
+    with pytest.raises(ValueError, match="sample from dist must be an array of real numbers"):
+        pc.expectation(lambda x: x[:, 0, 0], stats.unitary_group(2))

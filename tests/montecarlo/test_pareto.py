@@ -4,6 +4,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from probcost.montecarlo import pareto
+from probcost.montecarlo.logs import evenness
 
 
 def log_weights(k, n=4096, seed=0):
@@ -52,20 +53,19 @@ def test_constant_weights_have_no_tail(rounding):
     smoothed, k = pareto.smooth_log_weights(logs)
     assert k == -np.inf
     np.testing.assert_array_equal(smoothed, logs)
-    assert pareto.effective_sample_size(logs) == pytest.approx(1000)
 
 
 @pytest.mark.parametrize("odd", [np.nan, np.inf, 2000.0])
 def test_one_overwhelming_weight_is_as_bad_as_can_be(odd):
     logs = np.append(log_weights(0.1), odd)
     assert pareto.pareto_k(logs) == np.inf
-    assert pareto.effective_sample_size(logs) <= 1
 
 
 def test_zero_weights_count_for_nothing():
     logs = np.append(np.zeros(300), np.full(700, -np.inf))
-    assert pareto.effective_sample_size(logs) == pytest.approx(300)
-    assert pareto.effective_sample_size(logs[300:]) == 0
+    assert evenness(logs[None]) == pytest.approx(0.3)
+    with np.errstate(divide="ignore"):
+        assert evenness(logs[None, 300:]) == 0
     assert pareto.pareto_k(logs[300:]) == np.inf
 
 

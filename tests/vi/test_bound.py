@@ -81,6 +81,9 @@ def test_flags_an_average_that_does_not_exist():
     [
         (pc.Gaussian([0, 0, 0], 1), "2 unconstrained"),
         (pc.Gaussian(0, [[1, 1], [1, 1]]), "singular"),
+        ([pc.Gaussian(0, 0), stats.norm()], "singular"),
+        (stats.multivariate_normal(cov=np.ones((2, 2)), allow_singular=True), "singular"),
+        (stats.multivariate_t(shape=np.ones((2, 2)), allow_singular=True), "singular"),
     ],
 )
 def test_refuses_an_unsuitable_q(q, message):
