@@ -21,8 +21,7 @@ from pytensor.graph import ancestors, clone_replace, rewrite_graph
 from pytensor.tensor.random.type import RandomType
 
 from .._checks import Array
-from .batching import batched_function
-from .batching_rules import NotBatchable, zero_absorbs
+from .batching import NotBatchable, batched_function, zero_absorbs
 from .links import STABLE_LINKS
 from .target import LogDensity
 

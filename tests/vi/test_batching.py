@@ -5,11 +5,13 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+import scipy.linalg
 import scipy.sparse
 from pytensor.compile.ops import wrap_py
 
 import probcost as pc
 from probcost.vi import pymc_model
+from probcost.vi.batching import batched_function
 
 pytestmark = [pytest.mark.pymc, pytest.mark.filterwarnings("ignore::UserWarning:pymc")]
 
@@ -229,3 +231,13 @@ def test_an_invalid_parameter_spoils_only_its_own_point():
         pm.MvNormal("y", [0, 0], pt.eye(2) + rho * (1 - np.eye(2)), observed=X[:3, :2])
     values = pymc_model.ModelDensity(model).logp([[0.5], [2], [-0.5], [0], [-3]])
     assert np.isfinite(values).tolist() == [True, False, True, True, False]
+
+
+@pytest.mark.parametrize("lower", [False, True])
+@pytest.mark.parametrize("structure", ["gen", "sym", "pos", "tridiagonal"])
+def test_a_solve_reads_only_the_entries_that_its_structure_names(structure, lower):
+    a, b, options = pt.matrix(), X[0], {"assume_a": structure, "lower": lower}
+    matrices = np.random.default_rng(0).random((4, 3, 3)) + 3 * np.eye(3)
+    solve = batched_function([a], [pt.linalg.solve(a, b, **options)], matrices[:1])
+    expected = [scipy.linalg.solve(matrix, b, **options) for matrix in matrices]
+    np.testing.assert_allclose(solve(matrices)[0], expected)

@@ -3,7 +3,7 @@
 Compiling a model takes longer than fitting it, and PyTensor's own Python backend loops over
 elements or draws in many common operations. So the graph is traced once at an example point. What
 does not depend on the inputs' values, shapes included, is computed then; every other node becomes
-one NumPy call from `batching_rules`, or a loop over the batch if it has no rule.
+one NumPy call from its rule, or a loop over the batch if it has none.
 
 Every value carries a leading batch axis, of length 1 if it is the same for all points.
 """
@@ -20,7 +20,7 @@ from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.shape import Shape, Shape_i
 
-from .batching_rules import Kernel, NotBatchable, as_batch, find_kernel
+from .rules import Kernel, NotBatchable, as_batch, find_kernel
 
 # Batches are cut so that an average call has enough elements to hide its overhead, yet fits in
 # cache; matrix products want some rows anyway, as long as the largest array stays modest.
