@@ -11,6 +11,7 @@ from scipy.stats import qmc
 
 from .._callables import evaluate
 from .._checks import Array, as_box
+from .._constants import EPSILON
 from .._quadrature import Rays, integrate_rays
 from .._warnings import warn_accuracy
 from ..montecarlo import Estimate, integrate
@@ -18,7 +19,6 @@ from ..montecarlo import Estimate, integrate
 _SCAN_SIZE = 65536
 _PEAKS = 64
 _FAR = 1e15  # An infinite interval is scanned this far out.
-_EPSILON = float(np.finfo(np.float64).eps)
 
 
 class Gap:
@@ -54,7 +54,7 @@ class Gap:
     def rounding(self, grid: Array, integral: float) -> float:
         """How far rounding in the functions could move the integral of the squared difference."""
         squares = np.square(np.atleast_2d(self._values("y_true", grid))).sum(axis=1)
-        noise = np.nansum(squares * np.gradient(grid)) * (100 * _EPSILON) ** 2
+        noise = np.nansum(squares * np.gradient(grid)) * (100 * EPSILON) ** 2
         return float(noise + 2 * np.sqrt(noise * integral))
 
     def _values(self, name: str, x: Array) -> Array:
@@ -159,7 +159,7 @@ def _integral_on_line(gap: Gap) -> tuple[float, float, float]:
     cuts = np.unique([*gap.bounds[0], *_landmarks(gap, x, sizes)])
     rays = Rays.covering(list(pairwise(cuts)))
 
-    nearest = np.maximum(1e3 * _EPSILON * np.abs(rays.origin), 1e-30 * np.minimum(rays.length, 1))
+    nearest = np.maximum(1e3 * EPSILON * np.abs(rays.origin), 1e-30 * np.minimum(rays.length, 1))
     nearest = np.minimum(nearest, rays.length / 1e4)
     # The quadrature extrapolates its first points to the origin, and would take a jump or rounding
     # noise there for a singularity. So unless there is one, the difference is held constant.

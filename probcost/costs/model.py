@@ -8,8 +8,8 @@ import numpy as np
 from scipy import linalg
 
 from .._checks import Array, as_finite, as_real
+from .._constants import EPSILON
 
-EPSILON = float(np.finfo(np.float64).eps)
 STALLED = "the search stopped before it reached a minimum. Try another w0"
 
 

@@ -9,13 +9,8 @@ from numpy.typing import ArrayLike
 from .._checks import Array, Numbers
 from .._probabilities import sum_tolerance
 from . import formulas
-from .tables import (
-    as_rows,
-    as_tables,
-    check_entries,
-    check_masses,
-    table_divergence,
-)
+from .table_arguments import as_rows, as_tables, check_entries, check_masses
+from .tables import table_divergence
 
 
 def conditional_entropy(

@@ -26,7 +26,8 @@ from .operands import (
     univariate_function,
 )
 from .sampling import Boxed, Sampling, sampled_divergence
-from .tables import as_tables, plain_divergence, table_divergence
+from .table_arguments import as_tables
+from .tables import plain_divergence, table_divergence
 
 # Between products of independent parts, these are the sums over the parts.
 _ADDITIVE = {formulas.ENTROPY, formulas.CROSS_ENTROPY, formulas.KL, formulas.JEFFREYS}

@@ -12,7 +12,7 @@ from ..montecarlo.distributions import as_distribution
 from ..montecarlo.scipy_families import is_discrete, is_univariate
 from ..montecarlo.spaces import outside
 from .operands import as_domain, check_domain_applies, is_function, is_table, log_of_function
-from .tables import check_entries, check_masses
+from .table_arguments import check_entries, check_masses
 
 
 def empirical_cross_entropy(

@@ -15,8 +15,8 @@ from .._checks import Array
 from .._chunks import CHUNK_SIZE
 from .._quadrature import Indices, Rays, integrate_rays
 from .formulas import Formula
-from .line import Totals, conclude, summands
 from .survey import Univariate, survey
+from .totals import Totals, conclude, summands
 
 _WINDOW = 8192
 _SCAN_SIZE = 512

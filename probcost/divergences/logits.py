@@ -8,7 +8,8 @@ from .._checks import Array, Numbers
 from .._chunks import row_chunks
 from .._probabilities import Axis, check_logits, log_softmax_rows
 from .formulas import KL, Formula, FromLogs
-from .tables import SHORTCUTS, add_up, as_rows, total
+from .table_arguments import as_rows
+from .tables import SHORTCUTS, add_up, total
 
 _CLOSE = 1e-3
 

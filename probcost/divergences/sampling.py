@@ -16,7 +16,7 @@ from ..montecarlo.distributions import Distribution
 from ..montecarlo.integration import Method, expectation, integrate
 from . import formulas
 from .formulas import Formula
-from .line import MASS_TOLERANCE, UNDERFLOW, is_fading, wrong_mass
+from .totals import MASS_TOLERANCE, UNDERFLOW, is_fading, wrong_mass
 
 _NEGLIGIBLE = 40.0  # this far below the highest log density
 

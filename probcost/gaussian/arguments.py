@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
 from .._checks import Array, as_finite, as_real, at_index, first_index
-from .cholesky import EPSILON, NotSemidefiniteError, Root, root_of_matrix
+from .._constants import EPSILON
+from .cholesky import NotSemidefiniteError, Root, root_of_matrix
 from .covariance import Covariance, Dense, Diagonal, Indices, Matrix
 
 

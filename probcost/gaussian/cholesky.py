@@ -13,8 +13,7 @@ from scipy import linalg
 from scipy.linalg import blas, lapack
 
 from .._checks import Array
-
-EPSILON = float(np.finfo(np.float64).eps)
+from .._constants import EPSILON
 
 
 class Root(NamedTuple):

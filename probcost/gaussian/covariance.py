@@ -11,8 +11,8 @@ from scipy.linalg import blas, lapack
 
 from .._checks import Array
 from .._chunks import CHUNK_SIZE, row_chunks
+from .._constants import EPSILON, LOG_2PI
 from .cholesky import (
-    EPSILON,
     Root,
     regression,
     root_of_factor,
@@ -24,7 +24,6 @@ from .cholesky import (
 
 Indices: TypeAlias = NDArray[np.intp]
 
-LOG_2PI = float(np.log(2 * np.pi))
 _MANY_POINTS = 512  # Enough to pay for a pass over a dense factor.
 
 

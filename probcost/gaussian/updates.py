@@ -12,7 +12,8 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from .._checks import Array
-from .cholesky import EPSILON, regression, root_of_factor, solve_rows, triangularise
+from .._constants import EPSILON
+from .cholesky import regression, root_of_factor, solve_rows, triangularise
 from .covariance import (
     Covariance,
     Dense,

@@ -10,11 +10,11 @@ import scipy  # its submodules load on first use
 from scipy import special
 
 from .._checks import Array, as_real
+from .._constants import SMALLEST
 from ..gaussian import Gaussian
 from .points import normal_points
 from .quantiles import (
     FARTHEST,
-    SMALLEST,
     continuous_quantiles,
     discrete_quantiles,
     from_nearer_tail,

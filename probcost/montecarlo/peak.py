@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from .._checks import Array
+from .._constants import LOG_2PI
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ class Peak:
 
     @cached_property
     def log_height(self) -> float:
-        return -np.linalg.slogdet(self.root)[1] - len(self.mean) * math.log(2 * math.pi) / 2
+        return -np.linalg.slogdet(self.root)[1] - len(self.mean) * LOG_2PI / 2
 
     @property
     def spread(self) -> Array:

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from .._checks import Array
+from .._constants import SMALLEST
 
 Function: TypeAlias = Callable[[Any], Any]
 
-SMALLEST = np.finfo(float).tiny
 FARTHEST = 37.0  # the normal score whose tail is about SMALLEST
 _PROBES = np.array([6.0, 7, 8, 10, 14, 20, 28, FARTHEST])
 _NODES = np.linspace(-6, 6, 401)

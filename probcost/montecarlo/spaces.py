@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import logit, ndtr, ndtri
 
 from .._checks import Array, as_box
+from .._constants import LOG_2PI
 from .distributions import Distribution
 
-_LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 # Points keep this far from 0 and infinity, so that their cubes are still numbers.
 _NEAREST = 1e-100
 # The last stretch before a chart's reach, in which mass is a sign of more mass beyond.
@@ -53,7 +53,7 @@ class Axes:
         return z
 
     def log_base(self, y: Array) -> Array:
-        return -0.5 * np.einsum("ij,ij->i", y, y) - y.shape[1] * _LOG_ROOT_2PI
+        return -0.5 * np.einsum("ij,ij->i", y, y) - y.shape[1] * LOG_2PI / 2
 
     def log_measure(self, y: Array) -> Array:
         """The log density, in the chart, of the measure that the integrand is integrated over."""

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import Array
+from .._constants import EPSILON
 from .integrand import Terms
 from .pareto import k_limit, pareto_k, tail_length
 
@@ -93,7 +94,7 @@ class Tally:
         """What the `spread` of the sample cannot show."""
         size, largest = self.absolute / self.n, self._largest.max(axis=1)
         # Terms pass through their logs, which costs digits in proportion to the log's size.
-        rounding = np.finfo(float).eps * (4 + np.abs(self.shift)) * size
+        rounding = EPSILON * (4 + np.abs(self.shift)) * size
         # Mass at the edge of what can be sampled stands for some more beyond it.
         beyond = self.edge / self.n / 4 + self._unseen * size
         # Perfect agreement on a step function may be out by a point or two. So may a sample in

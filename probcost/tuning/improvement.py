@@ -5,9 +5,9 @@ from numpy.typing import ArrayLike
 from scipy.special import erfcx, log_ndtr, ndtr
 
 from .._checks import Array, as_finite, at_index, first_index
+from .._constants import LOG_2PI
 
 _FAR = 100.0  # beyond this many standard deviations, a series beats 1 - t Mills(t)
-_LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
 
 
 def log_expected_improvement(mean: ArrayLike, std: ArrayLike, best: ArrayLike) -> Array | float:
@@ -48,7 +48,7 @@ def log_improvement(z: Array) -> tuple[Array, Array]:
     mills = _mills_ratio(t)
     u = np.maximum(t, _FAR) ** -2.0
     tail = np.where(t < _FAR, 1 - t * mills, u * (1 - u * (3 - u * (15 - 105 * u))))
-    log_density, chance = -0.5 * z**2 - _LOG_ROOT_2PI, ndtr(ahead)
+    log_density, chance = -0.5 * z**2 - LOG_2PI / 2, ndtr(ahead)
     head = np.exp(log_density) + ahead * chance
     # Behind the best, the density is factored out of both the value and the derivative.
     rest = np.where(z < 0, tail, head)

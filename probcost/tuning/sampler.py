@@ -10,6 +10,8 @@ from scipy.stats import qmc
 from .._checks import Array, as_count, as_real
 from .._runtime import blas_threads
 from ._optuna import (
+    CONSTRAINTS,
+    ENQUEUED,
     Direction,
     Distribution,
     State,
@@ -124,7 +126,7 @@ class GPSampler(optuna.samplers.BaseSampler):
         constraints = as_real(self._constraints_func(trial), "The result of constraints_func")
         if np.isnan(constraints).any():
             raise ValueError(f"constraints_func gave NaN for trial {trial.number}.")
-        record(study, trial, "constraints", constraints.ravel().tolist())
+        record(study, trial, CONSTRAINTS, constraints.ravel().tolist())
 
     def _search(
         self,
@@ -140,7 +142,7 @@ class GPSampler(optuna.samplers.BaseSampler):
         # A wrapper such as PartialFixedSampler withholds the parameters that it holds still.
         withheld = set() if needed else _settled(recent).keys() - distributions.keys()
         held = {name: t.params[name] for name in withheld for t in trials if name in t.params}
-        fixed = space.encode([held | trial.system_attrs.get("fixed_params", {}) | trial.params])[0]
+        fixed = space.encode([held | trial.system_attrs.get(ENQUEUED, {}) | trial.params])[0]
         rng = self._rng(trial.number, crc32(repr(needed).encode()))
         return Search(space, History.read(trials, space, study.direction), fixed, rng, needed)
 

@@ -1,22 +1,18 @@
 """A regression model of a study, in the units of its parameters and objective."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from operator import mul
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from .._checks import Array
 from .._runtime import require
 from ..gp.regressor import GPRegressor
 from ..kernels import Categorical, Fixed, Kernel, Matern
-from ..kernels.base import Leaf, Partial, per_entry, proportional
-from ..kernels.hyperparameters import Role
-from ..kernels.pairs import Contraction, Pairs, Weights, times
 from ._optuna import Distribution, State, Trial, optuna, refuse_several_objectives
 from .history import without_penalty
+from .log_matern import LogMatern
 from .space import Interval, is_categorical, recent_distributions, widest
 
 _ABSENT = "(absent)"
@@ -141,9 +137,8 @@ def _kernel(distributions: dict[str, Distribution], spread: float) -> Kernel:
     columns: dict[Any, list[str]] = {}
     for name, distribution in distributions.items():
         numeric = LogMatern if getattr(distribution, "log", False) else Matern
-        columns.setdefault(Categorical if is_categorical(distribution) else numeric, []).append(
-            name
-        )
+        kind = Categorical if is_categorical(distribution) else numeric
+        columns.setdefault(kind, []).append(name)
     factors = [
         kind(columns=names, variance=Fixed(1.0) if i else None)
         for i, (kind, names) in enumerate(columns.items())
@@ -153,48 +148,3 @@ def _kernel(distributions: dict[str, Distribution], spread: float) -> Kernel:
         for name in columns.get(Categorical, [])
     ]
     return sum(offsets, reduce(mul, factors))
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class LogMatern(Leaf):
-    """The Matérn 5/2 kernel of the natural logs of positive columns."""
-
-    lengthscale: Any = None
-    variance: Any = None
-    columns: Any = None
-
-    roles: ClassVar[dict[str, Role]] = {
-        "lengthscale": Role.RELATIVE_LENGTH,
-        "variance": Role.VARIANCE,
-    }
-
-    def formula(self, pairs: Pairs) -> tuple[Array, dict[str, Partial]]:
-        terms = list(np.broadcast(self.positions, self.lengthscale))
-        gaps = [np.subtract(*pairs.sides(column, _log)) / length for column, length in terms]
-        profile, slope = Matern()._curve(np.sum(np.square(gaps), axis=0))
-        values = self.variance * profile
-
-        def lengthscale(weights: Weights, over: Contraction) -> list:
-            weighted = times(weights, -2 * self.variance * slope())
-            return per_entry([over.total(weighted, gap**2) for gap in gaps], self.lengthscale)
-
-        def inputs(weights: Weights, over: Contraction) -> list:
-            weighted = times(weights, 2 * self.variance * slope())
-            return [
-                over.total(weighted, gap / (length * pairs.sides(column)[0]))
-                for gap, (column, length) in zip(gaps, terms, strict=True)
-            ]
-
-        return values, {
-            "lengthscale": lengthscale,
-            "variance": proportional(values),
-            "inputs": inputs,
-        }
-
-
-def _log(x: Array) -> Array:
-    if (x <= 0).any():
-        raise ValueError(
-            f"A log-scale parameter must be positive, not {x.min():g}. Pass its raw value."
-        )
-    return np.log(x)

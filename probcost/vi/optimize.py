@@ -8,6 +8,7 @@ from enum import Enum
 import numpy as np
 
 from .._checks import Array
+from .._constants import LOG_2PI
 from .evaluator import Evaluator
 from .families import Family, FullRank
 
@@ -206,7 +207,7 @@ def _ray(frame: Family, theta: Array, direction: Array) -> Callable[[float], Fam
 
 def _elbo(values: Array, q: Family) -> float:
     """-inf unless every draw has a finite density."""
-    value = values.mean() + q.log_scale + len(q.mean) * (1 + np.log(2 * np.pi)) / 2
+    value = values.mean() + q.log_scale + len(q.mean) * (1 + LOG_2PI) / 2
     return float(value) if np.isfinite(value) else -np.inf
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import gammaincinv, gammaln, ndtri, softmax
 
 from .._checks import Array
+from .._constants import LOG_2PI
 from ..gaussian import Gaussian
 from ..montecarlo.points import sobol_points
 
@@ -67,7 +68,7 @@ class Mixture:
             heavy = constant - (_DOF + dim) / 2 * np.log1p(radii / _DOF)
             shape = np.logaddexp(shape, np.log(self.heavy_share) + heavy)
         log_dets = np.array([c.log_det for c in self.components])
-        return shape + (np.log(self.shares) - (log_dets + dim * np.log(2 * np.pi)) / 2)[:, None]
+        return shape + (np.log(self.shares) - (log_dets + dim * LOG_2PI) / 2)[:, None]
 
     def _split(self, size: float, x: Array, weights: Array) -> Self:
         """Split the largest components in three, along the axis where they fit worst."""
