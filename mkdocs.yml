@@ -39,11 +39,13 @@ nav:
 
 theme:
   name: readthedocs
-  navigation_depth: 2
+  navigation_depth: 3
+extra_css: [style.css]
 
 markdown_extensions:
   - admonition
-  - pymdownx.highlight
+  - pymdownx.highlight:
+      use_pygments: false # the theme colours code itself
   - pymdownx.superfences
   - toc:
       permalink: true
