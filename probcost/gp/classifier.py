@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin
 from .._checks import Array
 from .._runtime import Progress
 from .._table import Schema
+from ..kernels import Fixed
 from .estimator import GPEstimator
 from .fit import Fit
 from .likelihoods import Bernoulli, Softmax
@@ -93,7 +94,7 @@ class GPClassifier(ClassifierMixin, GPEstimator):
         inputs, X = Schema.read(X)
         outputs, classes, codes = read_labels(y, len(X))
         likelihood = Bernoulli() if len(classes) == 2 else Softmax(len(classes))
-        settings = Settings.of(self, inputs, likelihood, noise=None)
+        settings = Settings.of(self, inputs, likelihood, noise=Fixed(0.0))
         self._fit(settings, X, outputs, codes[:, None], np.zeros((len(X), 1)))
         self._classes = classes
         return self

@@ -10,7 +10,7 @@ from .._checks import Array
 from .._warnings import warn_accuracy
 from .fit import Fit, parts
 from .latent import LatentData
-from .likelihoods import Likelihood, Normal
+from .likelihoods import GAUSSIAN, Classes, Likelihood, Normal
 from .means import Mean, read_mean
 from .objective import Data, Objective
 from .repeats import refuse_contradictions, without_copies
@@ -26,25 +26,47 @@ def fit_output(
     settings: Settings, X: Array, y: Array, y_var: Array, tick: Callable[[], Any]
 ) -> Fit:
     """Tune if the settings ask for it, and condition on the data."""
-    inputs, likelihood, noise = settings.inputs, settings.likelihood, settings.noise
+    likelihood, rng = settings.likelihood, np.random.default_rng(settings.random_state)
     likelihood.check(y)
-    mean = read_mean(settings.mean, inputs, X, likelihood.guess(y)[0])
-    template = settings.kernel or complete_kernel(None, inputs)
-    data, stands_for = _rows(likelihood, mean, X, y, y_var), np.arange(len(X))
-    if settings.optimize and settings.tunes_noise:
+    guess = likelihood.guess(y)[0]
+    mean = read_mean(settings.mean, settings.inputs, X, guess)
+    fit = _tuned(settings, mean, _rows(likelihood, mean, X, y, y_var, guess), rng, tick)
+    if (other := likelihood.second_guess(X, y)) is not None:
+        # Gaussian noise cannot explain this reading away, so it leads to the optimum that fits it.
+        data = _rows(likelihood, mean, X, y, y_var, other)
+        plain = Data(X, data.targets, y_var)
+        pilot = _tuned(settings._replace(likelihood=GAUSSIAN), mean, plain, rng, tick)
+        start = settings._replace(kernel=pilot.kernel, noise=pilot.hyperparameters.noise)
+        rival = replace(_tuned(start, mean, data, rng, tick), notes=pilot.notes)
+        fit = rival if rival.evidence > fit.evidence else fit
+    if settings.average and len(fit.hyperparameters.theta):
+        from .bayes.average import averaged
+
+        fit = averaged(fit, settings.inputs, rng, tick)
+    return _checked(fit)
+
+
+def _tuned(
+    settings: Settings, mean: Mean, data: Data, rng: np.random.Generator, tick: Callable[[], Any]
+) -> Fit:
+    inputs, likelihood, noise = settings.inputs, settings.likelihood, settings.noise
+    template, stands_for = settings.kernel or complete_kernel(None, inputs), np.arange(len(data.X))
+    if settings.optimize and settings.tunes_noise and likelihood.has_noise:
         data, stands_for = without_copies(template.bind(inputs), data)
     elif noise == 0 and likelihood.has_noise:
         refuse_contradictions(template.bind(inputs), data)
-    rng, notes = np.random.default_rng(settings.random_state), ()
-    if settings.kernel is None:
-        from .structure import choose_kernel
-
-        template, noise, notes = choose_kernel(settings, data, rng, tick)
-    y_size = float(mean.offset(X[:1])[0])
+    notes: tuple[str, ...] = ()
+    y_size = float(mean.offset(data.X[:1])[0])
     space = Space(template.bind(inputs), noise, settings.tunes_noise, data, y_size)
     choose = Chooser(settings.solver, space.start, data)
     if settings.optimize and len(space.start.theta) and len(data.X) > 1:
         objective, converged = search(space, choose, rng, tick)
+        if settings.kernel is None:
+            from .structure import Tuned, choose_kernel
+
+            default = Tuned(template, objective, converged, choose.reason)
+            found = choose_kernel(settings, default, rng, tick)
+            template, objective, converged, choose.reason, notes = found
         doubt = "" if settings.average else _doubt_about_tuning(objective, converged)
     else:
         objective = Objective.prepare(space.start, data, choose(len(data.X), space.start))
@@ -55,12 +77,7 @@ def fit_output(
         "notes": notes,
         "doubt": doubt,
     }
-    fit = Fit(template, likelihood, **parts(mean, objective.conditioned()), **story)
-    if settings.average and len(space.start.theta):
-        from .bayes import averaged
-
-        fit = averaged(fit, inputs, rng, tick)
-    return _checked(fit)
+    return Fit(template, likelihood, **parts(mean, objective.conditioned()), **story)
 
 
 def extend_fit(fit: Fit, X: Array, y: Array, y_var: Array) -> Fit:
@@ -79,11 +96,13 @@ def extend_fit(fit: Fit, X: Array, y: Array, y_var: Array) -> Fit:
     return extended
 
 
-def _rows(likelihood: Likelihood, mean: Mean, X: Array, y: Array, y_var: Array) -> Data:
+def _rows(
+    likelihood: Likelihood, mean: Mean, X: Array, y: Array, y_var: Array, guess: Array | None = None
+) -> Data:
     if isinstance(likelihood, Normal):
         return Data(X, mean.targets(X, y), y_var)
-    targets = mean.targets(X, likelihood.guess(y)[0])
-    return LatentData(X, targets, y_var, y, np.array(mean.offset(X)), likelihood)
+    targets = mean.targets(X, likelihood.guess(y)[0] if guess is None else guess)
+    return LatentData(X, targets, y_var, y, np.array(mean.offset(X)), likelihood=likelihood)
 
 
 def _checked(fit: Fit) -> Fit:
@@ -96,7 +115,8 @@ def _checked(fit: Fit) -> Fit:
 
 def _doubt_about_tuning(objective: Objective, converged: bool) -> str:
     tuned, rows = len(objective.template.theta), len(objective.data.X)
-    if tuned > max(rows / 2, _FEW_HYPERPARAMETERS):
+    is_restrained = isinstance(objective.data.likelihood, Classes)
+    if tuned > max(rows / 2, _FEW_HYPERPARAMETERS) and not is_restrained:
         return (
             f"{rows} rows cannot settle {tuned} hyperparameters, so intervals will be too narrow. "
             "Use average=True, fewer columns, or one shared length scale, as in "
@@ -112,7 +132,26 @@ def _doubt_about_tuning(objective: Objective, converged: bool) -> str:
 
 def _doubt_about_posterior(fit: Fit) -> str:
     doubts = (model.posterior.doubt for model in fit.models)
-    return next(filter(None, doubts), "") or _doubt_about_jitter(fit)
+    doubt = next(filter(None, doubts), "") or _doubt_about_jitter(fit)
+    if isinstance(fit.data, LatentData):
+        return doubt or fit.likelihood.doubt(fit.y) or _doubt_about_mean(fit)
+    return doubt
+
+
+def _doubt_about_mean(fit: Fit) -> str:
+    """A slope that alone separates classes, or zeros from other counts, grows without bound."""
+    if fit.likelihood.has_noise or fit.data.targets.shape[1] <= 2:
+        return ""
+    prior = fit.hyperparameters.kernel.diagonal(fit.data.X).max()
+    if all(
+        np.linalg.inv(model.posterior.gram[:-1, :-1]).max() < 1e3 * (1 + prior)
+        for model in fit.models
+    ):
+        return ""
+    return (
+        "The data leave the slopes of mean='linear' unbounded, so predictions are far too vague. "
+        "Use mean='constant' with a Linear term in the kernel."
+    )
 
 
 def _doubt_about_jitter(fit: Fit) -> str:

@@ -5,15 +5,15 @@ those sites. So the same plans and the same search serve.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .._checks import Array
-from .likelihoods import Expectation, Likelihood
+from .likelihoods import Expectation
 from .objective import Conditioned, Data, Hyperparameters, Objective
 from .sites import Ascent, Round, Sites
-from .solvers.base import Evidence, Noise, Plan, Posterior, Solver
+from .solvers.base import Evidence, Marginals, Noise, Plan, Posterior, Solver
 
 _WEAKEST = 1e8  # a site's noise, in prior variances; beyond it, rounding would hide the variance
 _ROUGH, _SEARCHING, _SETTLED = 0.3, 2e-3, 1e-9  # nats still to gain
@@ -25,13 +25,18 @@ class LatentData(Data):
 
     y: Array
     offset: Array  # the mean's known part
-    likelihood: Likelihood
 
     def observed(self, offset: Array) -> Array:
         return self.y
 
     def noise_floor(self, solver: Solver) -> float:
         return super().noise_floor(solver) * self.likelihood.has_noise
+
+    def informative_share(self) -> float:
+        return self.likelihood.informative_share(self.y)
+
+    def white_evidence(self) -> float:
+        return self.likelihood.white_evidence(self.y)
 
     def solved_noise(self, noise: Array) -> Array:
         return self.first_sites(noise).noise.min(axis=0)
@@ -42,6 +47,7 @@ class LatentData(Data):
 
     def first_sites(self, noise: Array) -> Sites:
         guess = self.likelihood.guess(self.y)
+        guess[0] = self.offset + self.targets[:, -1]
         precision = self.likelihood.expectation(self.y, guess, 0 * guess, noise).precision
         return Sites(guess - self.offset, 1 / np.maximum(precision, 1e-300))
 
@@ -56,6 +62,8 @@ class LatentObjective(Objective):
     data: LatentData
     latest: list[Sites]  # of one entry
     is_settled: bool = False
+
+    resolution: ClassVar[float] = 2 * _SEARCHING
 
     def __call__(self, theta: Array, order: int = 0) -> Evidence:
         point = self.template.at(theta)
@@ -76,7 +84,8 @@ class LatentObjective(Objective):
 
     def refreshed(self) -> Self | None:
         values, noise = self.latest[0]
-        plan = self._plan_for(values[0]).refreshed(self.template.kernel, noise.min(axis=0))
+        least = noise.min(axis=0) + self._scatter(self.template)
+        plan = self._plan_for(values[0]).refreshed(self.template.kernel, least)
         return replace(self, plan=plan) if plan else None
 
     def refined(self) -> Objective:
@@ -99,24 +108,34 @@ class LatentObjective(Objective):
 
     def posteriors(self) -> list[tuple[Data, Posterior]]:
         """Each function's Gaussian problem and its solution, with the sites as they are."""
-        X, kernel = self.data.X, self.template.kernel
+        X, kernel, (values, noise) = self.data.X, self.template.kernel, self.latest[0]
         return [
             (Data(X, self.data.targets_for(y), v), self._plan_for(y).posterior(kernel, v))
-            for y, v in zip(*self.latest[0], strict=True)
+            for y, v in zip(values, noise + self._scatter(self.template), strict=True)
         ]
 
     def _ascend(self, point: Hyperparameters, noise: Array, tolerance: float) -> Round:
         data, smooth = self.data, self.plan.smoother(point.kernel)
+        scatter = self._scatter(point)
+
+        def solve(values: Array, variances: Array) -> Marginals:
+            """For the function plus its scatter, which is what the likelihood sees."""
+            evidence, errors, variance = smooth(data.targets_for(values), variances + scatter)
+            share = variances / (variances + scatter)
+            return Marginals(evidence, share * errors, share * (share * variance + scatter))
 
         def expect(mean: Array, variance: Array) -> Expectation:
             return data.likelihood.expectation(data.y, mean + data.offset, variance, noise)
 
         prior = point.kernel.diagonal(data.X) + noise
-        limits = self.solver.noise_floor(len(prior)) * prior, _WEAKEST * (prior.max() or 1.0)
-        ascent = Ascent(lambda y, v: smooth(data.targets_for(y), v), expect, limits)
+        least = np.maximum(self.solver.noise_floor(len(prior)) * prior - scatter, 0.0)
+        ascent = Ascent(solve, expect, least, _WEAKEST * (prior.max() or 1.0))
         with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is rejected
             start = ascent.visit(self.latest[0])
-            if not start.promise < 10 * len(prior):  # those sites suit some far-off kernel
+            # The last kernel may have been far off, or have taken real rows for outliers.
+            if not (
+                start.promise < 10 * len(prior) and (data.likelihood.is_concave or self.is_settled)
+            ):
                 start = max(ascent.visit(data.first_sites(noise)), start, key=lambda r: r.elbo)
             best = ascent.run(start, tolerance)
         if not np.isfinite(best.elbo):
@@ -130,4 +149,8 @@ class LatentObjective(Objective):
         """A site's noise is proportional to the likelihood's own, if that has any."""
         if self.data.likelihood.has_noise:
             return Noise(variances, noise.jacobian * (variances / noise.variance))
-        return Noise(variances, noise.jacobian)
+        return Noise(variances + noise.variance, noise.jacobian)
+
+    def _scatter(self, point: Hyperparameters) -> float:
+        """Where a likelihood has no noise of its own, noise adds to the function at each row."""
+        return 0.0 if self.data.likelihood.has_noise else point.noise

@@ -1,8 +1,8 @@
 """The evidence as a function of the vector of log hyperparameters."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from .._table import Schema
 from ..kernels import Kernel
 from ..kernels.base import Leaf
 from ..kernels.pairs import ByRow, Diagonal
+from .likelihoods import GAUSSIAN, Likelihood
 from .solvers.base import Evidence, Noise, Plan, Posterior, Solver
 
 
@@ -22,6 +23,7 @@ class Data:
     X: Array
     targets: Array  # the mean's basis functions, then y less the mean's known part
     y_var: Array
+    likelihood: Likelihood = field(default=GAUSSIAN, kw_only=True)
 
     def take(self, rows: Any) -> Self:
         return replace(self, **{name: part[rows] for name, part in self._arrays().items()})
@@ -36,6 +38,14 @@ class Data:
 
     def noise_floor(self, solver: Solver) -> float:
         return solver.noise_floor(len(self.X))
+
+    def informative_share(self) -> float:
+        return 1.0
+
+    def white_evidence(self) -> float:
+        """The evidence of a constant function, at its best."""
+        y = self.targets[:, -1]
+        return -0.5 * len(y) * (1 + np.log(2 * np.pi * max(y.var(), 1e-300)))
 
     def solved_noise(self, noise: Array) -> Array:
         """About the noise that a solver will be given, for rows with this noise of their own."""
@@ -122,6 +132,8 @@ class Objective:
     data: Data
     solver: Solver
     plan: Plan
+
+    resolution: ClassVar[float] = 0.0  # nats, below which its values are not to be trusted
 
     @staticmethod
     def prepare(template: Hyperparameters, data: Data, solver: Solver) -> "Objective":

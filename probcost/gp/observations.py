@@ -31,7 +31,9 @@ def read_y_var(y_var: Any, shape: tuple[int, ...], likelihood: Likelihood) -> Ar
     if y_var is None:
         return np.zeros((rows, outputs))
     if not likelihood.has_noise:
-        raise ValueError(f"The {likelihood.name} likelihood has no noise, so it takes no y_var.")
+        raise ValueError(
+            f"With likelihood={likelihood.name!r} the rate sets the variance; omit y_var."
+        )
     values = as_finite(y_var, "y_var")
     if values.shape not in ((), (rows,), (rows, 1), (rows, outputs)):
         raise ValueError(

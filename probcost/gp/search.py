@@ -30,7 +30,7 @@ def search(
 ) -> tuple[Objective, bool]:
     """The objective at the best hyperparameters found, and whether they are an optimum."""
     rows = len(space.data.X)
-    sizes = _subset_sizes(rows, len(space.start.theta))
+    sizes = _subset_sizes(space.data, len(space.start.theta))
     order = subset_order(space, sizes[0], rng) if len(sizes) > 1 else np.arange(rows)
     explored = max(size for size in sizes if size <= max(_EXPLORED_ROWS, sizes[0]))
     leaders: list[Array] = []
@@ -42,7 +42,7 @@ def search(
         with blas_threads(1 if size < rows and size <= QUICK_ROWS else None):
             best, others = stage.follow(leaders) if leaders else stage.screen(rng)
             best = stage.look_closer(best)
-            if size == explored:
+            if size == explored and not space.restraint:  # which leaves few optima
                 best = stage.explore(best)
         template, leaders = template.at(best.here.theta), _handed_on(stage, [best, *others])
     solver = choose(rows, template)  # all rows may show what the subsets did not
@@ -62,9 +62,9 @@ def _handed_on(stage: Stage, climbs: list[Climb]) -> list[Array]:
     return [reopened(stage.space, t) for t in thetas] if stage.shows_signal(climbs[0]) else []
 
 
-def _subset_sizes(rows: int, parameters: int) -> list[int]:
-    sizes = [rows]
-    while sizes[0] // _GROWTH >= max(_SMALLEST_SUBSET, 8 * parameters):
+def _subset_sizes(data: Data, parameters: int) -> list[int]:
+    sizes, share = [len(data.X)], data.informative_share()
+    while sizes[0] // _GROWTH * share >= max(_SMALLEST_SUBSET, 8 * parameters):
         sizes.insert(0, sizes[0] // _GROWTH)
     return sizes
 

@@ -37,6 +37,11 @@ class Settings(NamedTuple):
             raise ValueError("kernel='auto' is a search, so it needs optimize=True.")
         kernel = None if searches else complete_kernel(estimator.kernel, inputs)
         rest = (getattr(estimator, name) for name in cls._fields[5:])
+        if noise is None and isinstance(likelihood, Poisson):
+            tunes = not kernel or any(leaf.tuned for leaf in kernel.bind(inputs).leaves())
+            noise = (
+                None if estimator.optimize and tunes else Fixed(0.0)
+            )  # a given model stays plain
         return cls(inputs, kernel, *_read_noise(noise, likelihood), likelihood, *rest)
 
 
@@ -71,15 +76,13 @@ def read_likelihood(name: Any) -> Observable:
 def _read_noise(noise: Any, likelihood: Likelihood) -> tuple[float | None, bool]:
     """The noise variance if it is given, and whether it may be tuned."""
     if noise is None:
-        return (None, True) if likelihood.has_noise else (0.0, False)
-    if not likelihood.has_noise:
-        raise ValueError(f"The {likelihood.name} likelihood has no noise; leave noise=None.")
+        return None, True
     value = unwrap(noise)
     if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
         raise ValueError(
             f"noise must be None, a variance of 0 or more, or Fixed(variance), not {noise!r}. "
             "Pass variances of single rows to fit, as y_var."
         )
-    if value == 0 and likelihood.name != GAUSSIAN.name:
+    if value == 0 and isinstance(likelihood, StudentT):
         raise ValueError(f"With likelihood={likelihood.name!r}, noise must be above 0.")
     return float(value), not isinstance(noise, Fixed)

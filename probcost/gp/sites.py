@@ -5,10 +5,13 @@ precision and value follow from the likelihood's derivatives under q. So finding
 iteration, each round of which is one Gaussian solve: a natural-gradient step of length 1.
 """
 
+from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from .._checks import Array
 from .likelihoods import Expectation
@@ -16,8 +19,10 @@ from .likelihoods.base import LOG_2PI
 from .solvers.base import Marginals
 
 _MAX_ROUNDS = 200
-_MEMORY = 6  # rounds that an extrapolation draws on
+_MEMORY = 7  # rounds that an extrapolation draws on
 _SHORTEST_STEP = 1e-4
+_SLACK = 3  # promises by which a round may fall short of the best, and still be built on
+_ROUNDING = 1e-13  # of the ELBO's largest terms
 
 
 class Sites(NamedTuple):
@@ -26,12 +31,13 @@ class Sites(NamedTuple):
     values: Array
     noise: Array
 
-    def towards(self, other: "Sites", step: float) -> "Sites":
-        """A step in the natural parameters, along which the ELBO at first rises."""
-        kept, taken = (1 - step) / self.noise, step / other.noise
-        return Sites(
-            (kept * self.values + taken * other.values) / (kept + taken), 1 / (kept + taken)
-        )
+    def about(self, mean: Array) -> Array:
+        """The natural parameters: the slope at `mean`, and the precision."""
+        return np.array([(self.values - mean) / self.noise, 1 / self.noise])
+
+    @classmethod
+    def of(cls, mean: Array, slope: Array, precision: Array) -> "Sites":
+        return cls(mean + slope / precision, 1 / precision)
 
 
 class Round(NamedTuple):
@@ -39,73 +45,76 @@ class Round(NamedTuple):
 
     sites: Sites
     elbo: float
-    moments: Array  # its means and variances at the rows, stacked
-    wanted: Sites  # by the likelihood, under it
-
-    @property
-    def promise(self) -> float:
-        """Roughly the nats that are still to gain."""
-        (mean, variance), old, new = self.moments, self.sites, self.wanted
-        pull = (new.values - mean) / new.noise - (old.values - mean) / old.noise
-        squeeze = variance * (1 / new.noise - 1 / old.noise)
-        return float(np.sum(variance * pull**2 + 0.5 * squeeze**2)) / 2
+    mean: Array  # at the rows
+    variance: Array
+    wanted: Sites  # by the likelihood, under this q
+    promise: float  # roughly the nats that are still to gain
 
 
+@dataclass(frozen=True)
 class Ascent:
     """The ELBO's ascent for one kernel."""
 
-    def __init__(
-        self,
-        solve: Callable[[Array, Array], Marginals],
-        expect: Callable[[Array, Array], Expectation],
-        limits: tuple[Array, float],
-    ) -> None:
-        self._solve, self._expect, self._limits = solve, expect, limits
-
-    def sites_at(self, moments: Array) -> Sites:
-        return self._sites(moments[0], self._expect(*moments))
+    solve: Callable[[Array, Array], Marginals]  # of one function's sites
+    expect: Callable[[Array, Array], Expectation]  # of means and variances
+    least_noise: Array
+    most_noise: float
 
     def visit(self, sites: Sites) -> Round:
-        sites = Sites(sites.values, np.maximum(sites.noise, self._limits[0]))
-        evidence, errors, variance = map(np.array, zip(*map(self._solve, *sites), strict=True))
+        sites = Sites(sites.values, np.maximum(sites.noise, self.least_noise))
+        evidence, errors, variance = map(np.array, zip(*map(self.solve, *sites), strict=True))
         mean = sites.values - errors
-        expected = self._expect(mean, variance)
+        expected = self.expect(mean, variance)
         # The Gaussian evidence is the sites' ELBO; their likelihood gives way to the real one.
         of_sites = (errors**2 + variance) / sites.noise + np.log(sites.noise) + LOG_2PI
         elbo = evidence.sum() + 0.5 * of_sites.sum() + expected.value
-        return Round(sites, elbo, np.array([mean, variance]), self._sites(mean, expected))
+        noise = 1 / (expected.precision + 1 / self.most_noise)
+        # The softmax is blind to what its functions share, which the prior undoes only slowly.
+        shared = mean.mean(axis=0) if len(mean) > 1 else 0.0
+        wanted = Sites(mean - shared + noise * expected.slope, np.maximum(noise, self.least_noise))
+        miss = _scaled(wanted.about(mean) - sites.about(mean), variance)
+        return Round(sites, elbo, mean, variance, wanted, float(np.vdot(miss, miss)) / 2)
 
     def run(self, best: Round, tolerance: float) -> Round:
-        """Extrapolate from the last few rounds while that gains, and take short steps if not."""
-        history: list[tuple[Array, Array]] = []
-        asked, step = best.moments, 1.0
+        """Extrapolate from the last few rounds while that goes well; if not, take short steps."""
+        recent, step = deque([best], _MEMORY), 1.0
         for _ in range(_MAX_ROUNDS):
             if best.promise < tolerance or step < _SHORTEST_STEP:
                 break
-            if step == 1:
-                asked = _extrapolated(history) if len(history) > 1 else best.moments
-                trial = self.visit(self.sites_at(asked) if len(history) > 1 else best.wanted)
-                history = [*history[-_MEMORY:], (asked, trial.moments)]
-            else:
-                trial = self.visit(best.sites.towards(best.wanted, step))
-            if trial.elbo > best.elbo - min(tolerance, best.promise / 10):
-                best, step = trial, min(2 * step, 1.0)
-            else:
-                history, step = [], step / 2 if step < 1 or len(history) < 3 else 0.5
+            trial = self.visit(_extrapolated(recent, best) if step == 1 else _shortened(best, step))
+            rounding = _ROUNDING * (abs(best.elbo) + best.mean.size)
+            if trial.elbo > best.elbo - rounding * (trial.promise < best.promise):
+                best, step = trial, 1.0
+            elif step < 1 or not trial.elbo > best.elbo - _SLACK * best.promise:
+                recent, step = deque([best], _MEMORY), step / 2
+                continue
+            recent.append(trial)
         return best
 
-    def _sites(self, mean: Array, expected: Expectation) -> Sites:
-        least, most = self._limits
-        noise = np.maximum(1 / np.maximum(expected.precision, 1 / most), least)
-        return Sites(mean + noise * expected.slope, noise)
+
+def _scaled(natural: Array, variance: Array) -> Array:
+    """Changes in natural parameters, such that their squares are about twice q's divergence."""
+    return natural * [np.sqrt(variance), 0.5**0.5 * variance]
 
 
-def _extrapolated(history: list[tuple[Array, Array]]) -> Array:
-    """Anderson's guess at the fixed point, from the moments that went in and that came out."""
-    asked, got = np.array(history).swapaxes(0, 1)
-    variance = got[-1, 1] + 1e-300
-    misses = ((got - asked) / [np.sqrt(variance), 2**0.5 * variance]).reshape(len(got), -1)
-    shares = np.linalg.lstsq((misses[-1] - misses[:-1]).T, misses[-1], rcond=1e-8)[0]
-    guess = got[-1] - np.tensordot(shares, got[-1] - got[:-1], 1)
-    guess[1] = np.maximum(guess[1], variance / 4)
-    return guess
+def _shortened(best: Round, step: float) -> Sites:
+    """Part of a natural-gradient step, along which the ELBO at first rises."""
+    old, new = best.sites.about(best.mean), best.wanted.about(best.mean)
+    return Sites.of(best.mean, *(old + step * (new - old)))
+
+
+def _extrapolated(recent: deque[Round], best: Round) -> Sites:
+    """Anderson's guess at the fixed point: the blend of rounds whose misses cancel best."""
+    if len(recent) == 1:
+        return recent[0].wanted
+    both = np.array([(round.sites, round.wanted) for round in recent]).transpose(2, 1, 0, 3, 4)
+    given, wanted = Sites(*both).about(best.mean).transpose(1, 2, 0, 3, 4)
+    misses = _scaled(wanted - given, best.variance).reshape(len(recent), -1)
+    changes = misses[-1] - misses[:-1]
+    normal = changes @ changes.T
+    normal.flat[:: len(normal) + 1] *= 1 + 1e-10
+    *_, shares, failed = lapack.dposv(normal, changes @ misses[-1])
+    if failed:
+        return recent[-1].wanted
+    slope, precision = wanted[-1] - np.einsum("i,i...", shares, wanted[-1] - wanted[:-1])
+    return Sites.of(best.mean, slope, np.maximum(precision, wanted[-1, 1] / 3))

@@ -14,11 +14,13 @@ from .._checks import Array
 from ..kernels import Kernel, Linear, Product, Sum
 from ..kernels.base import Leaf
 from ..kernels.hyperparameters import Role
+from .likelihoods import Classes, Normal
 from .means import spread
 from .objective import Data, Hyperparameters
 from .periods import strongest_periods
 
 _IGNORED = 1e12  # a constant column's length scale, relative to its value
+_LENGTH_SD, _VARIANCE_SD = 1.0, 2.5  # of logs, for class labels
 
 
 class Range(NamedTuple):
@@ -111,7 +113,7 @@ class Space:
         """The direction in theta that multiplies the whole covariance, if there is one."""
         start = self.start
         carriers = _carriers(start.kernel)
-        if type(self.data) is not Data:  # an ELBO does not scale so simply
+        if not isinstance(self.data.likelihood, Normal):  # an ELBO does not scale so simply
             return None
         if not carriers or self.data.y_var.any() or (start.noise and not start.tunes_noise):
             return None
@@ -120,6 +122,26 @@ class Space:
             for leaf, name in start.slots()
         ]
         return np.hstack([*flags, [1.0] * start.tunes_noise])
+
+    @cached_property
+    def restraint(self) -> tuple[Array, Array] | None:
+        """For class labels, the mean and precision of a weak prior on theta.
+
+        A label tells so little that a kernel tuned freely separates the training rows with a few
+        lucky columns and a huge variance, and is then sure of itself where it is wrong.
+        """
+        if not isinstance(self.data.likelihood, Classes):
+            return None
+        mean = np.concatenate([group.range.high for group in self.groups])
+        precision = np.zeros((len(mean), len(mean)))
+        for group in self.groups:
+            entries = group.entries.start + np.flatnonzero(group.range.low < group.range.high)
+            if group.role in (Role.VARIANCE, Role.SLOPE_VARIANCE):
+                precision[entries, entries] = _VARIANCE_SD**-2
+            elif group.role in (Role.LENGTH, Role.RELATIVE_LENGTH) and len(entries):
+                about_their_level = np.eye(len(entries)) - 1 / len(entries)
+                precision[np.ix_(entries, entries)] = about_their_level / _LENGTH_SD**2
+        return mean, precision
 
     @cached_property
     def is_variance(self) -> np.ndarray:

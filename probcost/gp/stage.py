@@ -76,6 +76,7 @@ class Stage:
         """Climb to the top, with the solver's plan renewed until it suits the result."""
         rows = len(self.objective.data.X)
         tolerance = min(1e-6 * (rows / 40) ** 3, 1e-9 * rows**2, _ROUGH)  # more digits where cheap
+        tolerance = max(tolerance, self.objective.resolution)
         for _ in range(_MAX_REFRESHES):
             self.objective = self.objective.moved(best.run(tolerance).here.theta)
             if not (refreshed := self.objective.refreshed()):
@@ -86,9 +87,7 @@ class Stage:
 
     def shows_signal(self, climb: Climb) -> bool:
         """Whether a climb has clearly beaten white noise."""
-        y = self.objective.data.targets[:, -1]
-        white = -0.5 * len(y) * (1 + np.log(2 * np.pi * max(y.var(), 1e-300)))
-        return climb.here.value >= white + _CLEAR
+        return climb.here.value >= self.objective.data.white_evidence() + _CLEAR
 
     def _challenge(self, best: Climb, thetas: list[Array]) -> Climb:
         """Try the most promising of some starts."""
@@ -107,9 +106,10 @@ class Stage:
             evidence = self.objective(theta, order)
         except np.linalg.LinAlgError:
             return Point(theta, -np.inf)
-        if self.space.scaling is None or (order and evidence.data_gradient is None):
-            return Point(theta, evidence.value, evidence.gradient, evidence.information)
-        return self._rescaled(theta, evidence, self.space.scaling)
+        if self.space.scaling is not None and not (order and evidence.data_gradient is None):
+            return self._rescaled(theta, evidence, self.space.scaling)
+        point = Point(theta, evidence.value, evidence.gradient, evidence.information)
+        return point.penalised(*self.space.restraint) if self.space.restraint else point
 
     def _rescaled(self, theta: Array, evidence: Evidence, direction: Array) -> Point:
         """The point at the best overall scale of the covariance, which needs no new evaluation."""

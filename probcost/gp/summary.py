@@ -7,7 +7,7 @@ import numpy as np
 from .._table import Schema
 from ..kernels.hyperparameters import show
 from .fit import Fit
-from .likelihoods import Normal
+from .likelihoods import Classes, Normal
 from .means import spread
 
 
@@ -26,7 +26,7 @@ def summarise(fit: Fit, schema: Schema) -> str:
         "log evidence": f"{fit.evidence:.3f} ({evidence_is})",
         "converged": "no" if fit.doubt else "yes",
     }
-    if not fit.likelihood.has_noise:
+    if isinstance(fit.likelihood, Classes):
         del facts["noise"]
     values = map(show, np.exp(hyperparameters.theta).tolist())
     tuned = dict(zip(hyperparameters.names(schema), values, strict=True))

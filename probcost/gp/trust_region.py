@@ -24,6 +24,16 @@ class Point(NamedTuple):
     gradient: Array | None = None
     information: Array | None = None
 
+    def penalised(self, mean: Array, precision: Array) -> "Point":
+        """With the log of a Gaussian prior on theta added."""
+        pull = precision @ (mean - self.theta)
+        return Point(
+            self.theta,
+            self.value - 0.5 * float(pull @ (mean - self.theta)),
+            None if self.gradient is None else self.gradient + pull,
+            None if self.information is None else self.information + precision,
+        )
+
 
 # It may answer with a better point than the one asked for, if it gets one for free.
 Evaluate: TypeAlias = Callable[[Array], Point]

@@ -1,7 +1,7 @@
 """What fitting and prediction ask of a likelihood.
 
 Throughout, the latent function is Gaussian with some `mean` and `variance` at each row, and `noise`
-is that row's noise parameter, which counts and classes ignore.
+is that row's noise parameter, which classes ignore.
 """
 
 from abc import ABC, abstractmethod
@@ -32,6 +32,7 @@ class Likelihood(ABC):
 
     name: ClassVar[str]
     has_noise: ClassVar[bool] = False
+    is_concave: ClassVar[bool] = True  # its log, in f, so that the best q is unique
 
     def check(self, y: Array) -> None:  # noqa: B027  (most take any number)
         """Refuse observations that are impossible."""
@@ -40,9 +41,23 @@ class Likelihood(ABC):
     def guess(self, y: Array) -> Array:
         """Rough, tame values of the latent functions, of shape (functions, rows), to start from."""
 
+    def second_guess(self, X: Array, y: Array) -> Array | None:
+        """Another reading of the data, of shape (rows,), if there is one worth its own search."""
+        return None
+
+    def doubt(self, y: Array) -> str:
+        """Why it does not suit these observations, if it does not."""
+        return ""
+
     @abstractmethod
     def expectation(self, y: Array, mean: Array, variance: Array, noise: Array) -> Expectation:
         """The data's part of the ELBO, for moments of shape (functions, rows)."""
+
+    def white_evidence(self, y: Array) -> float:
+        """The log likelihood of about the best constant function."""
+        guess = self.guess(y)
+        level, noise = np.full_like(guess, np.median(guess)), np.array(guess.var() / 2 + TINY)
+        return self.expectation(y, level, 0 * level, noise).value
 
     def informative_share(self, y: Array) -> float:
         """How much of a subset of the rows tells of the function; rare events tell little."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import entr, ndtr, ndtri
 
 from ..._checks import Array
 from ..._chunks import row_chunks
@@ -25,6 +25,9 @@ _NEWTON_STEPS = 50
 class Classes(Likelihood):
     def informative_share(self, y: Array) -> float:
         return min(2 * (1 - np.bincount(y.astype(int)).max() / len(y)), 1.0)
+
+    def white_evidence(self, y: Array) -> float:
+        return -len(y) * entr(np.bincount(y.astype(int)) / len(y)).sum()
 
     @abstractmethod
     def probabilities(self, mean: Array, variance: Array) -> Array:

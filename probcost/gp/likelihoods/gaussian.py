@@ -14,7 +14,7 @@ class Normal(Observable):
     has_noise = True
 
     def guess(self, y: Array) -> Array:
-        return y[None]
+        return y[None].copy()
 
     def expectation(self, y: Array, mean: Array, variance: Array, noise: Array) -> Expectation:
         value = -0.5 * (((y - mean) ** 2 + variance) / noise + np.log(noise) + LOG_2PI).sum()

@@ -14,7 +14,10 @@ _GAMMA_NODES = np.arange(-16, 7, 0.325)  # in standard deviations; a log Gamma h
 
 
 class Poisson(Observable):
-    """y ~ Poisson(exp(f))."""
+    """y ~ Poisson(exp(f + e)), where e ~ N(0, noise) lets counts vary more than their rate does.
+
+    A fit treats e as part of the function, so `expectation` leaves it out.
+    """
 
     name = "poisson"
 
@@ -28,18 +31,23 @@ class Poisson(Observable):
     def informative_share(self, y: Array) -> float:
         return min(2 * np.count_nonzero(y) / len(y), 1.0)
 
+    def white_evidence(self, y: Array) -> float:
+        return _log_mass(y, np.log(y.mean() + 1e-300)).sum()
+
     def expectation(self, y: Array, mean: Array, variance: Array, noise: Array) -> Expectation:
+        y = y if y.any() else y + 0.5 / len(y)  # Jeffreys's prior, or the rate would sink for ever
         rate = _exp(mean + variance / 2)
         value = _log_mass(y, mean + variance / 2) - y * variance / 2
         return Expectation(value.sum(), y - rate, rate)
 
     def moments(self, mean: Array, variance: Array, noise: Array) -> tuple[Array, Array]:
+        variance = variance + noise
         rate = _exp(mean + variance / 2)
         return rate, rate + _exp(2 * (mean + variance), 700.0) * -np.expm1(-variance)
 
     def joint_moments(self, mean: Array, covariance: Array, noise: Array) -> tuple[Array, Array]:
         rate = self.moments(mean, covariance.diagonal(), noise)[0]
-        return rate, np.outer(rate, rate) * np.expm1(covariance) + np.diag(rate)
+        return rate, np.outer(rate, rate) * np.expm1(covariance + np.diag(noise)) + np.diag(rate)
 
     def moment_slopes(
         self, observed: Array, total: Array, d_mean: Array, d_variance: Array
@@ -49,25 +57,25 @@ class Poisson(Observable):
         return rate * d_log_rate, (rate + 2 * spread) * d_log_rate + (spread + rate**2) * d_variance
 
     def log_density(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array:
-        return in_chunks(_log_density, y, mean, np.maximum(variance, 1e-20))
+        return in_chunks(_log_density, y, mean, np.maximum(variance + noise, 1e-20))
 
     def mass(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array:
         return np.exp(self.log_density(y, mean, variance, noise))
 
     def cdf(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array:
         """It is smooth between whole numbers, so that quantiles can be found as roots."""
-        return in_chunks(_cdf, y + 1, mean, np.sqrt(variance))
+        return in_chunks(_cdf, y + 1, mean, np.sqrt(variance + noise))
 
     def quantile(self, p: float, cdf: Cdf, mean: Array, variance: Array, noise: Array) -> Array:
         z = -special.ndtri(min(p, 1 - p) / 2)
-        least = _exp((mean - z * np.sqrt(variance)).min(axis=0))
-        most = _exp((mean + z * np.sqrt(variance)).max(axis=0))
+        reach = z * np.sqrt(variance + noise)
+        least, most = _exp((mean - reach).min(axis=0)), _exp((mean + reach).max(axis=0))
         low, high = np.maximum(least - z * np.sqrt(least) - 1, 0), most + z * np.sqrt(most) + z**2
         logs = crossing(p, lambda t, rows: cdf(np.expm1(t), rows), np.log1p(low), np.log1p(high))
         return np.ceil(np.expm1(logs))
 
     def draw(self, f: Array, noise: Array, rng: np.random.Generator) -> Array:
-        rate = _exp(f)
+        rate = _exp(f + np.sqrt(noise) * rng.normal(size=f.shape))
         countable = np.minimum(rate, 1e18)  # NumPy's limit; beyond it a count is its rate
         return rng.poisson(countable) + (rate - countable)
 
@@ -78,7 +86,7 @@ def _exp(x: Array, most: float = _LARGEST_LOG) -> Array:
 
 def _log_mass(y: Array, f: Array) -> Array:
     """log p(y | f), taken about its peak so that large counts lose no digits."""
-    size = np.maximum(y, 1)
+    size = np.where(y > 0, y, 1.0)
     stirling = -0.5 * (LOG_2PI + np.log(size)) - 1 / (12 * size)
     peak = np.where(y < 1e3, special.xlogy(y, y) - y - special.gammaln(y + 1), stirling)
     gap = np.minimum(f - np.log(size), _LARGEST_LOG)

@@ -1,6 +1,7 @@
 """Heavy-tailed noise: a Gaussian whose precision is scaled by a Gamma variable for each row."""
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.special import gammaln, logsumexp, ndtri, stdtrit
 
 from ..._checks import Array
@@ -9,6 +10,7 @@ from .gaussian import GAUSSIAN
 
 DEGREES = 4.0  # tails heavy enough to discount any outlier, yet with a finite variance
 
+_NEIGHBOURS, _SUSPECTS = 5, 2000
 _SHAPE = DEGREES / 2
 _LOG_PEAK = gammaln(_SHAPE + 0.5) - gammaln(_SHAPE) - 0.5 * np.log(np.pi * DEGREES)
 _STEP, _HIGHEST, _DEPTH = 0.4, 3.2, 12.0  # of the trapezoid rule in the log of the scaling
@@ -19,11 +21,35 @@ class StudentT(Observable):
 
     name = "student_t"
     has_noise = True
+    is_concave = False
 
     def guess(self, y: Array) -> Array:
         low, high = np.quantile(y, [0.15, 0.85])
         reach = high - low or np.inf
         return np.clip(y, low - reach, high + reach)[None]
+
+    def second_guess(self, X: Array, y: Array) -> Array | None:
+        """Extreme rows whose neighbours are extreme too may be a peak of the function."""
+        tame = self.guess(y)[0]
+        rows = np.flatnonzero(tame != y)
+        points = X / np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0)
+        if len(y) < _NEIGHBOURS or not len(rows):
+            return None
+        rows = rows[np.argsort(-np.abs(y - tame)[rows])[:_SUSPECTS]]
+        near = KDTree(points, balanced_tree=False).query(points[rows], _NEIGHBOURS, eps=0.5)[1]
+        local, low, high = np.median(y[near], axis=1), tame.min(), tame.max()
+        peak = rows[(local < low) | (local > high)]
+        tame[peak] = y[peak]
+        return tame if len(peak) >= 2 else None
+
+    def doubt(self, y: Array) -> str:
+        share = np.mean(y == np.median(y))
+        if not DEGREES / (DEGREES + 1) <= share < 1:
+            return ""
+        return (
+            f"{share:.0%} of y has one value, so the Student-t likelihood takes all the rest for "
+            "outliers, and intervals may be far too narrow. Use another likelihood."
+        )
 
     def expectation(self, y: Array, mean: Array, variance: Array, noise: Array) -> Expectation:
         """The scale mixture's bound. The expectation itself has negative precisions at outliers."""
