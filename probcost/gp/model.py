@@ -9,6 +9,7 @@ from .._checks import Array
 from .means import Mean
 from .objective import Data, Hyperparameters, Objective
 from .solvers.base import Posterior, Solver, check_joint, residual_weights
+from .solvers.parts import Part
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,17 @@ class Model:
         mean, variances, unexplained = self._condition(X, variance)
         if variances is None:
             return mean, np.empty(0)
-        variances += np.einsum("ij,ij->i", unexplained @ self._mean_covariance, unexplained)
-        return mean, np.maximum(variances, 0.0)
+        return mean, self._widened(variances, unexplained)
+
+    def predict_part(self, X: Array, part: Part, with_mean: bool) -> tuple[Array, Array]:
+        """The mean and variance of one part of the function, with the prior mean or without."""
+        means, variances = self.posterior.predict_part(X, part)
+        assert variances is not None
+        if with_mean:
+            mean, unexplained = self._with_prior_mean(X, means)
+        else:
+            mean, unexplained = means @ self.weights, -means[:, :-1]
+        return mean, self._widened(variances, unexplained)
 
     def joint(self, X: Array) -> tuple[Array, Array]:
         """The latent mean and covariance."""
@@ -87,6 +97,11 @@ class Model:
         ((data, posterior),) = objective.extended(new, self.posterior).posteriors
         return replace(self, data=data, posterior=posterior)
 
+    def _widened(self, variances: Array, unexplained: Array) -> Array:
+        """With the variance that estimating the mean adds."""
+        variances += np.einsum("ij,ij->i", unexplained @ self._mean_covariance, unexplained)
+        return np.maximum(variances, 0.0)
+
     def _loadings(self, unexplained: Array) -> Array:
         """A factor of the covariance that estimating the mean adds."""
         return unexplained @ np.linalg.cholesky(self._mean_covariance)
@@ -94,6 +109,11 @@ class Model:
     def _condition(self, X: Array, variance: bool) -> tuple[Array, Array | None, Array]:
         """The mean, the variance were the prior mean known, and the basis left unexplained."""
         means, variances = self.posterior.predict(X, variance)
+        mean, unexplained = self._with_prior_mean(X, means)
+        return mean, variances, unexplained
+
+    def _with_prior_mean(self, X: Array, means: Array) -> tuple[Array, Array]:
+        """From the conditional means of the targets, the mean and the basis left unexplained."""
         basis = self.mean.basis(X)
         mean = self.mean.offset(X) + (means @ self.weights - basis @ self.weights[:-1])
-        return mean, variances, basis - means[:, :-1]
+        return mean, basis - means[:, :-1]

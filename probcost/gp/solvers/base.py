@@ -6,9 +6,10 @@ what kind of mean or noise those came from.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple, Self, TypeAlias
+from itertools import accumulate, pairwise
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy.linalg import lapack
@@ -18,6 +19,7 @@ from ..._checks import Array
 from ..._runtime import refuse_if_too_large
 from ...gaussian import Gaussian
 from ...kernels import Kernel
+from .parts import Part
 
 NEGLIGIBLE = 1e-100  # added to covariances, relative to their size, to keep out slow subnormals
 NOT_POSITIVE_DEFINITE = (
@@ -68,8 +70,16 @@ class Marginals(NamedTuple):
     errors: Array  # the observations less the posterior mean
     variance: Array
 
+    @classmethod
+    def of(cls, evidence: Evidence, noise: Array, solved: Array, diagonal: Array) -> "Marginals":
+        """From C^-1 residual and the diagonal of C^-1."""
+        return cls(evidence.value, noise * solved, noise * np.maximum(1 - noise * diagonal, 0.0))
+
 
 Smoother: TypeAlias = Callable[[Array, Array], Marginals]  # of targets and noise
+
+# What a solver decided, as numbers and arrays. The keys are part of the format of saved models.
+Choices: TypeAlias = dict[str, Any]
 
 
 class Posterior(ABC):
@@ -77,6 +87,7 @@ class Posterior(ABC):
 
     plan: "Plan"  # for the same rows
     kernel: Kernel
+    noise: Array  # each row's variance
     evidence: Evidence
     solved: Array  # C^-1 targets
     gram: Array  # targets' C^-1 targets
@@ -86,6 +97,10 @@ class Posterior(ABC):
     @abstractmethod
     def predict(self, X: Array, variance: bool) -> tuple[Array, Array | None]:
         """Conditional means, of shape (rows, q + 1), and the latent variance if asked for."""
+
+    @abstractmethod
+    def predict_part(self, X: Array, part: Part) -> tuple[Array, Array | None]:
+        """The conditional means and the variance of one part of the process."""
 
     @abstractmethod
     def covariance(self, X: Array) -> Array:
@@ -105,14 +120,13 @@ class Posterior(ABC):
     def inverse_diagonal(self) -> Array:
         """The diagonal of C^-1, from which leave-one-out follows."""
 
-    def marginals(self, noise: Array) -> Marginals:
-        errors = noise * (self.solved @ residual_weights(self.gram))
-        variance = noise * np.maximum(1 - noise * self.inverse_diagonal(), 0.0)
-        return Marginals(self.evidence.value, errors, variance)
-
     @abstractmethod
     def extended(self, X: Array, targets: Array, noise: Array) -> "Posterior":
         """The posterior given these further rows."""
+
+    def choices(self) -> Choices:
+        """What `Solver.resumed` and `Plan.replayed` need to make this again, to the last bit."""
+        return {}
 
 
 class Plan(ABC):
@@ -125,13 +139,17 @@ class Plan(ABC):
     @abstractmethod
     def posterior(self, kernel: Kernel, noise: Array) -> Posterior: ...
 
+    def replayed(self, kernel: Kernel, noise: Array, choices: Choices) -> Posterior:
+        """The posterior that made these choices."""
+        return self.posterior(kernel, noise)
+
     @abstractmethod
     def with_targets(self, targets: Array) -> "Plan":
         """The same plan for other observations of the same rows."""
 
     def smoother(self, kernel: Kernel) -> Smoother:
         """For many solves with one kernel, as other likelihoods need."""
-        return lambda y, noise: self.with_targets(y).posterior(kernel, noise).marginals(noise)
+        raise NotImplementedError("This solver needs Gaussian noise.")
 
     def refreshed(self, kernel: Kernel, noise: Array) -> "Plan | None":
         """A plan that suits these hyperparameters better, or None if this one will do."""
@@ -153,6 +171,10 @@ class Solver(BaseEstimator, ABC):
         """A plan that suits hyperparameters near these."""
 
     @abstractmethod
+    def resumed(self, X: Array, targets: Array, kernel: Kernel, choices: Choices) -> Plan:
+        """The plan of a posterior that made these choices. Nothing is chosen again."""
+
+    @abstractmethod
     def noise_floor(self, rows: int) -> float:
         """The least noise, relative to the prior variance, that rounding error allows."""
 
@@ -160,6 +182,13 @@ class Solver(BaseEstimator, ABC):
 def check_joint(rows: int) -> None:
     what = f"The joint covariance of {rows:,} rows"
     refuse_if_too_large(4 * rows**2, what, "Use fewer rows, or return_std.")
+
+
+def batch_rows(batches: Sequence[int], rows: int) -> list[slice]:
+    """The rows of a first solve and of each extension, from their numbers."""
+    if sum(batches) != rows or min(batches) < 1:
+        raise ValueError(f"Batches of {batches} rows do not make {rows} rows.")
+    return [slice(*ends) for ends in pairwise(accumulate(batches, initial=0))]
 
 
 def residual_weights(gram: Array) -> Array:

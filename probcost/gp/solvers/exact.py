@@ -22,6 +22,7 @@ from ...kernels.pairs import Grid, Points, RepeatedGrid, TimesVector, Total
 from .base import (
     NEGLIGIBLE,
     NOT_POSITIVE_DEFINITE,
+    Choices,
     Evidence,
     Marginals,
     Noise,
@@ -29,14 +30,19 @@ from .base import (
     Posterior,
     Smoother,
     Solver,
+    batch_rows,
     residual_weights,
 )
+from .parts import Part
 
 _TILE_ROWS = 200
 _KEEP_TILES_ROWS = 600  # up to here, keeping the tiles' intermediates beats computing them twice
 _THREADED_ROWS = 500  # below this, a second BLAS thread costs more than it gains
 _HALF = np.triu(np.ones((_TILE_ROWS, _TILE_ROWS))) - np.eye(_TILE_ROWS) / 2
 _CROSS_PAIRS = 2**20  # in the cross-covariance of one chunk of predictions
+# After this many extensions, or one for every 100 rows, the factor is made afresh. That costs less
+# than they did together, and loading a saved model has to repeat only those since.
+_EXTENSIONS = 32
 
 
 class Exact(Solver):
@@ -57,6 +63,9 @@ class Exact(Solver):
         refuse_if_too_large(1.2 * rows**2, what, "Use solver='auto', which scales to more.")
 
     def prepare(self, X: Array, targets: Array, kernel: Kernel, noise: Array) -> Plan:
+        return _ExactPlan(X, targets)
+
+    def resumed(self, X: Array, targets: Array, kernel: Kernel, choices: Choices) -> Plan:
         return _ExactPlan(X, targets)
 
     def noise_floor(self, rows: int) -> float:
@@ -110,7 +119,15 @@ class _ExactPlan(Plan):
 
     def posterior(self, kernel: Kernel, noise: Array) -> Posterior:
         with _threads_for(len(self.X)):
-            return _ExactPosterior(self, kernel, self._factor(kernel, noise, None, clean=True))
+            factor = self._factor(kernel, noise, None, clean=True)
+            return _ExactPosterior(self, kernel, noise, factor, [len(noise)])
+
+    def replayed(self, kernel: Kernel, noise: Array, choices: Choices) -> Posterior:
+        first, *later = batch_rows(choices["batches"], len(noise))
+        posterior = _ExactPlan(self.X[first], self.targets[first]).posterior(kernel, noise[first])
+        for rows in later:
+            posterior = posterior.extended(self.X[rows], self.targets[rows], noise[rows])
+        return posterior
 
     def with_targets(self, targets: Array) -> Plan:
         plan = _ExactPlan(self.X, targets)
@@ -124,9 +141,7 @@ class _ExactPlan(Plan):
             with _threads_for(len(noise)):
                 factor = _noisy_cholesky(prior.copy(), noise, clean=True)
                 evidence, _, _, alpha = _solve(factor, targets)
-                precision = _inverse_diagonal(factor)
-            variance = noise * np.maximum(1 - noise * precision, 0.0)
-            return Marginals(evidence.value, noise * alpha, variance)
+                return Marginals.of(evidence, noise, alpha, _inverse_diagonal(factor))
 
         return smooth
 
@@ -172,21 +187,18 @@ class _ExactPlan(Plan):
 
 
 class _ExactPosterior(Posterior):
-    def __init__(self, plan: _ExactPlan, kernel: Kernel, factor: Array) -> None:
-        self.plan, self.kernel, self.factor = plan, kernel, factor
-        self.X, self.targets = plan.X, plan.targets
+    def __init__(
+        self, plan: _ExactPlan, kernel: Kernel, noise: Array, factor: Array, batches: list[int]
+    ) -> None:
+        self.plan, self.kernel, self.noise, self.factor = plan, kernel, noise, factor
+        self.X, self.targets, self.batches = plan.X, plan.targets, batches
         self.evidence, self.gram, self.solved, _ = _solve(factor, self.targets)
 
     def predict(self, X: Array, variance: bool) -> tuple[Array, Array | None]:
-        means = np.empty((len(X), self.solved.shape[1]))
-        variances = self.kernel.diagonal(X) if variance else None
-        for rows in self._chunks(X):
-            cross = self.kernel.matrix(X[rows], self.X).T
-            means[rows] = blas.dgemm(1.0, cross, self.solved, trans_a=1)
-            if variances is not None:
-                whitened = self._whiten(cross)
-                variances[rows] -= np.einsum("ij,ij->j", whitened, whitened)
-        return means, variances
+        return self._predict(X, self.kernel, variance)
+
+    def predict_part(self, X: Array, part: Part) -> tuple[Array, Array | None]:
+        return self._predict(X, part, variance=True)
 
     def covariance(self, X: Array) -> Array:
         whitened = self._whiten(self.kernel.matrix(X, self.X).T)
@@ -210,6 +222,17 @@ class _ExactPosterior(Posterior):
         return _inverse_diagonal(self.factor.copy(order="F"))
 
     def extended(self, X: Array, targets: Array, noise: Array) -> Posterior:
+        plan = _ExactPlan(np.vstack([self.X, X]), np.vstack([self.targets, targets]))
+        noises, batches = np.append(self.noise, noise), [*self.batches, len(X)]
+        if len(self.batches) > max(_EXTENSIONS, len(noises) // 100):
+            return plan.posterior(self.kernel, noises)
+        return _ExactPosterior(plan, self.kernel, noises, self._bordered(X, noise), batches)
+
+    def choices(self) -> Choices:
+        return {"batches": self.batches}
+
+    def _bordered(self, X: Array, noise: Array) -> Array:
+        """The factor with further rows."""
         old, total = len(self.X), len(self.X) + len(X)
         whitened = self._whiten(self.kernel.matrix(X, self.X).T)
         corner = self.kernel.matrix(X, X) + np.diag(noise) - whitened.T @ whitened
@@ -217,12 +240,19 @@ class _ExactPosterior(Posterior):
         factor[:old, :old] = self.factor
         factor[old:, :old] = whitened.T
         factor[old:, old:] = _cholesky(corner.T, clean=True)
-        X, targets = np.vstack([self.X, X]), np.vstack([self.targets, targets])
-        return _ExactPosterior(_ExactPlan(X, targets), self.kernel, factor)
+        return factor
 
-    def _chunks(self, X: Array) -> list[slice]:
+    def _predict(self, X: Array, of: Kernel | Part, variance: bool) -> tuple[Array, Array | None]:
+        means = np.empty((len(X), self.solved.shape[1]))
+        variances = of.diagonal(X) if variance else None
         # At least 256 rows, so that each pass over the factor does enough work.
-        return row_chunks(len(X), len(self.X), max(_CROSS_PAIRS, 256 * len(self.X)))
+        for rows in row_chunks(len(X), len(self.X), max(_CROSS_PAIRS, 256 * len(self.X))):
+            cross = of.matrix(X[rows], self.X).T
+            means[rows] = blas.dgemm(1.0, cross, self.solved, trans_a=1)
+            if variances is not None:
+                whitened = self._whiten(cross)
+                variances[rows] -= np.einsum("ij,ij->j", whitened, whitened)
+        return means, variances
 
     def _whiten(self, columns: Array) -> Array:
         """L^-1 columns, in place."""

@@ -15,6 +15,7 @@ from ...._chunks import row_chunks
 from ....kernels import Kernel
 from ....kernels.pairs import Diagonal, Points
 from ..base import NEGLIGIBLE, NOT_POSITIVE_DEFINITE
+from ..parts import Part
 
 # Each point's value is taken with noise of this share of its prior variance. The bound stays a
 # bound, and stays smooth where points coincide.
@@ -47,9 +48,9 @@ class Basis:
     def __len__(self) -> int:
         return len(self.points)
 
-    def cross(self, X: Array) -> Array:
-        """K(Z, X)."""
-        cross = self.kernel.matrix(self.points.values, X)
+    def cross(self, X: Array, of: Kernel | Part | None = None) -> Array:
+        """K(Z, X), of the whole process unless a part is given."""
+        cross = (of or self.kernel).matrix(self.points.values, X)
         cross += self.tiny
         return cross
 

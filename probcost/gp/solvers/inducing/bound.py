@@ -37,18 +37,22 @@ class Sums(NamedTuple):
         return Sums._make(map(add, self, other))
 
     @classmethod
+    def of(cls, features: Array, prior: Array, targets: Array, noise: Array) -> "Sums":
+        """For one chunk. It overwrites the features."""
+        scale, prior = noise**-0.5, prior / noise
+        features *= scale
+        targets, residual = targets * scale[:, None], prior - column_squares(features)
+        products = features @ features.T, features @ targets, targets.T @ targets
+        return cls(*products, float(residual.sum()), [beyond_jitter(residual, prior)])
+
+    @classmethod
     def over(cls, rows: Shared[Rows], basis: Basis, noise: Array) -> "Sums":
         return reduce(cls.joined, rows.map(_chunk_sums, basis.chunks(len(noise)), basis, noise))
 
 
 def _chunk_sums(rows: Rows, chunk: slice, basis: Basis, noise: Array) -> Sums:
-    X, scale = rows.X[chunk], noise[chunk] ** -0.5
-    features, targets = basis.features(X), rows.targets[chunk] * scale[:, None]
-    features *= scale
-    prior = basis.kernel.diagonal(X) / noise[chunk]
-    residual = prior - column_squares(features)
-    products = features @ features.T, features @ targets, targets.T @ targets
-    return Sums(*products, float(residual.sum()), [beyond_jitter(residual, prior)])
+    X = rows.X[chunk]
+    return Sums.of(basis.features(X), basis.kernel.diagonal(X), rows.targets[chunk], noise[chunk])
 
 
 class Bound:

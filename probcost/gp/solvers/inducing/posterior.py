@@ -10,9 +10,11 @@ import numpy as np
 
 from ...._checks import Array
 from ...._runtime import blas_threads
+from ....kernels import Kernel
 from ....kernels.base import input_gradient
 from ....kernels.pairs import Grid, Points
-from ..base import Marginals, Posterior
+from ..base import Choices, Posterior
+from ..parts import Part
 from ..workers import Shared
 from .basis import JITTER, Basis, beyond_jitter, column_squares, lower_times
 from .bound import Bound, Rows
@@ -37,9 +39,10 @@ class _Predictor(NamedTuple):
 class InducingPosterior(Posterior):
     plan: "InducingPlan"
 
-    def __init__(self, plan: "InducingPlan", bound: Bound) -> None:
+    def __init__(self, plan: "InducingPlan", bound: Bound, batches: list[int]) -> None:
         self.plan, self.bound, self.basis = plan, bound, bound.basis
-        self.kernel, self.evidence = bound.basis.kernel, bound.evidence
+        self.kernel, self.noise, self.evidence = bound.basis.kernel, bound.noise, bound.evidence
+        self.batches = batches  # the numbers of rows whose sums were taken together
         weights = self.basis.inverse.T @ bound.coefficients
         self._predictor = Shared(_Predictor(self.basis, bound.root, weights))
         chunks = self.basis.chunks(len(bound.noise))
@@ -50,9 +53,10 @@ class InducingPosterior(Posterior):
         self.note, self.doubt = self._describe(), self._doubt()
 
     def predict(self, X: Array, variance: bool) -> tuple[Array, Array | None]:
-        pieces = [X[rows] for rows in self.basis.chunks(len(X))]
-        means, variances = zip(*self._predictor.map(_predict, pieces, variance), strict=True)
-        return np.vstack(means), np.concatenate(variances) if variance else None
+        return self._predict(X, self.kernel, variance)
+
+    def predict_part(self, X: Array, part: Part) -> tuple[Array, Array | None]:
+        return self._predict(X, part, variance=True)
 
     def covariance(self, X: Array) -> Array:
         features = self.basis.features(X)
@@ -84,16 +88,20 @@ class InducingPosterior(Posterior):
         return np.vstack(of_mean), np.vstack(of_variance)
 
     def inverse_diagonal(self) -> Array:
-        noise, root = self.bound.noise, self.bound.root
+        noise, root = self.noise, self.bound.root
         parts = self.plan.rows.map(_chunk_resolved, self.basis.chunks(len(noise)), self.basis, root)
         return (1 - np.concatenate(list(parts)) / noise) / noise
 
-    def marginals(self, noise: Array) -> Marginals:
-        evidence, errors, resolved = super().marginals(noise)
-        return Marginals(evidence, errors, resolved + noise * self.bound.missed)
-
     def extended(self, X: Array, targets: Array, noise: Array) -> Posterior:
-        return self.plan.extended(self.bound, Rows(X, targets), noise)
+        return self.plan.extended(self, Rows(X, targets), noise)
+
+    def choices(self) -> Choices:
+        return {"points": self.plan.Z, "batches": self.batches}
+
+    def _predict(self, X: Array, of: Kernel | Part, variance: bool) -> tuple[Array, Array | None]:
+        pieces = [X[rows] for rows in self.basis.chunks(len(X))]
+        means, variances = zip(*self._predictor.map(_predict, pieces, of, variance), strict=True)
+        return np.vstack(means), np.concatenate(variances) if variance else None
 
     def _finer_basis(self, X: Array, prior: Array) -> tuple[Basis, Array]:
         """The points and enough rows of X to carry the prior there, and the variance left out."""
@@ -148,14 +156,16 @@ def _carried(basis: Basis, X: Array) -> Array:
     return column_squares(basis.features(X))
 
 
-def _predict(predictor: _Predictor, X: Array, variance: bool) -> tuple[Array, Array | None]:
+def _predict(
+    predictor: _Predictor, X: Array, of: Kernel | Part, variance: bool
+) -> tuple[Array, Array | None]:
     basis, root, mean_weights = predictor
-    cross = basis.cross(X)
+    cross = basis.cross(X, of)
     means = cross.T @ mean_weights
     if not variance:
         return means, None
     features = lower_times(basis.inverse, cross)
-    missed = np.maximum(basis.kernel.diagonal(X) - column_squares(features), 0.0)
+    missed = np.maximum(of.diagonal(X) - column_squares(features), 0.0)
     return means, missed + column_squares(lower_times(root, features))
 
 

@@ -1,6 +1,7 @@
 """The solver's settings, and when its points are chosen again."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,15 @@ import numpy as np
 from ...._checks import Array, as_count, as_finite
 from ...._runtime import blas_threads, refuse_if_too_large
 from ....kernels import Kernel
-from ..base import Evidence, Noise, Plan, Posterior, Solver
+from ..base import Choices, Evidence, Noise, Plan, Posterior, Solver, batch_rows
 from ..workers import Shared, job_count
+from .basis import Basis
 from .bound import Bound, Rows, Sums
 from .derivatives import hyperparameter_derivatives
 from .greedy import FINE
 from .placement import GROWTH, choose, most_points, move
 from .posterior import InducingPosterior
+from .smoothing import Smoother
 
 # Amounts of work in one evaluation, as rows x points^2:
 _SPARE_WORK = 3e7  # spent on points even if fewer would do, since the search may need them
@@ -82,6 +85,9 @@ class Inducing(Solver):
             raise ValueError(f"points has {Z.shape[1]} columns, but X has {X.shape[1]}.")
         return InducingPlan(self, rows, Z).polished(kernel, noise)
 
+    def resumed(self, X: Array, targets: Array, kernel: Kernel, choices: Choices) -> Plan:
+        return InducingPlan(self, Shared(Rows(X, targets)), choices["points"])
+
     def noise_floor(self, rows: int) -> float:
         # As for the exact solver, until the rounding of sums over the rows takes over.
         return max(1e-12 * rows**0.5, 1e-14 * rows)
@@ -129,7 +135,20 @@ class InducingPlan(Plan):
 
     @blas_threads(1)
     def posterior(self, kernel: Kernel, noise: Array) -> Posterior:
-        return InducingPosterior(self, self._bound(kernel, noise))
+        return InducingPosterior(self, self._bound(kernel, noise), [len(noise)])
+
+    @blas_threads(1)
+    def replayed(self, kernel: Kernel, noise: Array, choices: Choices) -> Posterior:
+        (X, targets), basis, batches = self.rows.value, Basis(kernel, self.Z), choices["batches"]
+        each = (
+            Sums.over(Shared(Rows(X[rows], targets[rows])), basis, noise[rows])
+            for rows in batch_rows(batches, len(X))
+        )
+        return InducingPosterior(self, Bound(basis, noise, reduce(Sums.joined, each)), batches)
+
+    @blas_threads(1)
+    def smoother(self, kernel: Kernel) -> Smoother:
+        return Smoother(self.rows, Basis(kernel, self.Z))
 
     def with_targets(self, targets: Array) -> Plan:
         return replace(self, rows=Shared(Rows(self.rows.value.X, targets)))
@@ -151,14 +170,14 @@ class InducingPlan(Plan):
         return replace(self, Z=move(self.rows, kernel, noise, self.Z)) if self._moves else self
 
     @blas_threads(1)
-    def extended(self, bound: Bound, new: Rows, noise: Array) -> Posterior:
+    def extended(self, old: InducingPosterior, new: Rows, noise: Array) -> Posterior:
         """The posterior given further rows, with other points only if these no longer do."""
         rows = Rows(*map(np.vstack, zip(self.rows.value, new, strict=True)))
         plan = replace(self, rows=Shared(rows))
-        sums = bound.sums.joined(Sums.over(Shared(new), bound.basis, noise))
-        bound = Bound(bound.basis, np.append(bound.noise, noise), sums)
+        sums = old.bound.sums.joined(Sums.over(Shared(new), old.basis, noise))
+        bound = Bound(old.basis, np.append(old.noise, noise), sums)
         if (other := plan._rechosen(bound)) is plan:
-            return InducingPosterior(plan, bound)
+            return InducingPosterior(plan, bound, [*old.batches, len(noise)])
         kernel, noise = bound.basis.kernel, bound.noise
         return other.polished(kernel, noise).posterior(kernel, noise)
 

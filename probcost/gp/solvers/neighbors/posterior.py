@@ -10,7 +10,8 @@ from scipy.sparse.linalg import spsolve_triangular
 
 from ...._checks import Array
 from ....kernels import Kernel
-from ..base import Posterior, residual_weights
+from ..base import Choices, Posterior, residual_weights
+from ..parts import Part
 from . import kriging
 from .nearness import ABSENT, earlier_neighbours, ordering
 from .predictor import Predictor
@@ -29,23 +30,35 @@ class NeighborsPosterior(Posterior):
 
     plan: "NeighborsPlan"
 
-    def __init__(self, plan: "NeighborsPlan", kernel: Kernel, noise: Array) -> None:
+    def __init__(
+        self,
+        plan: "NeighborsPlan",
+        kernel: Kernel,
+        noise: Array,
+        rewarded: tuple[int, float] | None = None,
+    ) -> None:
         self.plan, self.kernel, self.noise = plan, kernel, noise
         self.evidence, self.gram = plan.value(kernel, noise)
         self.predictor = Predictor(kernel, plan.X, plan.targets, noise)
-        self.count, narrowing = self.predictor.rewarded_count(
+        self.count, self.narrowing = rewarded or self.predictor.rewarded_count(
             plan.count, residual_weights(self.gram)
         )
         self.note = (
             f"The evidence uses {min(plan.count, len(noise) - 1)} neighbours, "
             f"and predictions {self.count} or more."
         )
-        if narrowing > 0.05:
-            self.note += f" Twice as many would narrow the function's intervals by {narrowing:.0%}."
+        if (share := self.narrowing) > 0.05:
+            self.note += f" Twice as many would narrow the function's intervals by {share:.0%}."
 
     def predict(self, X: Array, variance: bool) -> tuple[Array, Array | None]:
         moments = self._moments(X)
         return moments[:, :-1], moments[:, -1] if variance else None
+
+    def predict_part(self, X: Array, part: Part) -> tuple[Array, Array | None]:
+        raise ValueError(
+            "The neighbors solver cannot predict components: nearby rows tell the sum of the "
+            "terms, but not each one's share. Fit with solver='inducing', 'state_space' or 'exact'."
+        )
 
     def covariance(self, X: Array) -> Array:
         factor = self._colouring(X)(np.eye(len(X)))
@@ -75,6 +88,16 @@ class NeighborsPosterior(Posterior):
         X, targets = np.vstack([old.X, X]), np.vstack([old.targets, targets])
         plan = type(old)(X, targets, self.kernel, old.count)
         return plan.posterior(self.kernel, np.concatenate([self.noise, noise]))
+
+    def choices(self) -> Choices:
+        leaves = self.plan.kernel.leaves()
+        values = [getattr(leaf, name) for leaf in leaves for name in leaf.tuned]
+        return {
+            "neighbors": self.plan.count,
+            "chosen_at": np.hstack([[], *values]).tolist(),
+            "prediction_neighbors": self.count,
+            "narrowing": float(self.narrowing),
+        }
 
     @cached_property
     def _left_out(self) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ import numpy as np
 from ...._checks import Array, as_count
 from ...._runtime import refuse_if_too_large
 from ....kernels import Kernel
-from ..base import Evidence, Noise, Plan, Posterior, Solver, residual_weights
+from ..base import Choices, Evidence, Noise, Plan, Posterior, Solver, residual_weights
 from ..workers import Shared, added
 from .blocks import Blocks, batches, tasks
 from .nearness import ABSENT, Indices, Metric, earlier_neighbours
@@ -62,6 +62,10 @@ class Neighbors(Solver):
             count *= 2 if gains[:2].mean(axis=1).min() > _LARGE_GAIN else 1
         return NeighborsPlan(X, targets, kernel, count)
 
+    def resumed(self, X: Array, targets: Array, kernel: Kernel, choices: Choices) -> Plan:
+        chooser = kernel.with_values(np.array(choices["chosen_at"]))
+        return NeighborsPlan(X, targets, chooser, choices["neighbors"])
+
     def noise_floor(self, rows: int) -> float:
         return 1e-12 * min(rows, 10 * self._least()) ** 0.5  # only small blocks are factorised
 
@@ -80,11 +84,11 @@ class NeighborsPlan(Plan):
         self, X: Array, targets: Array, kernel: Kernel, count: int, refreshes: int = 0
     ) -> None:
         self.X, self.targets, self.count, self.refreshes = X, targets, count, refreshes
-        self.metric = Metric.of(kernel, X)
+        self.kernel, self.metric = kernel, Metric.of(kernel, X)
         blocks = earlier_neighbours(self.metric(X), min(count, len(X) - 1))
         self.rows = Shared(_Rows(X, targets, blocks))
         self.tasks = tasks(len(X), len(blocks))
-        self._last_weights = np.ones(1) if targets.shape[1] == 1 else None
+        self._last_weights: Array | None = None
 
     def evidence(self, kernel: Kernel, noise: Noise, order: int) -> Evidence:
         noise = _compact(noise)
@@ -92,8 +96,11 @@ class NeighborsPlan(Plan):
             return self.value(kernel, noise.variance)[0]
         # Derivatives need the estimated mean first, which takes a pass of its own. A search does
         # without: the mean barely moves between its steps, so the last one serves.
-        weights = self._last_weights if order == 2 or self.targets.shape[1] == 1 else None
-        if weights is None:
+        if self.targets.shape[1] == 1:
+            weights = np.ones(1)
+        elif order == 2 and self._last_weights is not None:
+            weights = self._last_weights
+        else:
             weights = residual_weights(self.value(kernel, noise.variance)[1])
         log_determinant, gram, *derivatives = added(
             self.rows.map(_derivatives, self.tasks, kernel, noise, weights, order)
@@ -111,9 +118,14 @@ class NeighborsPlan(Plan):
     def posterior(self, kernel: Kernel, noise: Array) -> Posterior:
         return NeighborsPosterior(self, kernel, noise)
 
+    def replayed(self, kernel: Kernel, noise: Array, choices: Choices) -> Posterior:
+        rewarded = choices["prediction_neighbors"], choices["narrowing"]
+        return NeighborsPosterior(self, kernel, noise, rewarded)
+
     def with_targets(self, targets: Array) -> Plan:
         plan = copy(self)
         plan.targets, plan.rows = targets, Shared(self.rows.value._replace(targets=targets))
+        plan._last_weights = None
         return plan
 
     def refreshed(self, kernel: Kernel, noise: Array) -> Plan | None:

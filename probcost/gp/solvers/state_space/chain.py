@@ -67,10 +67,22 @@ class Smoothed(NamedTuple):
 
 
 class Chain:
-    """A system observed with noise. The targets have shape (c, rows)."""
+    """A system observed with noise. The targets have shape (c, rows).
 
-    def __init__(self, system: System, timeline: Timeline, noise: Array, targets: Array) -> None:
+    Chains of one system and timeline may share a `memo`, to compute their matrices only once.
+    """
+
+    def __init__(
+        self,
+        system: System,
+        timeline: Timeline,
+        noise: Array,
+        targets: Array,
+        memo: dict[tuple[int, int], tuple[Steps, Array]] | None = None,
+    ) -> None:
         self.system, self.timeline, self.noise = system, timeline, noise
+        numbers = len(noise) * system.size * (1 if timeline.repeating else 1 + 2 * system.bandwidth)
+        self._memo = memo if numbers <= _KEPT else None
         self.columns, self.targets = len(targets), targets
         if len(targets) < UNROLLED_COLUMNS:  # a spare column costs less than the general loop
             self.targets = np.vstack([targets, np.zeros_like(targets)])
@@ -103,7 +115,7 @@ class Chain:
         self, rows: slice, known: Array, record: bool = True, room: Array | None = None
     ) -> Filtered:
         """Go forward from what is `known` after the row before these, writing to any `room`."""
-        steps, loadings = self._steps(rows), self.system.loadings(self.timeline.times[rows])
+        steps, loadings = self._matrices(rows)
         targets, last = np.ascontiguousarray(self.targets[:, rows]), known.copy()
         size, length = loadings.shape
         needed = self.numbers_per_row(record) * length
@@ -133,6 +145,12 @@ class Chain:
         unrolls = size in UNROLLED_SIZES and len(self.targets) == UNROLLED_COLUMNS
         sweep((0,) * size if unrolls else (), backward, halfway, self.system.starts, *arrays)
 
+    def _matrices(self, rows: slice) -> tuple[Steps, Array]:
+        memo, key = {} if self._memo is None else self._memo, (rows.start, rows.stop)
+        if key not in memo:
+            memo[key] = self._steps(rows), self.system.loadings(self.timeline.times[rows])
+        return memo[key]
+
     def _steps(self, rows: slice) -> Steps:
         around = slice(rows.start, rows.stop + 1)
         if self.timeline.repeating:
@@ -149,17 +167,20 @@ class Chain:
 
 
 class ForwardPass:
-    """The filter's run over all rows, with what is needed to go back if it `returns`."""
+    """The filter's run over all rows, with what is needed to go back if it `returns`.
 
-    def __init__(self, chain: Chain, returns: bool) -> None:
-        self.chain, self._stretches = chain, chain.stretches()
+    Without a `record` of the states, going back gives only C^-1 targets and the diagonal of C^-1.
+    """
+
+    def __init__(self, chain: Chain, returns: bool, record: bool = True) -> None:
+        self.chain, self._stretches, self._record = chain, chain.stretches(), record
         length, count = self._stretches[0].stop, len(self._stretches)
         what = f"A state of {chain.system.size} numbers over {len(chain.noise):,} rows"
         advice = "Use a simpler kernel, or solver='neighbors'."
         refuse_if_too_large(
             chain.numbers * (count + (2 * count + 4 * length) * returns), what, advice
         )
-        room = chain.numbers_per_row(record=True) * length
+        room = chain.numbers_per_row(record) * length
         # One block, since the first touch of many small ones would take as long as the filter.
         rooms = np.empty((min(max(_KEPT // room, 1), count) if returns else 0, room))
         self._kept: list[Filtered] = []
@@ -168,7 +189,7 @@ class ForwardPass:
         self.whitened = np.empty((chain.columns, len(chain.noise)))  # L^-1 targets, for C = L L'
         for i, rows in enumerate(self._stretches):
             if count - i <= len(rooms):
-                filtered = chain.filter(rows, self._checkpoints[-1], room=rooms[i - count])
+                filtered = chain.filter(rows, self._checkpoints[-1], record, rooms[i - count])
                 self._kept.append(filtered)
             else:
                 filtered = chain.filter(rows, self._checkpoints[-1], record=False)
@@ -199,7 +220,8 @@ class ForwardPass:
         """Each stretch, from the last to the first. This can be done once."""
         known = np.zeros(self.chain.shape)
         for rows, start in reversed(list(zip(self._stretches, self._checkpoints, strict=False))):
-            filtered = self._kept.pop() if self._kept else self.chain.filter(rows, start)
+            kept = self._kept
+            filtered = kept.pop() if kept else self.chain.filter(rows, start, self._record)
             smoothed = self.chain.smooth(filtered, known, halfway)
             known = smoothed.first
             yield filtered, smoothed

@@ -31,6 +31,14 @@ def features(leaf: Leaf, times: Array) -> Array:
     )
 
 
+def level_features(leaf: Leaf, times: Array) -> Array:
+    """The features averaged over any period, which leaves only the constant wave."""
+    if not isinstance(leaf, Periodic):
+        return features(leaf, times)
+    multiples, amplitudes, _ = _harmonics(leaf.lengthscale.item())
+    return (_scale(leaf) * amplitudes * (multiples == 0))[:, None]
+
+
 def time_derivative(leaf: Leaf, times: Array) -> Array:
     if isinstance(leaf, Periodic):
         multiples = _harmonics(leaf.lengthscale.item())[0]

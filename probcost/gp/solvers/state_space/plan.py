@@ -9,10 +9,10 @@ import numpy as np
 from ...._checks import Array
 from ...._runtime import blas_threads
 from ....kernels import Kernel
-from ..base import Evidence, Noise, Plan, Posterior
+from ..base import Evidence, Marginals, Noise, Plan, Posterior, Smoother
 from .chain import Chain, ForwardPass, Timeline
 from .gradient import gradients
-from .ordering import Order, read_times, time_order
+from .ordering import Order, read_times, time_order, unsorted
 from .system import System
 from .terms import tuned_slots
 
@@ -55,6 +55,24 @@ class StateSpacePlan(Plan):
 
     def with_targets(self, targets: Array) -> Self:
         return replace(self, targets=np.ascontiguousarray(targets[self.order].T))
+
+    def smoother(self, kernel: Kernel) -> Smoother:
+        system = System(kernel)
+        memo: dict = {}
+
+        @blas_threads(1)
+        def smooth(targets: Array, noise: Array) -> Marginals:
+            columns = self.with_targets(targets).targets
+            chain = Chain(system, self.timeline, noise[self.order], columns, memo)
+            forward = ForwardPass(chain, returns=True, record=False)
+            both = np.empty((2, len(noise)))
+            for filtered, smoothed in forward.back():
+                both[0, filtered.rows] = forward.weights @ smoothed.solved[: chain.columns]
+                both[1, filtered.rows] = smoothed.diagonal
+            solved, diagonal = (unsorted(part, self.order) for part in both)
+            return Marginals.of(forward.evidence(), noise, solved, diagonal)
+
+        return smooth
 
     def chain(self, kernel: Kernel, noise: Array) -> Chain:
         return Chain(System(kernel), self.timeline, noise[self.order], self.targets)

@@ -5,6 +5,7 @@ import numpy as np
 from ...._checks import Array
 from ...._runtime import blas_threads
 from ..base import Posterior
+from ..parts import Part
 from . import joint
 from .chain import Chain, ForwardPass
 from .ordering import Order, read_times, time_order, unsorted
@@ -31,13 +32,19 @@ class StateSpacePosterior(Posterior):
             self.evidence, self.gram = forward.evidence(), forward.gram
             self.smoother = Smoother(forward)
         self.solved = unsorted(self.smoother.solved, plan.order)
+        self.noise = unsorted(chain.noise, plan.order)
         if self._is_blurred():
             self.doubt = _ROUNDING_DOUBT
 
-    def predict(self, X: Array, variance: bool) -> tuple[Array, Array | None]:
+    def predict(
+        self, X: Array, variance: bool, part: Part | None = None
+    ) -> tuple[Array, Array | None]:
         times, order = self._sorted(X)
-        means, variances = self.smoother.predict(times, variance)
+        means, variances = self.smoother.predict(times, variance, part)
         return unsorted(means, order), None if variances is None else unsorted(variances, order)
+
+    def predict_part(self, X: Array, part: Part) -> tuple[Array, Array | None]:
+        return self.predict(X, True, part)
 
     def covariance(self, X: Array) -> Array:
         times, order = self._sorted(X)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ...._checks import Array
 from ...._chunks import row_chunks
+from ..parts import Part
 from .chain import ForwardPass
 from .recursion import ROUNDING
 
@@ -75,12 +76,15 @@ class Smoother:
                 stored = (part.take(cut - first, axis=2) for part in (before, after))
                 yield Sites(places, t, cut, since, until, *stored)
 
-    def predict(self, times: Array, variance: bool) -> tuple[Array, Array | None]:
+    def predict(
+        self, times: Array, variance: bool, part: Part | None = None
+    ) -> tuple[Array, Array | None]:
         """Means and variances at sorted times. Only vectors move, so each costs O(d^2)."""
         system, size = self.chain.system, self.chain.system.size
         means, variances = np.empty((self.chain.columns, len(times))), np.empty(len(times))
         for at in self.sites(times):
-            h, A = system.loadings(at.times), system.transitions(at.since)
+            h = system.part_loadings(part, at.times) if part else system.loadings(at.times)
+            A = system.transitions(at.since)
             past = np.einsum("jn,jkn->kn", system.multiply(system.transposed(A), h), at.before)
             here = system.multiply(A, past[:size])  # the covariance of x with f, given the past
             here += system.multiply(system.process_noises(at.since), h)

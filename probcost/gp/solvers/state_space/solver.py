@@ -2,7 +2,7 @@
 
 from ...._checks import Array
 from ....kernels import Kernel
-from ..base import Plan, Solver
+from ..base import Choices, Plan, Solver
 from ..exact import Exact
 from .terms import objection
 
@@ -34,6 +34,9 @@ class StateSpace(Solver):
             raise ValueError(message)
 
     def prepare(self, X: Array, targets: Array, kernel: Kernel, noise: Array) -> Plan:
+        return self.resumed(X, targets, kernel, {})
+
+    def resumed(self, X: Array, targets: Array, kernel: Kernel, choices: Choices) -> Plan:
         from .plan import StateSpacePlan  # loads Numba
 
         return StateSpacePlan.of(X, targets, kernel)

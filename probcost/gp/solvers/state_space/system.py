@@ -6,13 +6,15 @@ along the last axis of every array.
 """
 
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...._checks import Array
 from ....kernels import Kernel
-from .features import time_derivative
+from ..parts import Part
+from .features import level_features, time_derivative
 from .recursion import UNROLLED_SIZES
 from .terms import expand, objection
 
@@ -38,6 +40,16 @@ class System:
         loadings = np.zeros((self.size, len(times)))
         for term in self.terms:
             loadings[term.observed] = term.features(times)
+        return loadings
+
+    def part_loadings(self, part: Part, times: Array) -> Array:
+        """The h that picks out one part of the function."""
+        loadings = np.zeros((self.size, len(times)))
+        for piece, term in product(part.pieces, self.terms):
+            if piece.places >= term.factors.keys():
+                factors = term.factors.items() if piece.is_level else ()
+                levels = {place: level_features(leaf, times) for place, leaf in factors}
+                loadings[term.observed] += piece.sign * term.features(times, levels)
         return loadings
 
     def loading_slopes(self, times: Array) -> Array:
