@@ -1,6 +1,7 @@
 from . import costs as costs
 from . import divergences as divergences
 from . import kernels as kernels
+from . import plot as plot
 from . import solvers as solvers
 from . import tuning as tuning
 from ._warnings import AccuracyWarning as AccuracyWarning
@@ -9,6 +10,7 @@ from .divergences.fitting import fit_density as fit_density
 from .gaussian import Gaussian as Gaussian
 from .gp.classifier import GPClassifier as GPClassifier
 from .gp.regressor import GPRegressor as GPRegressor
+from .gp.saving.methods import load as load
 from .kernels import Fixed as Fixed
 from .montecarlo import Estimate as Estimate
 from .montecarlo import expectation as expectation

@@ -1,0 +1,113 @@
+"""One fitted output, and what the pictures ask of it."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, ndtri
+
+from .._checks import Array
+from .._table import Schema
+from ..gp.estimator import GPEstimator
+from ..gp.fit import Fit
+from ..gp.predictive import Query, mixed_moments
+
+
+class Curve(NamedTuple):
+    """Predictions along some rows, with their band if they have one."""
+
+    name: str
+    centre: Array
+    band: tuple[Array, Array] | None = None
+
+
+@dataclass(frozen=True)
+class Subject:
+    """`classes` is empty for a regressor."""
+
+    fit: Fit
+    name: str
+    classes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, gp: Any, output: Any) -> "Subject":
+        if not isinstance(gp, GPEstimator):
+            raise TypeError(f"gp must be a GPRegressor or a GPClassifier, not {type(gp).__name__}.")
+        fits = gp._fitted()
+        try:
+            position = gp._outputs.position(output)
+        except ValueError:
+            raise ValueError(f"There is no output {output!r}, only {gp._outputs.names}.") from None
+        classes = tuple(map(str, getattr(gp, "classes_", ())))
+        return cls(fits[position], column_name(gp._outputs, position, "y"), classes)
+
+    @property
+    def quantity(self) -> str:
+        """What the predictions measure."""
+        if len(self.classes) == 2:
+            return f"P({self.name} = {self.classes[1]})"
+        return f"P({self.name})" if self.classes else self.name
+
+    def means(self, X: Array) -> Array:
+        """Of shape (rows, 1); with more than two classes, the probability of each."""
+        if not self.classes:
+            return Query(self.fit, X).mean()[:, None]
+        return self._chances(self._latent(X))
+
+    def std(self, X: Array, latent: bool) -> Array:
+        return np.sqrt(Query(self.fit, X, latent).marginals().moments()[1])
+
+    def curves(self, X: Array, level: float, latent: bool) -> list[Curve]:
+        if self.classes:
+            return self._class_curves(X, level)
+        predictive = Query(self.fit, X, latent).marginals()
+        lower, upper = predictive.interval(level)
+        if latent and self.fit.likelihood.name == "poisson":  # rates, to compare with the counts
+            return [Curve("mean", self.means(X)[:, 0], (np.exp(lower), np.exp(upper)))]
+        return [Curve("mean", predictive.moments()[0], (lower, upper))]
+
+    def left_out_chances(self, rows: NDArray[np.intp]) -> Array:
+        """Each class's probability at some rows of the data, given the other rows."""
+        each = self._each_member(
+            [np.array(m.left_out()[:2])[..., rows] for m in self.fit.members()]
+        )
+        own = each[:, np.arange(len(rows)), self.fit.y[rows].astype(int)]
+        weights = self.fit.weights[:, None] / np.maximum(own, 1e-300)  # without the row's own say
+        return np.einsum("mr,mrc->rc", weights / weights.sum(axis=0), each)
+
+    def _class_curves(self, X: Array, level: float) -> list[Curve]:
+        moments = self._latent(X)
+        chances = self._chances(moments)
+        if len(self.classes) > 2:
+            return list(map(Curve, self.classes, chances.T))
+        mean, variance = mixed_moments(self.fit.weights[:, None], *moments[:, :, 0].swapaxes(0, 1))
+        reach = ndtri((1 + level) / 2) * np.sqrt(variance)
+        return [Curve("probability", chances[:, 0], (expit(mean - reach), expit(mean + reach)))]
+
+    def _latent(self, X: Array) -> Array:
+        """Means and variances, of shape (members, 2, functions, rows)."""
+        each = [[model.predict(X) for model in member.models] for member in self.fit.members()]
+        return np.swapaxes(each, 1, 2)
+
+    def _chances(self, moments: Array) -> Array:
+        chances = np.tensordot(self.fit.weights, self._each_member(moments), 1)
+        return chances[:, 1:] if len(self.classes) == 2 else chances
+
+    def _each_member(self, moments: Any) -> Array:
+        likelihood: Any = self.fit.likelihood
+        return np.array([likelihood.probabilities(*member) for member in moments])
+
+
+def column_name(schema: Schema, position: int, table: str) -> str:
+    name = schema.names[position]
+    if schema.is_named:
+        return str(name)
+    return table if len(schema.columns) == 1 else f"{table}[{name}]"
+
+
+def some_of(rows: NDArray[np.intp], most: int) -> NDArray[np.intp]:
+    """All the rows, or a random subset that is the same each time."""
+    if len(rows) <= most:
+        return rows
+    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
