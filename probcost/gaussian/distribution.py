@@ -361,7 +361,11 @@ class Gaussian:
         if self.dim > 6:
             return f"<Gaussian: dim={self.dim}, mean={_show(self.mean)}, std={_show(self.std)}>"
         cov = self.variance if self.is_diagonal else self.cov
-        return f"Gaussian(mean={_show(self.mean)}, cov={_show(cov)})"
+        start, matrix = f"Gaussian(mean={_show(self.mean)},", f"cov={_show(cov)})"
+        line = f"{start} {matrix}".replace("\n", "")
+        if len(line) <= 100:
+            return line
+        return f"{start}\n{'':9}" + matrix.replace("\n", f"\n{'':13}")
 
 
 def _is_cholesky(factor: Array) -> bool:
@@ -376,4 +380,4 @@ def _read_only(array: Array) -> Array:
 
 
 def _show(array: Array) -> str:
-    return np.array2string(array, separator=", ", threshold=36).replace("\n", "")
+    return np.array2string(array, separator=", ", threshold=6**array.ndim, max_line_width=200)

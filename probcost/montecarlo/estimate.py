@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 from scipy.special import stdtrit
 
 from .._checks import as_level
+from .._text import as_html
 from .._warnings import warn_accuracy
 
 
@@ -107,6 +108,9 @@ class Estimate:
         if not self.reliable:
             parts.append("reliable=False")
         return f"Estimate({', '.join(parts)})"
+
+    def _repr_html_(self) -> str:
+        return as_html(repr(self), self.reason)
 
     def _numbers(self) -> str:
         values, errors = np.broadcast_arrays(self.value, self.stderr)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._checks import Array, Seed, as_count
-from .._text import Text
+from .._text import Text, as_html
 from ..gaussian import Gaussian
 from ..montecarlo.estimate import Estimate
 from .arviz_output import to_arviz
@@ -128,22 +128,27 @@ class VIResult:
 
         The arguments are those of `sample`. Long arrays show their first ten entries.
         """
-        verdict = "reliable" if self.reliable else f"NOT RELIABLE\n{self.reason}"
-        lines = [
-            f"Variational fit ({self.family}, {self.q.dim} parameters): {verdict}",
-            f"ELBO          {self.elbo}",
-            f"log evidence  {self.log_evidence}",
-            f"Pareto k      {self.pareto_k:.2f}, with {self.ess:.0f} effective draws",
-            "",
-            *_table(self.sample(as_count(draws, "draws", minimum=2), rng, resample)),
-        ]
-        return Text("\n".join(lines))
+        variables = self.sample(as_count(draws, "draws", minimum=2), rng, resample)
+        return Text("\n".join([*self._verdict(), "", *_table(variables)]))
 
     def __repr__(self) -> str:
         return (
             f"VIResult(family={self.family!r}, dim={self.q.dim}, elbo={self.elbo}, "
             f"pareto_k={self.pareto_k:.2f}, converged={self.converged}, reliable={self.reliable})"
         )
+
+    def _repr_html_(self) -> str:
+        """Without the table of `summary`, as showing a result must not run the user's model."""
+        return as_html(*self._verdict())
+
+    def _verdict(self) -> list[str]:
+        verdict = "reliable" if self.reliable else f"NOT RELIABLE\n{self.reason}"
+        return [
+            f"Variational fit ({self.family}, {self.q.dim} parameters): {verdict}",
+            f"ELBO          {self.elbo}",
+            f"log evidence  {self.log_evidence}",
+            f"Pareto k      {self.pareto_k:.2f}, with {self.ess:.0f} effective draws",
+        ]
 
     def _points(self, n: int, rng: Seed, resample: bool) -> Array:
         generator, pool = np.random.default_rng(rng), self._pool
