@@ -31,9 +31,9 @@ class Additive:
         :math:`k_t(x, x) - K_t(x, X) C^{-1} K_t(X, x)`, plus what estimating m adds. The means add
         up to ``predict(X, latent=True)``; the variances do not, since the terms are correlated.
 
-        The prior mean m goes to the first term that is not periodic, if there is one, and
-        otherwise to the first. Data cannot tell a season's level from the trend's, so that moves
-        out of the season too, which then averages 0 over a period.
+        Data cannot tell which term a constant belongs to. So the prior mean m goes to the trend:
+        the term of largest prior variance that is not periodic, if there is one. So does the level
+        of each season, which then averages 0 over a period.
 
         Parameters
         ----------
@@ -71,33 +71,33 @@ class Additive:
 
 def _components(fit: Fit, X: Array) -> dict[str, Array]:
     """Each term's mean and std, stacked."""
-    each = np.array([_moments(member, X) for member in fit.members()])
+    terms = _named_terms(fit)
+    sizes = {name: term.kernel.diagonal(fit.data.X).mean() for name, term in terms.items()}
+    ranking = sorted(terms, key=lambda name: (_is_seasonal(terms[name]), -sizes[name]))
+    each = np.array([_moments(member, ranking, X) for member in fit.members()])
     means, variances = mixed_moments(fit.weights[:, None, None], each[:, :, 0], each[:, :, 1])
-    kernel = fit.hyperparameters.kernel
-    names = (name for name, _ in _terms(kernel, _leaf_names(kernel), 0))
-    return dict(zip(names, np.stack([means, np.sqrt(variances)], axis=1), strict=True))
+    return dict(zip(terms, np.stack([means, np.sqrt(variances)], axis=1), strict=True))
 
 
-def _moments(fit: Fit, X: Array) -> list[tuple[Array, Array]]:
-    model, kernel = fit.models[0], fit.hyperparameters.kernel
-    terms = [piece for _, piece in _terms(kernel, _leaf_names(kernel), 0)]
+def _moments(fit: Fit, ranking: list[str], X: Array) -> list[tuple[Array, Array]]:
+    """Each term's mean and variance. The first in the `ranking` takes the prior mean."""
+    model, terms = fit.models[0], _named_terms(fit)
     if len(terms) == 1:
         return [model.predict(X)]
-    first = next((term for term in terms if not _is_seasonal(term)), terms[0])
-    pieces = {term: [term] for term in terms}
-    for season in filter(_is_seasonal, terms):
-        if (host := _host(season, terms, first)) is not season:
+    ranked, pieces = [terms[name] for name in ranking], {term: [term] for term in terms.values()}
+    for season in filter(_is_seasonal, ranked):
+        if (host := _host(season, ranked)) is not season:
             pieces[season].append(season.level(-1.0))
             pieces[host].append(season.level(1.0))
-    return [model.predict_part(X, Part(tuple(pieces[term])), term is first) for term in terms]
+    return [model.predict_part(X, Part(tuple(p)), term is ranked[0]) for term, p in pieces.items()]
 
 
-def _host(season: Piece, terms: list[Piece], first: Piece) -> Piece:
+def _host(season: Piece, ranked: list[Piece]) -> Piece:
     """The term that takes a season's level. One that varies needs a term that can vary alike."""
     columns = set(season.level(1.0).kernel.read_columns())
     if not columns:
-        return first
-    hosts = (term for term in terms if not _is_seasonal(term) and columns <= _free_columns(term))
+        return ranked[0]
+    hosts = (term for term in ranked if not _is_seasonal(term) and columns <= _free_columns(term))
     return next(hosts, season)
 
 
@@ -109,6 +109,11 @@ def _free_columns(piece: Piece) -> set[int]:
     """The columns in which a term may take any shape."""
     leaves = (leaf for leaf in piece.term.leaves() if not isinstance(leaf, Linear))
     return {column for leaf in leaves for column in leaf.read_columns()}
+
+
+def _named_terms(fit: Fit) -> dict[str, Piece]:
+    kernel = fit.hyperparameters.kernel
+    return dict(_terms(kernel, _leaf_names(kernel), 0))
 
 
 def _terms(kernel: Kernel, names: list[str], start: int) -> Iterator[tuple[str, Piece]]:

@@ -25,9 +25,9 @@ LEVEL = Constant(variance=CYCLE([0], np.arange(100) * 1.5 / 100).mean())
 # A kernel; each part's name, kernel, and kernel to subtract; and the part with the prior mean.
 SUMS = {
     "plain": (LINE + SLOW, {"Linear": (LINE, None), "Matern": (SLOW, None)}, "Linear"),
-    "season first": (
-        CYCLE + LINE + SLOW,
-        {"Periodic": (CYCLE, LEVEL), "Linear": (LINE + LEVEL, None), "Matern": (SLOW, None)},
+    "trend last": (
+        CYCLE + SLOW + LINE,
+        {"Periodic": (CYCLE, LEVEL), "Matern": (SLOW, None), "Linear": (LINE + LEVEL, None)},
         "Linear",
     ),
     "drifting season": (
@@ -55,7 +55,7 @@ SUMS = {
             "Matern1": (3.0 * SLOW, None),
             "(Linear + Constant2) * Matern2": (3.0 * (LINE + 1.0) * DRIFT, None),
         },
-        "Matern1",
+        "(Linear + Constant2) * Matern2",
     ),
 }
 

@@ -28,7 +28,7 @@ from probcost.kernels import RBF, Linear, Matern, Periodic, Radial
 from probcost.solvers import Inducing, Neighbors
 from probcost.tuning.log_matern import LogMatern
 from tests.gp.problems import Cauchy, sine, table
-from tests.gp.saved.samples import CASES, NEW, answers, fitted, observations
+from tests.gp.saved.samples import CASES, NEW, answers, baseline, fitted, frame, observations
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -143,6 +143,16 @@ def test_files_of_the_first_format_still_open(solver, likelihood):
     assert gp.solver_ == solver
     for found, stored in zip(answers(gp), expected, strict=True):
         assert_allclose(found, stored, rtol=1e-5, atol=1e-6)
+
+
+def test_a_table_of_the_first_format_still_opens():
+    gp = pc.load(SAVED / "v1" / "table.gp", [Cauchy], mean=baseline)
+    expected = json.loads((SAVED / "v1" / "expected.json").read_text())["table"]
+    assert_allclose(gp.predict(frame(NEW), return_std=True), expected, rtol=1e-5, atol=1e-6)
+    assert gp.kernel.left.lengthscale == pc.Fixed(datetime.timedelta(300))
+    assert isinstance(gp.random_state, np.random.Generator)
+    assert "Output 'down'" in gp.summary()
+    assert "2 rows repeat" in gp.summary()
 
 
 def test_a_file_grows_linearly_and_loading_repeats_no_choice(path, monkeypatch):
@@ -272,8 +282,10 @@ def test_own_kernels_are_passed_to_load(path):
         pc.load(path, [Power, OwnLeaf])
     with pytest.raises(TypeError, match="list of kernel classes"):
         pc.load(path, [Cauchy()])
-    with pytest.raises(ValueError, match="other values than when"):
+    with pytest.raises(ValueError, match="other values than it did"):
         pc.load(path, [Power, OwnLeaf, type("Cauchy", (RBF,), {})])
+    with pytest.raises(ValueError, match=r"kernel fails.*ZeroDivision"):
+        pc.load(path, [Power, OwnLeaf, type("Cauchy", (RBF,), {"profile": lambda *_: 1 / 0})])
     with pytest.raises(ValueError, match="Power does not take"):
         pc.load(path, [Cauchy, OwnLeaf, type("Power", (RBF,), {})])
 

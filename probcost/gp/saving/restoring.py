@@ -1,5 +1,7 @@
 """A fitted estimator from the description that a file holds."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -94,12 +96,12 @@ def _likelihood(name: str, classes: Any) -> Likelihood:
 
 def _fitted_kernel(fitted: dict, inputs: Schema, X: Array, code: Code) -> Kernel:
     given, probed = code.decode(fitted["kernel"]), X[fitted["probed_rows"]]
-    kernel = given.bind(inputs)
-    if not agree(kernel.matrix(probed, probed), fitted["probed_values"]):
-        raise LoadError(
-            f"{given!r} gives other values than when the model was saved. "
-            "Pass the kernel classes as they were then, or fit again."
-        )
+    advice = "Pass the kernel classes as they were when the model was saved, or fit again."
+    with _running("The kernel", advice):
+        kernel = given.bind(inputs)
+        values = kernel.matrix(probed, probed)
+    if not agree(values, fitted["probed_values"]):
+        raise LoadError(f"{given!r} gives other values than it did. {advice}")
     return kernel
 
 
@@ -109,21 +111,27 @@ def _mean(mean: dict, X: Array, code: Code) -> Mean:
     if mean["kind"] == "function":
         function = Function(code.function(mean["name"]), np.array(mean["spread"]))
         return _recognised(function, X, mean["values"], mean["name"])
-    arrays: Any = (np.array(mean[key]) for key in ("center", "directions", "pilot"))
-    center, directions, pilot = arrays
+    center, directions, pilot = (np.array(mean[key]) for key in ("center", "directions", "pilot"))
     return Trend(center, directions, pilot, has_slopes=mean["kind"] == "linear")
 
 
 def _recognised(mean: Function, X: Array, stored: Array, name: str) -> Mean:
     advice = f"Pass the function that the model was saved with, {name!r}."
-    try:
+    with _running("mean", advice):
         values = mean.offset(X)
-    except Exception as error:  # the user's code, whose failure is no fault of the file
-        raise LoadError(f"mean fails on the training rows ({error!r}). {advice}") from error
     if not agree(values, stored):
         gap = np.abs(values - stored).max()
         raise LoadError(f"mean differs by up to {gap:.3g} at the training rows. {advice}")
     return mean
+
+
+@contextmanager
+def _running(what: str, advice: str) -> Iterator[None]:
+    """Around the user's code, whose failure must not be blamed on the file."""
+    try:
+        yield
+    except Exception as error:
+        raise LoadError(f"{what} fails on the training rows ({error!r}). {advice}") from error
 
 
 def _conditioned(

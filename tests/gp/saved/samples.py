@@ -4,15 +4,18 @@ When the format changes, run ``python -m tests.gp.saved.samples`` to add a folde
 version. It refuses to replace a folder, since old files are the test.
 """
 
+import datetime
 import json
 from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import probcost as pc
 from probcost.gp.saving.archive import VERSION
 from probcost.kernels import Linear, Matern
+from tests.gp.problems import Cauchy
 
 LIKELIHOODS = ("gaussian", "student_t", "poisson", "bernoulli", "softmax")
 CASES = [*product(("exact", "inducing", "state_space"), LIKELIHOODS), ("neighbors", "gaussian")]
@@ -45,6 +48,23 @@ def answers(gp):
     return [gp.theta_, *gp.predict(NEW, return_std=True), *gp.predict(NEW, True, latent=True)]
 
 
+def frame(x):
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.round(1000 * x), "D")
+    return pd.DataFrame({"day": days, "late": x > 0.5, "band": pd.cut(x, [0, 0.25, 2])})
+
+
+def baseline(X):
+    return X[:, 1] / 2
+
+
+def fitted_to_a_table():
+    """Dates, labels, repeats, two outputs, a generator, and code that a file cannot hold."""
+    x, y = (np.append(part, part[:2]) for part in observations("gaussian", 16))
+    kernel = Cauchy(lengthscale=pc.Fixed(datetime.timedelta(300)), columns=("day",))
+    gp = pc.GPRegressor(kernel + Matern(), mean=baseline, random_state=np.random.default_rng(0))
+    return gp.fit(frame(x), pd.DataFrame({"up": y, "down": 1 - y**2}))
+
+
 def write_samples(folder):
     folder.mkdir()
     season = pc.kernels.Periodic(period=pc.Fixed(0.9), lengthscale=pc.Fixed(2.0))
@@ -61,6 +81,8 @@ def write_samples(folder):
             gp.update(*observations(likelihood, 3, seed=1))
         gp.save(folder / f"{solver}-{likelihood}.gp")
         expected[f"{solver}-{likelihood}"] = [answer.tolist() for answer in answers(gp)]
+    (gp := fitted_to_a_table()).save(folder / "table.gp")
+    expected["table"] = np.array(gp.predict(frame(NEW), return_std=True)).tolist()
     lines = (f"{json.dumps(name)}: {json.dumps(values)}" for name, values in expected.items())
     (folder / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 

@@ -232,7 +232,7 @@ def test_terms_that_cannot_be_told_apart_still_add_up():
 
 
 def test_rounding_that_matters_widens_intervals_and_warns():
-    fits = whole_and_parts(noise=2e-11)
+    fits = whole_and_parts(noise=5e-11)
     whole = next(fits)
     with pytest.warns(pc.AccuracyWarning, match="tell some terms"):
         halves = next(fits)
@@ -247,6 +247,15 @@ def test_many_noise_free_rows_are_interpolated_by_overlapping_terms():
     mean = gp.fit(t, np.exp(np.sin(t)) + 0.01 * t).predict(new)
     assert gp.converged_
     assert_allclose(mean, np.exp(np.sin(new)) + 0.01 * new, atol=1e-6)
+
+
+def test_a_noise_that_is_tuned_to_nothing_counts_as_none():
+    t, fixed = np.random.default_rng(4).uniform(0, 500, 8000), pc.Fixed
+    season = Periodic(period=fixed(2 * np.pi), lengthscale=fixed(2.0), variance=fixed(1e3))
+    gp = pc.GPRegressor(season + Constant(variance=fixed(1e3)), solver="state_space")
+    mean = gp.fit(t, np.exp(np.sin(t))).predict([0.1, 600.0])
+    assert gp.converged_
+    assert_allclose(mean, np.exp(np.sin([0.1, 600.0])), atol=1e-6)
 
 
 def test_a_prediction_does_not_depend_on_the_other_times_asked_for():

@@ -38,8 +38,7 @@ class Metric:
 
     @classmethod
     def of(cls, kernel: Kernel, X: Array) -> "Metric":
-        sample = X[:: max(len(X) // 2000, 1)]
-        squares, waves = np.zeros(X.shape[1]), []
+        sample, squares, waves = _sample(X), np.zeros(X.shape[1]), []
 
         def add(part: Kernel, weight: float) -> None:
             if isinstance(part, Sum):
@@ -68,10 +67,14 @@ class Metric:
 
     def differs_from(self, other: "Metric", X: Array) -> bool:
         """Whether the two would choose noticeably different neighbours."""
-        sample = X[:: max(len(X) // 2000, 1)]
-        ours, theirs = (m(sample) - m(sample).mean(axis=0) for m in (self, other))
+        ours, theirs = (metric(_sample(X)) for metric in (self, other))
+        ours, theirs = (x - x.mean(axis=0) for x in (ours, theirs))
         ours, theirs = (x / (np.linalg.norm(x) or 1) for x in (ours, theirs))
         return bool(np.linalg.norm(ours - theirs) > 0.15)
+
+
+def _sample(X: Array) -> Array:
+    return X[:: max(len(X) // 2000, 1)]
 
 
 def _waves(leaf: Periodic | Categorical, variance: float) -> list[_Wave]:

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import spsolve_triangular
 
 from ...._checks import Array
 from ....kernels import Kernel
-from ..base import Choices, Posterior, residual_weights
+from ..base import Choices, Posterior, residual_weights, tuned_values
 from ..parts import Part
 from . import kriging
 from .nearness import ABSENT, earlier_neighbours, ordering
@@ -90,11 +90,9 @@ class NeighborsPosterior(Posterior):
         return plan.posterior(self.kernel, np.concatenate([self.noise, noise]))
 
     def choices(self) -> Choices:
-        leaves = self.plan.kernel.leaves()
-        values = [getattr(leaf, name) for leaf in leaves for name in leaf.tuned]
         return {
             "neighbors": self.plan.count,
-            "chosen_at": np.hstack([[], *values]).tolist(),
+            "chosen_at": tuned_values(self.plan.kernel).tolist(),
             "prediction_neighbors": self.count,
             "narrowing": float(self.narrowing),
         }

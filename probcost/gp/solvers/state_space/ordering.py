@@ -7,9 +7,8 @@ from numpy.typing import NDArray
 
 from ...._checks import Array
 
-Order: TypeAlias = (
-    NDArray[np.intp] | slice
-)  # a slice if the rows are sorted, so that none is copied
+# A slice if the rows are sorted, so that none is copied.
+Order: TypeAlias = NDArray[np.intp] | slice
 
 
 def read_times(X: Array, columns: list[int]) -> Array:

@@ -14,6 +14,7 @@ from .smoother import Sites, Smoother
 from .solver import StateSpace
 
 _DENSE_ROWS = 3000  # the most new times that are drawn by factorising their covariance
+_NOISE_FREE = 4  # noise floors; a noise that was tuned to nothing ends between 2 and this
 _ROUNDING_SHARE = 0.1  # of the fit's degrees of freedom
 _ROUNDING_DOUBT = (
     "The data can hardly tell some terms of the kernel apart, and with so many rows and so little "
@@ -79,12 +80,10 @@ class StateSpacePosterior(Posterior):
     def extended(self, X: Array, targets: Array, noise: Array) -> Posterior:
         """Every row's smoothed state changes, so this is a new pass over all of them."""
         plan = self.plan
-        old = (plan.timeline.times, plan.targets.T, self.chain.noise)
-        new = (read_times(X, plan.columns), targets, noise)
-        times, targets, noise = (
-            np.concatenate([unsorted(a, plan.order), b]) for a, b in zip(old, new, strict=True)
-        )
-        return StateSpacePlan.sorting(plan.columns, times, targets).posterior(self.kernel, noise)
+        times = np.append(unsorted(plan.timeline.times, plan.order), read_times(X, plan.columns))
+        targets = np.vstack([unsorted(plan.targets.T, plan.order), targets])
+        longer = StateSpacePlan.sorting(plan.columns, times, targets)
+        return longer.posterior(self.kernel, np.append(self.noise, noise))
 
     def _is_blurred(self) -> bool:
         """Whether rounding has a say in the fit. Without noise, intervals are that fine anyway."""
@@ -93,7 +92,8 @@ class StateSpacePosterior(Posterior):
         if self.smoother.rounding <= _ROUNDING_SHARE * max(freedom, 1.0):
             return False
         X = np.broadcast_to(times[:, None], (len(times), max(self.plan.columns, default=0) + 1))
-        return bool((noise > StateSpace().noise_floor(len(X)) * self.kernel.diagonal(X)).any())
+        floor = StateSpace().noise_floor(len(X)) * self.kernel.diagonal(X).max()
+        return bool(noise.max() > _NOISE_FREE * floor)
 
     def _sorted(self, X: Array) -> tuple[Array, Order]:
         times = read_times(X, self.plan.columns)
