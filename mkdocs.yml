@@ -6,6 +6,11 @@ nav:
   - Gaussian processes:
       - Regression: gp-regression.md
       - Kernels: kernels.md
+      - Components: components.md
+      - Outliers and counts: likelihoods.md
+      - Classification: classification.md
+      - Plots: plots.md
+      - Saving: saving.md
   - Large data:
       - Choosing a solver: large-data.md
       - State space: state-space.md
@@ -32,6 +37,7 @@ nav:
       - Costs: reference/costs.md
       - Divergences: reference/divergences.md
       - Tuning: reference/tuning.md
+      - Plots: reference/plot.md
   - About:
       - Benchmarks: benchmarks.md
       - Architecture: architecture.md

@@ -13,10 +13,8 @@ def check_files():
     """The installed copy has every module, stub and marker of the source."""
     installed, source = Path(pc.__file__).parent, Path(__file__).parents[1] / "probcost"
     assert installed.parent.samefile(sysconfig.get_path("purelib")), installed
-    files = [
-        "py.typed",
-        *(p.relative_to(source) for p in source.rglob("*.py*") if p.suffix != ".pyc"),
-    ]
+    code = [*source.rglob("*.py"), *source.rglob("*.pyi")]
+    files = ["py.typed", *(path.relative_to(source) for path in code)]
     missing = [name for name in files if not (installed / name).is_file()]
     assert not missing, missing
 
@@ -31,7 +29,7 @@ def fit(solver):
 
 def use_core():
     fit("exact")
-    fit("neighbors")
+    assert np.isfinite(fit("neighbors").sample_y([1, 2, 3])).all()
     assert "numba" in sys.modules
     assert np.isclose(pc.integrate(lambda x: x[:, 0], [(0, 1)]).value, 0.5, atol=1e-3)
 
@@ -51,19 +49,23 @@ def use_pymc():
     assert abs(data.posterior["x"].mean() - 3) < 0.1
 
 
-def check_names_its_extra(use, extra):
+def use_plot():
+    assert pc.plot.fit(fit("exact")).lines
+
+
+def complaint(use):
     try:
         use()
     except ModuleNotFoundError as error:
-        assert f'pip install ".[{extra}]"' in str(error), error
-    else:
-        raise AssertionError(f"The {extra} extra was not installed, but its feature ran.")
+        return str(error)
+    return "It ran without its extra."
 
 
 check_files()
 use_core()
-for extra, use in {"tuning": use_tuning, "pymc": use_pymc}.items():
+for extra, use in {"tuning": use_tuning, "pymc": use_pymc, "plot": use_plot}.items():
     if sys.argv[1:] == ["all"]:
         use()
     else:
-        check_names_its_extra(use, extra)
+        message = complaint(use)
+        assert f'pip install ".[{extra}]"' in message, message
