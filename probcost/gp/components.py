@@ -113,7 +113,7 @@ def _free_columns(piece: Piece) -> set[int]:
 
 def _named_terms(fit: Fit) -> dict[str, Piece]:
     kernel = fit.hyperparameters.kernel
-    return dict(_terms(kernel, _leaf_names(kernel), 0))
+    return dict(_terms(kernel, kernel.leaf_names(), 0))
 
 
 def _terms(kernel: Kernel, names: list[str], start: int) -> Iterator[tuple[str, Piece]]:
@@ -146,11 +146,3 @@ def _name(kernel: Kernel, names: Iterator[str]) -> str:
         return next(names)
     left, right = _name(kernel.left, names), _name(kernel.right, names)
     return f"({left} + {right})" if isinstance(kernel, Sum) else f"{left} * {right}"
-
-
-def _leaf_names(kernel: Kernel) -> list[str]:
-    kinds = [type(leaf).__name__ for leaf in kernel.leaves()]
-    return [
-        kind if kinds.count(kind) == 1 else f"{kind}{kinds[: i + 1].count(kind)}"
-        for i, kind in enumerate(kinds)
-    ]

@@ -49,14 +49,15 @@ class GPEstimator(Bayesian, Saveable, BaseEstimator):
         return self._each(lambda fit: fit.fitted_mean)
 
     @property
-    def theta_(self) -> Array:
-        """The logs of the tunable hyperparameters, the noise last."""
-        return self._each(lambda fit: fit.hyperparameters.theta)
+    def theta_(self) -> Any:
+        """The logs of the tunable hyperparameters, the noise last; a row for each output."""
+        return self._each(lambda fit: fit.hyperparameters.theta, np.array if self._alike else list)
 
     @property
-    def theta_names_(self) -> list[str]:
-        """A name for each entry of `theta_`."""
-        return self._fitted()[0].hyperparameters.names(self._inputs)
+    def theta_names_(self) -> list:
+        """A name for each entry of `theta_`; a list for each output if their kernels differ."""
+        names = [fit.hyperparameters.names(self._inputs) for fit in self._fitted()]
+        return names[0] if names.count(names[0]) == len(names) else names
 
     @property
     def solver_(self) -> str:
@@ -117,6 +118,8 @@ class GPEstimator(Bayesian, Saveable, BaseEstimator):
         """
         if theta is None and not eval_gradient:
             return self.log_marginal_likelihood_value_
+        if not self._alike:
+            raise ValueError("The outputs have different kernels, so fit each to vary its theta.")
         fitted = self.theta_
         theta = fitted if theta is None else as_finite(theta, "theta")
         if theta.shape != fitted.shape:
@@ -151,6 +154,11 @@ class GPEstimator(Bayesian, Saveable, BaseEstimator):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._fits
+
+    @property
+    def _alike(self) -> bool:
+        """Whether all outputs have the same hyperparameters. After a kernel search they may not."""
+        return not any(isinstance(name, list) for name in self.theta_names_)
 
     def _each(self, function: Callable[[Fit], Any], gather: Callable = np.array) -> Any:
         """One fit's attribute, or a collection of them if there are several outputs."""

@@ -73,9 +73,8 @@ class Hyperparameters:
 
     @property
     def theta(self) -> Array:
-        values = [getattr(leaf, name) for leaf, name in self.slots()]
         with np.errstate(divide="ignore"):  # an untuned noise may be 0
-            return np.log(np.hstack([*values, [self.noise] * self.tunes_noise]))
+            return np.log(np.append(self.kernel.tuned_values(), [self.noise] * self.tunes_noise))
 
     def at(self, theta: Array) -> "Hyperparameters":
         values = np.exp(theta)
@@ -85,11 +84,8 @@ class Hyperparameters:
 
     def names(self, schema: Schema) -> list[str]:
         """A name for each entry of theta, such as ``Matern.lengthscale[age]``."""
-        leaves = self.kernel.leaves()
-        kinds = [type(leaf).__name__ for leaf in leaves]
         names = []
-        for i, (leaf, kind) in enumerate(zip(leaves, kinds, strict=True)):
-            owner = kind if kinds.count(kind) == 1 else f"{kind}{kinds[: i + 1].count(kind)}"
+        for leaf, owner in zip(self.kernel.leaves(), self.kernel.leaf_names(), strict=True):
             for name in leaf.tuned:
                 columns = [f"[{schema.names[position]}]" for position in leaf.positions]
                 suffixes = columns if np.size(getattr(leaf, name)) > 1 else [""]

@@ -130,7 +130,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Additive, GPEstimator):
     def update(self, X: Any, y: Any, y_var: Any = None) -> Self:
         """Add rows, keeping the hyperparameters. Arguments are as for `fit`.
 
-        The exact solver takes O(n^2) time for each; the others make one pass over all rows.
+        On average the exact solver takes O(n^2) time for each; the others make one pass over all
+        rows. Other likelihoods than the Gaussian solve anew, from the present posterior.
 
         Examples
         --------

@@ -1,5 +1,6 @@
 """An estimator's arguments, checked and completed for a table."""
 
+from copy import deepcopy
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -35,7 +36,7 @@ class Settings(NamedTuple):
         searches = isinstance(estimator.kernel, str) and estimator.kernel == "auto"
         if searches and not estimator.optimize:
             raise ValueError("kernel='auto' is a search, so it needs optimize=True.")
-        kernel = None if searches else complete_kernel(estimator.kernel, inputs)
+        kernel = None if searches else complete_kernel(deepcopy(estimator.kernel), inputs)
         rest = (getattr(estimator, name) for name in cls._fields[5:])
         if noise is None and isinstance(likelihood, Poisson):
             tunes = not kernel or any(leaf.tuned for leaf in kernel.bind(inputs).leaves())

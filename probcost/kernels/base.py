@@ -112,8 +112,20 @@ class Kernel(ABC):
         """A bound kernel with what None means outside a fit."""
         return self.map(lambda leaf: leaf.with_defaults())
 
+    def leaf_names(self) -> list[str]:
+        """The class of each leaf, numbered where several share it."""
+        kinds = [type(leaf).__name__ for leaf in self.leaves()]
+        return [
+            kind if kinds.count(kind) == 1 else f"{kind}{kinds[: i + 1].count(kind)}"
+            for i, kind in enumerate(kinds)
+        ]
+
+    def tuned_values(self) -> Array:
+        """A bound kernel's tunable numbers, in the order of the pullback."""
+        return np.hstack([[], *(getattr(k, name) for k in self.leaves() for name in k.tuned)])
+
     def with_values(self, values: Array) -> "Kernel":
-        """A bound kernel with new tunable numbers, in the order of the pullback."""
+        """A bound kernel with new `tuned_values`."""
         remaining = iter(values.tolist())
         return self.map(lambda leaf: leaf.taking(remaining))
 

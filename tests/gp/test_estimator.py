@@ -29,6 +29,11 @@ def test_scikit_learn_checks():
     assert sum(result["status"] == "passed" for result in results) > 45
 
 
+def test_changing_the_kernel_argument_leaves_the_fit_alone():
+    gp = pc.GPRegressor(Matern(nu=1.5)).fit(*sine())
+    assert gp.set_params(kernel__nu=0.5).kernel_.nu == 1.5
+
+
 def test_pipelines_and_grid_searches():
     X, y = table(60)
     mean, std = (

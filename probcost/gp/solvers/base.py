@@ -184,11 +184,6 @@ def check_joint(rows: int) -> None:
     refuse_if_too_large(4 * rows**2, what, "Use fewer rows, or return_std.")
 
 
-def tuned_values(kernel: Kernel) -> Array:
-    """A bound kernel's tunable numbers, as `Kernel.with_values` takes them."""
-    return np.hstack([[], *(getattr(k, name) for k in kernel.leaves() for name in k.tuned)])
-
-
 def batch_rows(batches: Sequence[int], rows: int) -> list[slice]:
     """The rows of a first solve and of each extension, from their numbers."""
     if sum(batches) != rows or min(batches) < 1:

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import spsolve_triangular
 
 from ...._checks import Array
 from ....kernels import Kernel
-from ..base import Choices, Posterior, residual_weights, tuned_values
+from ..base import Choices, Posterior, residual_weights
 from ..parts import Part
 from . import kriging
 from .nearness import ABSENT, earlier_neighbours, ordering
@@ -92,7 +92,7 @@ class NeighborsPosterior(Posterior):
     def choices(self) -> Choices:
         return {
             "neighbors": self.plan.count,
-            "chosen_at": tuned_values(self.plan.kernel).tolist(),
+            "chosen_at": self.plan.kernel.tuned_values().tolist(),
             "prediction_neighbors": self.count,
             "narrowing": float(self.narrowing),
         }

@@ -9,7 +9,7 @@ import numpy as np
 from ...._checks import Array
 from ...._runtime import blas_threads
 from ....kernels import Kernel
-from ..base import Evidence, Marginals, Noise, Plan, Posterior, Smoother, tuned_values
+from ..base import Evidence, Marginals, Noise, Plan, Posterior, Smoother
 from .chain import Chain, ForwardPass, Timeline
 from .gradient import gradients
 from .ordering import Order, read_times, time_order, unsorted
@@ -95,7 +95,7 @@ class StateSpacePlan(Plan):
 
     def _nearby(self, kernel: Kernel, noise: Noise) -> Iterator[tuple[float, Kernel, Array]]:
         """For each log hyperparameter, a small step, and the kernel and noise after it."""
-        values = np.append(tuned_values(kernel), 1.0)
+        values = np.append(kernel.tuned_values(), 1.0)
         is_period = [name == "period" for _, name in tuned_slots(kernel)] + [False]
         cycles = np.ptp(self.timeline.times) / np.where(is_period, values, np.inf)
         for shift in np.diag(_STEP / (1 + cycles)):  # a period's change adds up over its cycles
