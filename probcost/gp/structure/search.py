@@ -1,0 +1,192 @@
+"""From the default kernel's fit to a better structure, if there is one.
+
+Structures are compared on a few hundred rows, then on more, and the winner must beat the default
+on all rows. Periods are always sought in all rows, where that costs one FFT.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._runtime import blas_threads
+from ...kernels import RBF, Kernel
+from ..objective import Data, Hyperparameters, Objective
+from ..search import _subset
+from ..settings import Settings
+from ..solvers.base import Solver
+from ..solvers.choice import QUICK_ROWS, Chooser
+from ..solvers.exact import Exact
+from ..solvers.state_space import state_size
+from ..space import Space
+from ..starts import subset_order
+from . import moves
+from .caution import with_wandering_slope
+from .judge import Judge, Scored
+from .seasons import leads_in_y
+from .table import Table
+from .terms import Structure, head, with_smoothness
+from .wording import UNBEATEN, describe
+
+_LEAST_ROWS = 8
+_FIRST_ROWS = 500
+_ROWS_PER_NUMBER = 4
+_MAX_ROUNDS = 3
+_QUICK_STATES = 40
+
+# By how much a peak's prominence must pass that of the highest peak in noise, to be tried.
+_FIRST_MARGIN, _MARGIN, _LAST_MARGIN = -1.0, 2.0, 8.0
+
+
+class Tuned(NamedTuple):
+    """A kernel at its best hyperparameters."""
+
+    template: Kernel
+    objective: Objective
+    converged: bool
+    reason: str  # why that solver
+    notes: tuple[str, ...] = ()
+
+
+def choose_kernel(
+    settings: Settings, default: Tuned, rng: np.random.Generator, tick: Callable[[], Any]
+) -> Tuned:
+    """The best structure found, or `default` itself, with notes that say which."""
+    data = default.objective.data
+    table = Table(settings.inputs, data)
+    if len(data.X) < _LEAST_ROWS or not table.varying or not np.ptp(data.targets[:, -1]):
+        return default._replace(notes=("There is too little in the data to search for a kernel.",))
+    return _Search(settings, table, default, tick).run(rng)
+
+
+class _Search:
+    def __init__(
+        self, settings: Settings, table: Table, default: Tuned, tick: Callable[[], Any]
+    ) -> None:
+        self.settings, self.table, self.default, self.tick = settings, table, default, tick
+        self.data, self.solver = table.data, default.objective.solver
+        self.plain = Structure((default.template,), 0.0).at(default.objective.template)
+        self.choose = Chooser(settings.solver, default.objective.template, self.data)
+        self.is_series = self.solver.name == "state_space"
+        self.leads = leads_in_y(table)
+
+    def run(self, rng: np.random.Generator) -> Tuned:
+        structure, rows = self.plain, len(self.data.X)
+        sizes = [min(rows, QUICK_ROWS)]
+        if rows > 1.2 * _FIRST_ROWS:
+            sizes.insert(0, min(rows // 2, _FIRST_ROWS))
+        order = self._order(sizes[-1], rng)
+        with blas_threads(1):  # threads gain little here, and would make rounding depend on n_jobs
+            for size in sizes:
+                data = self.data if size == rows else _subset(self.data, order[:size])
+                judge = self._judge(data, self._exact_solver)
+                best = self._improve(judge, structure, size == sizes[0])
+                structure = best.structure
+            structure = with_wandering_slope(judge, self._servable(judge, best))
+        return self._confirm(structure, rows > sizes[-1])
+
+    def _improve(self, judge: Judge, structure: Structure, is_first: bool) -> Scored:
+        """Make every move in turn, until a round changes nothing."""
+        least = self.table.luck + (_FIRST_MARGIN if is_first else _MARGIN)
+        steps: list[Callable[[Judge, Scored], Scored]] = [
+            moves.change_smoothness,
+            partial(moves.add_seasons, leads=self.leads, least=least),
+            moves.add_trends,
+            moves.add_scale,
+            moves.change_drift,
+            moves.prune,
+        ]
+        best, idle = judge.tune(structure), 0
+        for step in steps * _MAX_ROUNDS:
+            before, best = best, step(judge, best)
+            if DEBUG and best is not before:
+                print(
+                    len(judge.data.X),
+                    getattr(step, "__name__", "season"),
+                    round(best.score - before.score, 1),
+                    best.structure.kernel,
+                    best.structure.noise,
+                )
+            idle = idle + 1 if best is before else 1
+            if idle == len(steps):
+                break
+        return best
+
+    def _servable(self, judge: Judge, best: Scored) -> Scored:
+        """With Matern 7/2 for any RBF, which a state space cannot hold.
+
+        RBFs take part until here. Without them, waves would stand in for a very smooth function.
+        """
+        for place in best.structure.places(RBF) if self.is_series else ():
+            starts = best.structure.smoothed(head(best.structure.terms[place]), 3.5)
+            best = judge.tune(max(starts, key=lambda start: judge.glance(start).score))
+        return best
+
+    def _confirm(self, structure: Structure, has_unseen_rows: bool) -> Tuned:
+        """Tune on all rows, and keep the result only if it beats the default there."""
+        unbeaten = self.default._replace(notes=(UNBEATEN,))
+        if has_unseen_rows:
+            structure = self._with_faint_seasons(structure)
+        if structure.is_default:
+            return unbeaten
+        solver = self.choose(len(self.data.X), self._bound(structure))
+        judge = self._judge(self.data, lambda _: solver)
+        ours, objective, converged = judge.finish(structure)
+        if self.solver.name == "neighbors" != solver.name:  # inducing points may not suit both
+            judge = self._judge(self.data, lambda _: self.solver)
+            ours = judge.glance(ours.structure)
+        theirs = judge.glance(self.plain)
+        if ours.score <= theirs.score:
+            return unbeaten
+        notes = describe(self.table, ours.structure, ours.evidence - theirs.evidence)
+        return Tuned(ours.structure.template, objective, converged, self.choose.reason, notes)
+
+    def _with_faint_seasons(self, structure: Structure) -> Structure:
+        """Add periods that take all rows to see. Unless a peak is beyond doubt, nothing is tuned."""
+        structure = self.plain if structure.is_default else structure
+        judge = self._judge(self.data, lambda _: self.solver)
+        least = self.table.luck + _LAST_MARGIN
+        if not moves.leads_for(judge, structure, [], least):
+            return structure
+        return moves.add_seasons(judge, judge.tune(structure), [], least).structure
+
+    def _judge(self, data: Data, solver_for: Callable[[Hyperparameters], Solver]) -> Judge:
+        return Judge(self.settings, self.table, data, solver_for, self._allows, self.tick)
+
+    def _exact_solver(self, start: Hyperparameters) -> Solver:
+        """Whichever is faster of two that give the same evidence."""
+        states = state_size(start.kernel) if self.is_series else None
+        return self.solver if states and states <= _QUICK_STATES else Exact()
+
+    def _allows(self, structure: Structure) -> bool:
+        """Whether the rows can settle it, and the default's solver can serve it."""
+        most = max(len(self.data.X) / _ROWS_PER_NUMBER, self.table.size(self.plain))
+        if self.table.size(structure) > most or not self.table.is_plausible(structure):
+            return False
+        if not self.is_series:
+            return True
+        kernel = structure.kernel.map(lambda k: with_smoothness(k, 3.5) if type(k) is RBF else k)
+        return state_size(kernel.bind(self.settings.inputs)) is not None
+
+    def _bound(self, structure: Structure) -> Hyperparameters:
+        kernel = structure.kernel.bind(self.settings.inputs)
+        return Hyperparameters(kernel, structure.noise, self.settings.tunes_noise)
+
+    def _order(self, size: int, rng: np.random.Generator) -> NDArray[np.intp]:
+        """Rows whose first few show every scale. In one column, some are near at each distance."""
+        rows = len(self.data.X)
+        if len(self.table.varying) > 1:
+            start = self.default.objective.template
+            return subset_order(Space(start.kernel, start.noise, False, self.data), size, rng)
+        steps = np.geomspace(1, rows / 100 + 2, 1000)[rng.integers(1000, size=(size, 5))].astype(
+            int
+        )
+        steps[:, 0], steps[:, 1] = rng.integers(rows, size=size), 1
+        ranks = np.r_[steps.cumsum(axis=1).ravel() % rows, rng.permutation(rows)]
+        ranks = ranks[np.sort(np.unique(ranks, return_index=True)[1])]
+        return np.argsort(self.data.X[:, self.table.varying[0]], kind="stable")[ranks]
+
+
+DEBUG = False
