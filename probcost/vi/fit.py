@@ -149,7 +149,8 @@ def optimize(
         smaller = q.reduced(rank) if isinstance(q, FullRank) else q.with_rank(rank, rng)
         if _restart(best, smaller, rng):
             best.polish()
-    best.refine(max(min(budget.most_draws, _LARGEST_ARRAY // 8 // dim), 8 * len(best.z)), rng)
+    most_draws = budget.most_draws << evaluator.target.patience
+    best.refine(max(min(most_draws, _LARGEST_ARRAY // 8 // dim), 8 * len(best.z)), rng)
     return [best, *others]
 
 
@@ -185,14 +186,19 @@ def _judge(modes: list[Search], family: str, rng: np.random.Generator) -> VIResu
     first, *later = budget.pools
     most = max(2 * _LARGEST_ARRAY // q.dim, 256)
     elbo, pool = _own_draws(evaluator, q, min(first, most), rng)
-    if len(modes) > 1:
-        shares = (softmax([mode.value for mode in modes]) + 1 / len(modes)) / 2
-        mixture = Mixture([mode.q.gaussian() for mode in modes], shares)
+    guides = evaluator.target.guides
+    if len(components := [mode.q.gaussian() for mode in modes] + guides) > 1:
+        masses = softmax([mode.value for mode in modes] + [-np.inf] * len(guides))
+        mixture = Mixture(components, (masses + 1 / len(components)) / 2)
         pool = Pool.draw(evaluator.logp, mixture, len(pool.points), rng)
     if best.outcome is not Outcome.DIVERGED:
         sizes = [n for n in later if n <= most]
         adapt = family == "fullrank" and q.dim <= _FULL_RANK_PILOT_LIMIT
         pool = improve(pool, evaluator.logp, sizes, budget.wanted_error, adapt, rng)
+        for doublings in range(1, evaluator.target.patience + 1):
+            if pool.usable and pool.problem(budget.allowed_error):
+                n = min(later[-1] << doublings, most)
+                pool = improve(pool, evaluator.logp, [n], 0.0, adapt, rng)
 
     reason = _reason(modes, elbo, pool.problem(budget.allowed_error), family)
     return VIResult(

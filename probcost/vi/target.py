@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import Array, as_count, as_finite, as_real
+from ..gaussian import Gaussian
 
 # Users' functions often build (rows, data) arrays, so they never see more rows than this at once.
 _ROWS_PER_CALL = 1024
@@ -133,6 +134,16 @@ class LogDensity:
     def checks_grad(self) -> bool:
         """Whether the gradient is the user's own, and so worth checking."""
         return self.has_grad
+
+    @property
+    def guides(self) -> list[Gaussian]:
+        """Where else importance sampling should look, such as a prior that bounds the tails."""
+        return []
+
+    @property
+    def patience(self) -> int:
+        """How many more times a fit may double its draws, while they leave it in doubt."""
+        return 0
 
     def describe_nonfinite(self, x: Array) -> str:
         """A sentence on why the density is not finite at the point `x`, if that can be told."""
