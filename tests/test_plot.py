@@ -250,6 +250,20 @@ def test_two_classes_show_the_probability_of_the_second():
     assert ax.get_ylabel() == "P(sold = yes)"
 
 
+def test_averaged_models_are_drawn_as_the_mixtures_that_they_are():
+    gp = pc.GPRegressor(average=True).fit(X[:15], Y[:15])
+    ax = draw(pc.plot.fit, gp)
+    assert_allclose(band(ax.collections[0]), gp.predict_interval(ax.lines[0].get_xdata()))
+    classifier = pc.GPClassifier(average=True).fit(X[:30], (Y + NOISE)[:30] > 0)
+    ax = draw(pc.plot.fit, classifier, level=0.5)
+    grid, chance = ax.lines[0].get_data()
+    assert_allclose(chance, classifier.predict_proba(grid)[:, 1])
+    fit, lower = classifier._fits[0], special.logit(band(ax.collections[0])[0])
+    each = [member.models[0].predict(grid[:, None]) for member in fit.members()]
+    below = [stats.norm.cdf(lower, mean, np.sqrt(variance)) for mean, variance in each]
+    assert_allclose(fit.weights @ below, 0.25, atol=1e-6)
+
+
 def test_more_classes_show_a_curve_each():
     gp = untuned(pc.GPClassifier).fit(X, THREE_CLASSES)
     ax = draw(pc.plot.fit, gp)

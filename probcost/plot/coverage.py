@@ -100,7 +100,7 @@ def _coverage(ax: Axes, ranks: Array) -> Legend:
     band = ax.fill_between(_LEVELS, *chance_band(len(ranks)), color="0.85", linewidth=0)
     ax.set_xlabel("nominal coverage")
     ax.set_ylabel("observed coverage")
-    for x, y, words in ((0.3, 0.72, "intervals too wide"), (0.72, 0.3, "intervals too narrow")):
+    for x, y, words in ((0.2, 0.78, "intervals too wide"), (0.8, 0.16, "intervals too narrow")):
         ax.text(x, y, words, color="0.5", fontsize="small", ha="center")
     return [(line, f"95% intervals hold {observed[95]:.1%}"), (band, "what chance allows")]
 
@@ -111,7 +111,9 @@ def chance_band(rows: int) -> tuple[Array, Array]:
 
     steps = np.random.default_rng(0).multinomial(rows, np.diff(_LEVELS), _SIMULATIONS)
     counts, inner = steps.cumsum(axis=1)[:, :-1], _LEVELS[1:-1]
-    tails = np.minimum(binom.cdf(counts, rows, inner), binom.sf(counts - 1, rows, inner))
+    pairs, where = np.unique(counts + 1j * inner, return_inverse=True)  # most recur many times
+    count, level = pairs.real, pairs.imag
+    tails = np.minimum(binom.cdf(count, rows, level), binom.sf(count - 1, rows, level))[where]
     tail = np.quantile(tails.min(axis=1), _RISK, method="lower") * (1 - 1e-9)
     lower, upper = binom.interval(1 - 2 * tail, rows, inner)
     return np.r_[0, lower / rows, 1], np.r_[0, upper / rows, 1]

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, ndtri
+from scipy.special import expit
 
 from .._checks import Array
 from .._table import Schema
 from ..gp.estimator import GPEstimator
 from ..gp.fit import Fit
-from ..gp.predictive import Query, mixed_moments
+from ..gp.likelihoods import GAUSSIAN
+from ..gp.predictive import Predictive, Query
 
 
 class Curve(NamedTuple):
@@ -81,9 +82,10 @@ class Subject:
         chances = self._chances(moments)
         if len(self.classes) > 2:
             return list(map(Curve, self.classes, chances.T))
-        mean, variance = mixed_moments(self.fit.weights[:, None], *moments[:, :, 0].swapaxes(0, 1))
-        reach = ndtri((1 + level) / 2) * np.sqrt(variance)
-        return [Curve("probability", chances[:, 0], (expit(mean - reach), expit(mean + reach)))]
+        means, variances = moments[:, :, 0].swapaxes(0, 1)
+        log_odds = Predictive(GAUSSIAN, self.fit.weights[:, None], means, variances, 0 * means)
+        lower, upper = expit(log_odds.interval(level))
+        return [Curve("probability", chances[:, 0], (lower, upper))]
 
     def _latent(self, X: Array) -> Array:
         """Means and variances, of shape (members, 2, functions, rows)."""
