@@ -8,6 +8,7 @@ over that at n / 10. A peer gets the better of one thread and all, unless a call
 """
 
 import argparse
+import gc
 import logging
 import sys
 import warnings
@@ -21,10 +22,7 @@ from gp_exact import traced_peak
 from threadpoolctl import ThreadpoolController
 
 COLUMNS = "n", "probcost", "peak memory", "fastest peer", "its time", "speed-up", "growth", "needed"
-SLOW, BRIEF = (
-    0.4,
-    0.01,
-)  # seconds: calls are timed once above the first, in batches below the second
+SLOW, BRIEF = 1.0, 0.01  # seconds; a slow call is timed once, and brief ones in batches
 ALLOWANCE = 1.5  # on the growth that a job needs, for caches and logarithms
 
 THREADS = ThreadpoolController()
@@ -40,12 +38,12 @@ def seconds(call):
     first = timed(call)[0]
     if first > SLOW:
         return first
-    return min(first, best_time(call, 0, 2) if first > BRIEF else time_per_call(call, 2 * BRIEF))
+    return min(first, best_time(call, 0.1, 1) if first > BRIEF else time_per_call(call, 2 * BRIEF))
 
 
 def peer_seconds(call):
     together = seconds(call)
-    if together > 2 * SLOW:
+    if together > SLOW:
         return together
     with THREADS.limit(limits=1):
         return min(together, seconds(call))
@@ -149,4 +147,5 @@ def main():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # accuracy has its own benchmarks
     logging.disable(logging.WARNING)
+    gc.freeze()  # or a collection of all that the peers loaded lands in some unlucky timing
     sys.exit(main())

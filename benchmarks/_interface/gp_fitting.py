@@ -45,7 +45,9 @@ def _(n):
 
 @area.case("fit n columns of 150 rows", (10, 100))
 def _(n):
+    """The peers start at unit length scales, from which they would not move on wider inputs."""
     (X, y), new = data(150, n), inputs(10, n)
+    X, new = X / np.sqrt(n), new / np.sqrt(n)
     return fit_and_predict(X, y, new), tuning_peers(X, y, new, ["GPy", "BoTorch"])
 
 

@@ -10,8 +10,8 @@ from state_space import tinygp_evidence
 
 import probcost as pc
 
-from .case import Area, frame
-from .models import NOISE, data, inputs, signal, untuned, untuned_scikit_learn
+from .case import Area, frame, seeded
+from .models import NOISE, data, inputs, untuned, untuned_scikit_learn
 
 area = Area("Solvers")
 
@@ -19,7 +19,7 @@ POINTS, NEIGHBORS = 50, 30
 SOLVERS = {  # each one's setting, columns, and largest number of rows to tune and to condition on
     "state_space": (pc.solvers.StateSpace(), 1, 100_000, 200_000),
     "inducing": (pc.solvers.Inducing(POINTS), 2, 10_000, 50_000),
-    "neighbors": (pc.solvers.Neighbors(NEIGHBORS), 2, 5000, 20_000),
+    "neighbors": (pc.solvers.Neighbors(NEIGHBORS), 2, 3000, 20_000),
 }
 GPBOOST = {
     "inducing": {"gp_approx": "fitc", "num_ind_points": POINTS},
@@ -29,11 +29,11 @@ GPBOOST = {
 
 def spread_out(name, n):
     """Rows over a wider range as they grow in number, if the solver is one for fine detail."""
-    X, y = data(n, SOLVERS[name][1])
+    columns = SOLVERS[name][1]
     if name == "inducing":
-        return X, y
-    X = X * (n / 100) ** (1 / X.shape[1])
-    return X, y - signal(inputs(n, X.shape[1], seed=0)) + np.sin(X).sum(axis=1)
+        return data(n, columns)
+    X = inputs(n, columns, seed=0) * (n / 100) ** (1 / columns)
+    return X, np.sin(X).sum(axis=1) + seeded().normal(0, NOISE**0.5, n)
 
 
 @cache
@@ -129,7 +129,7 @@ def _(n):
     return lambda: untuned(solver=pc.solvers.Exact()).fit(X, y), peers
 
 
-@area.case("auto: fit a frame of n rows", (6000, 60_000))
+@area.case("auto: fit a frame of n rows", (1500, 15_000))
 def _(n):
     X, y = map(frame, data(n, 2))
     return lambda: pc.GPRegressor().fit(X, y)

@@ -114,9 +114,10 @@ def _(n):
 @area.case("a LogDensity's methods at n points", (10, 10_000))
 def _(n):
     target, x = pc.LogDensity(quartic, lambda x: -4 * (x - 3) ** 3, dim=5), np.ones((n, 5))
+    properties = [name for name, x in vars(pc.LogDensity).items() if isinstance(x, property)]
 
     def use():
-        facts = target.has_grad, target.checks_grad, target.guess, target.data_and_labels()
+        facts = [getattr(target, name) for name in properties], target.data_and_labels()
         faults = target.describe_nonfinite(x[0]), target.log_likelihood(x)
         return facts, faults, target.logp(x), target.value_and_grad(x), target.to_variables(x)
 
