@@ -6,9 +6,11 @@ nav:
   - Gaussian processes:
       - Regression: gp-regression.md
       - Kernels: kernels.md
+      - Kernel search: kernel-search.md
       - Components: components.md
       - Outliers and counts: likelihoods.md
       - Classification: classification.md
+      - Hyperparameter uncertainty: hyperparameters.md
       - Plots: plots.md
       - Saving: saving.md
   - Large data:
