@@ -8,7 +8,7 @@ from typing import Any
 from .._checks import Seed
 from .._probabilities import Axis
 from ..montecarlo import Estimate
-from ..montecarlo.integration import Method
+from ..montecarlo.runs import Method
 from . import formulas
 from .dispatch import divergence
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._checks import Array, Seed, as_count
-from ..montecarlo import Estimate
+from ..montecarlo import Estimate, expectation, integrate
 from ..montecarlo.distributions import Distribution
-from ..montecarlo.integration import Method, expectation, integrate
+from ..montecarlo.runs import Method
 from . import formulas
 from .formulas import Formula
 from .totals import MASS_TOLERANCE, UNDERFLOW, is_fading, wrong_mass

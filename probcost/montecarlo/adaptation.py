@@ -3,15 +3,18 @@
 None of the points spent here enters the estimate, which therefore stays unbiased.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import Array
+from .climb import batch_size
 from .frontier import extend
 from .integrand import Integrand
 from .logs import EVEN, combined, evenness, units
+from .lookout import Lead
 from .mixture import Mixture
 from .peak import Peak, envelope
 from .points import power_of_two, sobol_points
@@ -23,6 +26,7 @@ from .warp import Warp
 LEAST_BUDGET = 1024
 MAX_DIM = 256  # a peak's covariance costs dim^2 a point, and as many points to learn
 _THOROUGH_BUDGET = 8192  # below this, looking for missed mass would starve the run
+_AMPLE_PILOT = 2048  # a smaller one needs all its points to fit a warp
 _MAX_SEARCH = 2**18
 _MAX_STRETCHES = 3
 _TRIAL_REPLICATES = 8
@@ -31,6 +35,9 @@ _CROWDED = 0.2  # the evenness below which a fitted proposal leaves most of the 
 _FLAT = 5  # the largest term of a flat sample, in mean terms
 _SEEN = 10  # effective points at which a sample has seen what it is after
 _MANY = 4  # hills
+_LATE_SHARE = 0.3  # of the points, for a peak that the run itself came upon
+_MOST_RESTARTS = 3
+_TOO_MANY = "has more or sharper peaks than could be mapped. Try a larger n."
 _MOST_UNSEEN = 0.1  # of the mass; any less only widens the error
 _UNCOVERED = (
     "has mass beyond the region that could be mapped, as along a curved ridge or a funnel. Try a "
@@ -46,6 +53,9 @@ class Choice(NamedTuple):
     constant: NDArray[np.bool_] | bool = False  # the outputs that had one value everywhere
     bend: bool = False  # whether each replicate needs a `Bend`
     unseen: float = 0.0  # the share of the mass that the proposal may not reach
+    peaks: Sequence[Peak] = ()  # all that are known, whether or not the proposal uses them
+    spare: int = 0  # evaluations that are kept back for a `Lookout`
+    restarts: int = 0
 
 
 class _Trial(NamedTuple):
@@ -75,6 +85,39 @@ def choose(
     return _Chooser(search, budget, size).choose()
 
 
+def reconsider(
+    choice: Choice,
+    lead: Lead,
+    integrand: Integrand,
+    space: Space,
+    budget: int,
+    rng: np.random.Generator,
+) -> Choice:
+    """The choice with a peak added, for half of what is left of the budget at most."""
+    left = min((budget - integrand.n) // 2, _MAX_SEARCH)
+    search = Search(integrand, space, integrand.n + left, rng)
+    peak = search.summit(
+        lambda y: search.log_sizes(y)[lead.output],
+        lead.start,
+        batch_size(space.dim, left),
+        left // 3,
+    )
+    if isinstance(choice.proposal, Mixture):
+        mixture = choice.proposal.with_peak(peak, _LATE_SHARE)
+    else:
+        others = choice.peaks or [Peak(np.zeros(space.dim), np.eye(space.dim))]
+        mixture = refine(search, [*others, peak], min(left // 8, 2048))
+    doubt = _TOO_MANY if choice.restarts + 1 == _MOST_RESTARTS else ""
+    return choice._replace(
+        restarts=choice.restarts + 1,
+        doubt=doubt,
+        proposal=mixture,
+        constant=False,
+        bend=False,
+        peaks=mixture.peaks,
+    )
+
+
 class _Chooser:
     """Runs a pilot of `size` points from the base, then trials of half as many."""
 
@@ -84,7 +127,8 @@ class _Chooser:
         self._thorough = budget >= _THOROUGH_BUDGET
         self._base = Warp(search.space)
         probes = min(2 * self._space.dim, size // 16)
-        self._pilot = self._sample_base(size - probes)
+        self._spare = size // 16 if size >= _AMPLE_PILOT else 0
+        self._pilot = self._sample_base(size - probes - self._spare)
         self._ends = self._run(self._base, self._near_ends(probes))
 
     def choose(self) -> Choice:
@@ -97,7 +141,7 @@ class _Chooser:
         line = choice.proposal.dim == 1
         # Terms with only a few values show a jump by tying exactly, which a bend would hide.
         varied = line and all(len(np.unique(row)) > _SEEN for row in pilot.log_size)
-        return choice._replace(constant=constant, bend=varied)
+        return choice._replace(constant=constant, bend=varied, spare=self._spare)
 
     def _adapt(self) -> Choice:
         trials = self._warp_trials()
@@ -128,7 +172,7 @@ class _Chooser:
             cover = envelope(peaks + unclimbed)
             log_share = cover.log_height - np.median([peak.log_height for peak in peaks])
             if unclimbed and max(effective, np.exp(log_share) * self._budget / 4) < _SEEN:
-                doubt = "has more or sharper peaks than could be mapped. Try a larger n."
+                doubt = _TOO_MANY
             peaks = [*peaks, cover]
         mixture = refine(self._search, peaks, self._size // 2)
         last = self._try(mixture)
@@ -136,15 +180,16 @@ class _Chooser:
         if not (blind or self._warp_has_tail(trials, last, singular)):
             best = _best([*(trials or [self._try(self._base)]), last])
             if best is not mixture:
-                return Choice(best, doubt)
-        return self._extended(mixture, last, doubt) if self._thorough else Choice(mixture, doubt)
+                return Choice(best, doubt, peaks=mixture.peaks)
+        if self._thorough:
+            return self._extended(mixture, last, doubt)
+        return Choice(mixture, doubt, peaks=mixture.peaks)
 
     def _extended(self, mixture: Mixture, trial: _Trial, doubt: str) -> Choice:
         self._search.limit += 2 * self._size
         mixture, unseen = extend(self._search, mixture, mixture.sample(trial.u), trial.log_size)
-        return Choice(
-            mixture, doubt or (_UNCOVERED if unseen > _MOST_UNSEEN else ""), unseen=unseen
-        )
+        doubt = doubt or (_UNCOVERED if unseen > _MOST_UNSEEN else "")
+        return Choice(mixture, doubt, unseen=unseen, peaks=mixture.peaks)
 
     def _warp_has_tail(self, trials: list[_Trial], mixture: _Trial, singular: bool) -> bool:
         """Whether the warps leave rare large terms, which their short trials would not show."""

@@ -1,34 +1,19 @@
 """Integrals over boxes, and expectations under distributions."""
 
-import math
-from collections.abc import Callable, Iterator
-from numbers import Real
-from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
 
-from .._checks import Array, Seed, as_count
-from .adaptation import LEAST_BUDGET, MAX_DIM, Choice, choose
+from .._checks import Array, Seed
 from .distributions import as_distribution
 from .estimate import Estimate
 from .integrand import Integrand
-from .points import Sobol, power_of_two, random_points
+from .points import random_points
+from .runs import FEWEST_SOBOL_POINTS, Method, Plan, Sampler, adaptive_run, independent_run
 from .spaces import Draws, Space, box_space, distribution_space
-from .tally import CELLS, Tally
-from .warp import Bend
-
-Method: TypeAlias = Literal["auto", "sobol", "plain"]
-_Sampler: TypeAlias = Callable[[int, np.random.Generator], Draws]
-
-_LEAST_REPLICATES = 6
-_MOST_REPLICATES = 64
-_LONGEST_REPLICATE = 2**29
-_LONG_PILOT, _SHORT_PILOT = 8192, 2048  # the short one is for runs that hope to stop early
-_FIRST_CHECK = 128  # points in each replicate before a tolerance may stop the run
-_BATCH_POINTS = 2**14
-_BATCH_NUMBERS = 2**18
+from .tally import Tally
 
 
 def integrate(
@@ -93,7 +78,7 @@ def integrate(
         Integrand(f, (space.dim,), log),
         space,
         lambda size, rng: space.draw(random_points(size, space.dim, rng)),
-        _Plan.checked(n, rng, rtol, atol, method),
+        Plan.checked(n, rng, rtol, atol, method),
     )
 
 
@@ -151,106 +136,22 @@ def expectation(
         Integrand(f, adapted.shape, log),
         distribution_space(adapted) if adapted.from_normal else None,
         lambda size, rng: Draws(adapted.sample(size, rng), 0.0),
-        _Plan.checked(n, rng, rtol, atol, method),
+        Plan.checked(n, rng, rtol, atol, method),
     )
 
 
-class _Plan(NamedTuple):
-    n: int
-    rng: np.random.Generator
-    rtol: float
-    atol: float
-    method: Method
-
-    @classmethod
-    def checked(cls, n: Any, rng: Seed, rtol: Any, atol: Any, method: Method) -> "_Plan":
-        if method not in get_args(Method):
-            raise ValueError(f"method must be one of {get_args(Method)}, not {method!r}.")
-        for name, tolerance in (("rtol", rtol), ("atol", atol)):
-            if tolerance is not None and not (
-                isinstance(tolerance, Real) and float(tolerance) >= 0
-            ):
-                raise ValueError(f"{name} must be a number of at least 0, not {tolerance!r}.")
-        return cls(as_count(n, "n", 2), np.random.default_rng(rng), rtol or 0, atol or 0, method)
-
-    @property
-    def has_tolerance(self) -> bool:
-        return bool(self.rtol or self.atol)
-
-    def is_final(self, integrand: Integrand, tally: Tally) -> bool:
-        """Whether more points would be wasted: the result is good enough, or beyond saving."""
-        return bool(integrand.n_nonfinite) or (self.is_met(tally) and not tally.doubts())
-
-    def is_met(self, tally: Tally) -> bool:
-        error, dof = tally.error()
-        allowed = self.rtol * np.abs(tally.mean) + np.exp(np.log(self.atol) - tally.shift)
-        return bool(np.all(stdtrit(dof, 0.975) * error <= allowed))
-
-
-def _estimate(integrand: Integrand, space: Space | None, sample: _Sampler, plan: _Plan) -> Estimate:
+def _estimate(integrand: Integrand, space: Space | None, sample: Sampler, plan: Plan) -> Estimate:
     # Far-flung points overflow and underflow, in f too. What is not finite is counted and reported.
     with np.errstate(all="ignore"):
-        if space is None or plan.method == "plain" or plan.n < _LEAST_REPLICATES * CELLS:
-            stages, doubt = _independent_stages(integrand, sample, plan), ""
+        if space is None or plan.method == "plain" or plan.n < FEWEST_SOBOL_POINTS:
+            tally, doubt = independent_run(integrand, sample, plan), ""
         else:
-            choice = _choose(integrand, space, plan)
-            stages, doubt = _sobol_stages(integrand, choice, plan), choice.doubt
-        for tally in stages:
-            if plan.has_tolerance and plan.is_final(integrand, tally):
-                break
+            tally, doubt = adaptive_run(integrand, space, plan)
         estimate = _summarise(integrand, tally, _reason(integrand, tally, plan, doubt))
     return estimate.warn_if_unreliable()
 
 
-def _choose(integrand: Integrand, space: Space, plan: _Plan) -> Choice:
-    if plan.method != "auto" or plan.n < LEAST_BUDGET or space.dim > MAX_DIM:
-        return Choice(space)
-    pilot = _SHORT_PILOT if plan.has_tolerance else _LONG_PILOT
-    return choose(integrand, space, plan.n, pilot, plan.rng)
-
-
-def _batch_size(integrand: Integrand) -> int:
-    """Points for one call of f: few until it is known how many outputs each one has."""
-    outputs = 1024 if integrand.shape is None else math.prod(integrand.shape)
-    width = max(math.prod(integrand.point_shape), outputs)
-    return max(power_of_two(min(_BATCH_POINTS, _BATCH_NUMBERS / width)), CELLS)
-
-
-def _sobol_stages(integrand: Integrand, choice: Choice, plan: _Plan) -> Iterator[Tally]:
-    """Run independently scrambled sequences. With a tolerance, yield at each doubling."""
-    proposal, budget = choice.proposal, plan.n - integrand.n
-    longest = power_of_two(min(budget / _LEAST_REPLICATES, _LONGEST_REPLICATE))
-    replicates = min(budget // longest, _MOST_REPLICATES)
-    sequences = [Sobol(proposal.dim, longest, plan.rng) for _ in range(replicates)]
-    tally = Tally(replicates, choice.constant, choice.unseen)
-    done, length = 0, min(_FIRST_CHECK, longest) if plan.has_tolerance else longest
-    proposals = [proposal] * replicates
-    if choice.bend:
-        proposals = [Bend(proposal, a) for a in plan.rng.uniform(-32, 32, replicates) / length]
-    while length <= longest:
-        size = min(_batch_size(integrand), length - done)
-        for replicate, sequence in enumerate(sequences):
-            for start in range(done, length, size):
-                terms = integrand(proposals[replicate].draw(sequence.block(start, size)))
-                tally.add_block(terms, replicate, start, length)
-        yield tally
-        done, length = length, 2 * length
-        if length <= longest:
-            tally.make_room()
-
-
-def _independent_stages(integrand: Integrand, sample: _Sampler, plan: _Plan) -> Iterator[Tally]:
-    """Draw independent points, and yield each time that their number has doubled."""
-    tally, check = Tally(0), _FIRST_CHECK * _LEAST_REPLICATES
-    while integrand.n < plan.n:
-        size = min(_batch_size(integrand), min(check, plan.n) - integrand.n)
-        tally.add(integrand(sample(size, plan.rng)))
-        if integrand.n in (check, plan.n):
-            yield tally
-            check *= 2
-
-
-def _reason(integrand: Integrand, tally: Tally, plan: _Plan, doubt: str) -> str:
+def _reason(integrand: Integrand, tally: Tally, plan: Plan, doubt: str) -> str:
     """Why the estimate is not reliable; empty if it is."""
     if integrand.n_nonfinite:
         return (

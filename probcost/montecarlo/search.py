@@ -78,7 +78,7 @@ class Search:
         size = batch_size(self.space.dim, self.limit)
         if shares[top] < math.log(_OUTLIER / len(y)) or self.left < 8 * size:
             return []
-        if self._on_known_hill(y[top], known):
+        if self.on_known_hill(y[top], known):
             return []
         return self._climb(_first_guess(y[[top]], y), known, size, self.left // 2)[0]
 
@@ -88,6 +88,13 @@ class Search:
         """The peak above `start` on some other target, or as near as the budget allows."""
         steps = min((self.left - reserve) // size, _MAX_STEPS)
         return [start, *islice(climb(log_target, start, size, self.rng), steps)][-1]
+
+    def on_known_hill(self, point: Array, known: list[Peak], rise: Array | float = np.inf) -> bool:
+        """Whether a known peak, at most `rise` lower, has no valley between it and the point."""
+        ends = np.array([point, *(peak.mean for peak in known)])
+        heights = self.log_target(ends)
+        joined = self._same_hill(ends[:1], ends[1:], heights[0], heights[1:])
+        return bool(np.any(joined & ~(heights[0] > heights[1:] + rise)))
 
     def _scout(self, y: Array, log_sizes: Array) -> tuple[Array, Array]:
         """While an output is 0 nearly everywhere, add points from far and wide."""
@@ -130,11 +137,6 @@ class Search:
         before, after = np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1]
         return np.logical_and.reduce(heights >= np.minimum(before, after) - 1e-9)
 
-    def _on_known_hill(self, point: Array, known: list[Peak]) -> bool:
-        ends = np.array([point, *(peak.mean for peak in known)])
-        heights = self.log_target(ends)
-        return bool(self._same_hill(ends[:1], ends[1:], heights[0], heights[1:]).any())
-
     def _sweep(self, y: Array, heights: Array, peaks: list[Peak], sample: Array) -> list[Peak]:
         """Add the peaks above any points that a valley parts from their nearest known peak."""
         size, reserve = batch_size(self.space.dim, self.limit), self.left // 3
@@ -161,7 +163,7 @@ class Search:
             if self.left - size < reserve or len(peaks) == MAX_PEAKS - 1:
                 self.unclimbed += starts[i:]
                 break
-            if peaks and self._on_known_hill(start.mean, [nearest(start.mean, peaks)]):
+            if peaks and self.on_known_hill(start.mean, [nearest(start.mean, peaks)]):
                 continue
             found, finished = self._climb(start, peaks, size, reserve)
             peaks += found

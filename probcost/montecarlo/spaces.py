@@ -37,6 +37,9 @@ class Proposal(Protocol):
 
     def draw(self, u: Array) -> Draws: ...
 
+    def sample(self, u: Array) -> Array:
+        """Where in the chart those draws lie."""
+
 
 class Axes:
     """Coordinates of one kind. Unless a kind says otherwise, its base is the standard normal."""
@@ -183,6 +186,8 @@ class Space:
 
     def quantile(self, u: Array) -> Array:
         return self._map("quantile", u)
+
+    sample = quantile
 
     def from_score(self, z: Array) -> Array:
         return self._map("from_score", z)

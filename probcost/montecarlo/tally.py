@@ -13,6 +13,8 @@ _LONGEST_TAIL = 1024
 _FEWEST_POINTS = 20  # effective points, below which a standard error means little
 _EDGE_SHARE = 2e-3  # of the mass; a divergent integral has about 1% there
 _OUTLIER = 30  # a tail whose largest term is under this many mean terms cannot matter
+_RANKS = np.array([16, 256])
+_LEAD = 2  # of the largest term over the first of those ranks, in gaps between the two
 
 
 class Tally:
@@ -71,6 +73,19 @@ class Tally:
     @property
     def mean(self) -> Array:
         return self.total / self.n
+
+    @property
+    def log_mean_size(self) -> Array:
+        return np.log(self.absolute / self.n) + self.shift
+
+    def standout(self, terms: Terms) -> int | None:
+        """An output whose largest term yet is among these, and is far above its next largest."""
+        records = np.flatnonzero(terms.log_size.max(axis=1) == self.shift)
+        if not len(records) or self.n < _RANKS[-1]:
+            return None
+        high, lower = np.sort(self._largest[records])[:, -_RANKS].T
+        leads = (1 - high) / (high - lower + 1e-12)  # the largest is the unit
+        return int(records[leads.argmax()]) if leads.max() > _LEAD else None
 
     def error(self) -> tuple[Array, int]:
         """The standard error of `mean`, and its degrees of freedom."""

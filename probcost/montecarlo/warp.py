@@ -78,6 +78,9 @@ class Warp:
         draws = self._space.draw(u)
         return draws._replace(log_weight=draws.log_weight + log_jacobian)
 
+    def sample(self, u: Array) -> Array:
+        return self._space.quantile(self.apply(u)[0])
+
     def flattened(self, u: Array, log_sizes: Array) -> "Warp | None":
         """One more stretch, fitted to the log sizes of the terms at `u`; None if too few count."""
         usable = log_sizes > log_sizes.max() - 50
@@ -109,9 +112,15 @@ class Bend(NamedTuple):
         return 1
 
     def draw(self, u: Array) -> Draws:
-        draws = self.inner.draw(np.minimum(u + self.amount * u * (1 - u), np.nextafter(1, 0)))
+        draws = self.inner.draw(self._bent(u))
         log_slope = np.log1p(self.amount * (1 - 2 * u[:, 0]))
         return draws._replace(log_weight=draws.log_weight + log_slope)
+
+    def sample(self, u: Array) -> Array:
+        return self.inner.sample(self._bent(u))
+
+    def _bent(self, u: Array) -> Array:
+        return np.minimum(u + self.amount * u * (1 - u), np.nextafter(1, 0))
 
 
 def _regress(u: Array, log_sizes: Array, degree: int) -> Array:

@@ -126,6 +126,55 @@ def test_finds_peaks_that_hide(f, dim, truth):
     assert_right(pc.integrate(f, UNIT * dim), truth, 3e-3)
 
 
+def spike_on(background, dim, width, seed):
+    """A peak of mass 1 at a random place, too narrow for the pilot, on a background of mass 1."""
+    centre = np.random.default_rng(seed).uniform(0.2, 0.8, dim)
+    return lambda x: background(x) + bump(x, centre, width)
+
+
+def wave(x):
+    return 1 + np.cos(2 * np.pi * x.sum(axis=1)) / 2
+
+
+def trend(x):
+    return np.exp(x.sum(axis=1)) / (np.e - 1) ** x.shape[1]
+
+
+@pytest.mark.filterwarnings("ignore::probcost.AccuracyWarning")
+@pytest.mark.parametrize(
+    ("background", "dim", "width"), [(wave, 2, 1e-3), (trend, 3, 4e-3), (wave, 5, 0.02)]
+)
+def test_a_peak_that_only_the_run_touches_is_measured_or_flagged(background, dim, width):
+    runs = [pc.integrate(spike_on(background, dim, width, s), UNIT * dim, rng=s) for s in range(6)]
+    assert all(each.n <= 65536 for each in runs)
+    assert all(abs(each.value - 2) < 4 * each.stderr for each in runs if each.reliable)
+    assert sum(each.reliable and each.stderr < 0.02 for each in runs) >= 4
+
+
+def test_a_late_peak_in_one_of_several_outputs_is_measured():
+    spike = spike_on(wave, 2, 6e-4, seed=0)
+    estimate = pc.integrate(lambda x: np.column_stack([1e9 * wave(x), spike(x)]), UNIT * 2)
+    assert_right(estimate, [1e9, 2], 1e-2)
+
+
+def test_a_peak_that_the_last_points_touch_is_flagged():
+    calls, centre = 0, None
+
+    def f(x):
+        nonlocal calls, centre
+        calls += len(x)
+        if centre is None and calls > 60_000:  # no earlier point could have seen it
+            centre = x[np.abs(x - 0.5).max(axis=1).argmin()] + 2e-4
+        return wave(x) + (0 if centre is None else bump(x, centre, 5e-5))
+
+    flagged("found too late", pc.integrate, f, UNIT * 2)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_divergence_is_not_taken_for_a_new_peak(seed):
+    flagged("heavy-tailed", pc.integrate, lambda x: 1 / abs(x - 0.3), UNIT, rng=seed)
+
+
 def banana(x):
     return bump(x[:, :1], 0, 3) * bump(x[:, 1:], x[:, :1] ** 2 / 2, 0.4)
 
@@ -377,3 +426,10 @@ def test_a_jump_in_a_smooth_function_shows_in_the_error():
 
 def test_an_exact_result_meets_a_tight_tolerance():
     assert_right(pc.integrate(lambda x: x.sum(axis=1), UNIT * 3, rtol=1e-5), 1.5, 1e-5)
+
+
+def test_a_run_with_a_tolerance_also_follows_a_late_peak():
+    f = spike_on(wave, 2, 1e-3, seed=1)
+    estimate = pc.integrate(f, UNIT * 2, n=1e8, rtol=1e-4)
+    assert_right(estimate, 2, 1e-4)
+    assert estimate.n < 2e6
