@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -48,7 +48,7 @@ class DensityFit:
     params: Array
     cost: float
     converged: bool
-    distribution: Any
+    distribution: Any = field(repr=False)
 
 
 def fit_density(

@@ -10,10 +10,9 @@ from .._runtime import Progress
 from .._table import Schema
 from ..kernels import Fixed
 from .estimator import GPEstimator
-from .fit import Fit
 from .likelihoods import Bernoulli, Softmax
+from .logits import Logits
 from .observations import read_labels
-from .predictive import mixed_moments
 from .settings import Settings
 from .solvers.workers import using_jobs
 
@@ -111,10 +110,7 @@ class GPClassifier(ClassifierMixin, GPEstimator):
         -------
         ndarray of shape (m, classes)
         """
-        fit, moments = self._latent(X)
-        each = [fit.likelihood.probabilities(*member) for member in zip(*moments, strict=True)]
-        probabilities = np.tensordot(fit.weights, each, 1)
-        return probabilities / probabilities.sum(axis=1, keepdims=True)
+        return self._posterior(X).probabilities()
 
     def predict_latent(self, X: Any) -> tuple[Array, Array]:
         """The posterior of f, which tells a row that is unfamiliar from one that is borderline.
@@ -132,14 +128,10 @@ class GPClassifier(ClassifierMixin, GPEstimator):
         >>> bool(std[0] < std[1])
         True
         """
-        fit, moments = self._latent(X)
-        mean, variance = mixed_moments(fit.weights[:, None, None], *moments)
+        mean, variance = self._posterior(X).moments()
         return (mean[0], np.sqrt(variance[0])) if len(mean) == 1 else (mean.T, np.sqrt(variance.T))
 
-    def _latent(self, X: Any) -> tuple[Any, Array]:
-        """The fit, and its means and variances, each of shape (members, functions, rows)."""
+    def _posterior(self, X: Any) -> Logits:
         X = self._encode(X)[1]
-        fit: Fit = self._fits[0]
         with using_jobs(self.n_jobs):
-            moments = [[model.predict(X) for model in member.models] for member in fit.members()]
-        return fit, np.moveaxis(np.array(moments), 2, 0)
+            return Logits.at(self._fits[0], X)

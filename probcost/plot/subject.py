@@ -12,6 +12,7 @@ from .._table import Schema
 from ..gp.estimator import GPEstimator
 from ..gp.fit import Fit
 from ..gp.likelihoods import GAUSSIAN
+from ..gp.logits import Logits
 from ..gp.predictive import Predictive, Query
 
 
@@ -54,7 +55,7 @@ class Subject:
         """Of shape (rows, 1); with more than two classes, the probability of each."""
         if not self.classes:
             return Query(self.fit, X).mean()[:, None]
-        return self._chances(self._latent(X))
+        return self._chances(Logits.at(self.fit, X))
 
     def std(self, X: Array, latent: bool) -> Array:
         return np.sqrt(Query(self.fit, X, latent).marginals().moments()[1])
@@ -70,35 +71,21 @@ class Subject:
 
     def left_out_chances(self, rows: NDArray[np.intp]) -> Array:
         """Each class's probability at some rows of the data, given the other rows."""
-        each = self._each_member(
-            [np.array(m.left_out()[:2])[..., rows] for m in self.fit.members()]
-        )
-        own = each[:, np.arange(len(rows)), self.fit.y[rows].astype(int)]
-        weights = self.fit.weights[:, None] / np.maximum(own, 1e-300)  # without the row's own say
-        return np.einsum("mr,mrc->rc", weights / weights.sum(axis=0), each)
+        return Logits.left_out(self.fit, rows).probabilities()
 
     def _class_curves(self, X: Array, level: float) -> list[Curve]:
-        moments = self._latent(X)
-        chances = self._chances(moments)
+        logits = Logits.at(self.fit, X)
+        chances = self._chances(logits)
         if len(self.classes) > 2:
             return list(map(Curve, self.classes, chances.T))
-        means, variances = moments[:, :, 0].swapaxes(0, 1)
-        log_odds = Predictive(GAUSSIAN, self.fit.weights[:, None], means, variances, 0 * means)
+        means, variances = logits.means[:, 0], logits.variances[:, 0]
+        log_odds = Predictive(GAUSSIAN, logits.weights, means, variances, 0 * means)
         lower, upper = expit(log_odds.interval(level))
         return [Curve("probability", chances[:, 0], (lower, upper))]
 
-    def _latent(self, X: Array) -> Array:
-        """Means and variances, of shape (members, 2, functions, rows)."""
-        each = [[model.predict(X) for model in member.models] for member in self.fit.members()]
-        return np.swapaxes(each, 1, 2)
-
-    def _chances(self, moments: Array) -> Array:
-        chances = np.tensordot(self.fit.weights, self._each_member(moments), 1)
+    def _chances(self, logits: Logits) -> Array:
+        chances = logits.probabilities()
         return chances[:, 1:] if len(self.classes) == 2 else chances
-
-    def _each_member(self, moments: Any) -> Array:
-        likelihood: Any = self.fit.likelihood
-        return np.array([likelihood.probabilities(*member) for member in moments])
 
 
 def column_name(schema: Schema, position: int, table: str) -> str:

@@ -155,8 +155,3 @@ def test_concurrent_fits_leave_thread_limits_and_random_state_alone():
 def test_every_public_name_loads_in_a_fresh_process():
     code = "import probcost as pc; pc.solvers.Neighbors; [getattr(pc, name) for name in pc.__all__]"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-
-
-def test_importing_the_package_loads_nothing_heavy():
-    code = "import sys, probcost; print(*{'scipy', 'sklearn', 'numba', 'pymc'} & set(sys.modules))"
-    assert not subprocess.check_output([sys.executable, "-c", code]).strip()

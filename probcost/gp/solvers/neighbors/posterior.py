@@ -117,6 +117,6 @@ class NeighborsPosterior(Posterior):
             lambda rows: (X[blocks[:, rows]], blocks[:, rows] == ABSENT),
         )
         row, place = np.nonzero(blocks[:-1].T != ABSENT)
-        entries = (-fitted[row, place], (row, rank[blocks[place, row]]))
-        lower = sparse.csr_array(entries, shape=(len(X), len(X)))
+        where = np.array([row, rank[blocks[place, row]]], np.intc)  # SciPy before 1.17.1 needs intc
+        lower = sparse.csr_array((-fitted[row, place], where), shape=(len(X), len(X)))
         return lambda z: spsolve_triangular(lower, fitted[:, -1:] * z, unit_diagonal=True)[rank]
