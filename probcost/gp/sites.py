@@ -14,8 +14,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from .._checks import Array
+from .._constants import LOG_2PI
 from .likelihoods import Expectation
-from .likelihoods.base import LOG_2PI
 from .solvers.base import Marginals
 
 _MAX_ROUNDS = 200

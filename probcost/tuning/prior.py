@@ -1,7 +1,7 @@
 """Kernels and weak priors on their log hyperparameters, for unit inputs and standard values."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,10 +66,9 @@ class Prior:
 
     def added_to(self, objective: Objective, theta: Array) -> Point:
         """The log posterior, with its gradient and information."""
-        evidence: Any = objective(theta, order=2)
-        pull = self.precision @ (self.mean - theta)
-        value = evidence.value - 0.5 * float(pull @ (self.mean - theta))
-        return Point(theta, value, evidence.gradient + pull, evidence.information + self.precision)
+        evidence = objective(theta, order=2)
+        point = Point(theta, evidence.value, evidence.gradient, evidence.information)
+        return point.penalised(self.mean, self.precision)
 
 
 def _local(is_categorical: NDArray[np.bool_], nu: float) -> tuple[Kernel, Array]:

@@ -12,9 +12,7 @@ import numpy as np
 
 from ..._checks import Array
 from ..._chunks import row_chunks
-
-TINY = np.finfo(float).tiny
-LOG_2PI = float(np.log(2 * np.pi))
+from ..._constants import SMALLEST
 
 Cdf = Callable[[Array, np.ndarray], Array]  # of values at some of the rows
 
@@ -56,7 +54,7 @@ class Likelihood(ABC):
     def white_evidence(self, y: Array) -> float:
         """The log likelihood of about the best constant function."""
         guess = self.guess(y)
-        level, noise = np.full_like(guess, np.median(guess)), np.array(guess.var() / 2 + TINY)
+        level, noise = np.full_like(guess, np.median(guess)), np.array(guess.var() / 2 + SMALLEST)
         return self.expectation(y, level, 0 * level, noise).value
 
     def informative_share(self, y: Array) -> float:

@@ -4,7 +4,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ..._checks import Array
-from .base import LOG_2PI, TINY, Cdf, Expectation, Observable, crossing
+from ..._constants import LOG_2PI, SMALLEST
+from .base import Cdf, Expectation, Observable, crossing
 
 
 class Normal(Observable):
@@ -21,13 +22,13 @@ class Normal(Observable):
         return Expectation(value, (y - mean) / noise, np.ones_like(mean) / noise)
 
     def log_density(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array:
-        std = np.maximum(np.sqrt(variance + noise), TINY)
+        std = np.maximum(np.sqrt(variance + noise), SMALLEST)
         with np.errstate(over="ignore"):  # a miss where there is no doubt has density 0
             return -0.5 * (((y - mean) / std) ** 2 + LOG_2PI) - np.log(std)
 
     def cdf(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array:
         with np.errstate(over="ignore"):
-            return ndtr((y - mean) / np.maximum(np.sqrt(variance + noise), TINY))
+            return ndtr((y - mean) / np.maximum(np.sqrt(variance + noise), SMALLEST))
 
     def quantile(self, p: float, cdf: Cdf, mean: Array, variance: Array, noise: Array) -> Array:
         each = mean + ndtri(p) * np.sqrt(variance + noise)

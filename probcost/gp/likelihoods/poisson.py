@@ -4,7 +4,8 @@ import numpy as np
 from scipy import special
 
 from ..._checks import Array, refuse
-from .base import LOG_2PI, Cdf, Expectation, Observable, crossing, in_chunks
+from ..._constants import LOG_2PI
+from .base import Cdf, Expectation, Observable, crossing, in_chunks
 
 _LARGEST_LOG = 300.0  # of a rate, so that its square is finite
 _DROP = 25.0  # nats below its peak at which an integrand is cut off

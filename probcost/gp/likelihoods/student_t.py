@@ -5,7 +5,8 @@ from scipy.spatial import KDTree
 from scipy.special import gammaln, logsumexp, ndtri, stdtrit
 
 from ..._checks import Array
-from .base import TINY, Cdf, Expectation, Observable, crossing, in_chunks
+from ..._constants import SMALLEST
+from .base import Cdf, Expectation, Observable, crossing, in_chunks
 from .gaussian import GAUSSIAN
 
 DEGREES = 4.0  # tails heavy enough to discount any outlier, yet with a finite variance
@@ -65,7 +66,7 @@ class StudentT(Observable):
     def log_density(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array:
         def mixed(y: Array, mean: Array, variance: Array, noise: Array) -> Array:
             # A far outlier is explained by a scaling of about noise / error^2.
-            far = 2 * np.log(np.abs(y - mean) + TINY) - np.log(noise)
+            far = 2 * np.log(np.abs(y - mean) + SMALLEST) - np.log(noise)
             scaling, log_weights = _scalings(_DEPTH + np.clip(far.max(), 0, 600))
             terms = GAUSSIAN.log_density(y, mean, variance, noise / scaling)
             return logsumexp(terms + log_weights, axis=1)

@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import reduce
+from functools import cache, reduce
 from itertools import cycle
+from numbers import Integral
 from operator import add
 from typing import Any, Generic, TypeVar
 from uuid import uuid4
 
-from joblib import effective_n_jobs
+from joblib import cpu_count
 
 from ..._chunks import row_chunks
 from ..._runtime import blas_threads
@@ -28,6 +29,7 @@ _LONGEST_TASK = 32  # in chunks, whose results all wait in memory
 _PIECE_BYTES = 2**22  # Dask warns of larger tasks
 
 _jobs: ContextVar[int] = ContextVar("jobs", default=-1)
+_cores = cache(cpu_count)
 
 
 @contextmanager
@@ -42,7 +44,11 @@ def using_jobs(n_jobs: int | None) -> Iterator[None]:
 
 
 def job_count() -> int:
-    return effective_n_jobs(_jobs.get())
+    """joblib's own count would warn in a daemon process, which may still use threads."""
+    jobs = _jobs.get()
+    if not isinstance(jobs, Integral) or not jobs:
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {jobs!r}.")
+    return jobs if jobs > 0 else max(_cores() + 1 + jobs, 1)
 
 
 class Shared(Generic[T]):

@@ -1,12 +1,14 @@
 """Results do not depend on who computes the chunks: one thread, several, or a cluster."""
 
 import gc
+import multiprocessing
 import os
 import pickle
 import signal
 import subprocess
 import sys
 import time
+import warnings
 
 import numpy as np
 import pytest
@@ -83,6 +85,12 @@ def eventually(condition):
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.05)
     return condition()
+
+
+def test_a_fit_in_a_daemon_process_is_silent(monkeypatch):
+    monkeypatch.setattr(multiprocessing.current_process(), "daemon", True)
+    with warnings.catch_warnings(action="error"):
+        assert fitted("inducing").converged_
 
 
 def test_results_do_not_depend_on_n_jobs(local):
@@ -191,6 +199,9 @@ def test_an_error_in_a_chunk_keeps_its_type(client):
 
 LONG_FIT = """
 import itertools, signal, sys, threading, time
+import multiprocessing
+import warnings
+
 import numpy as np
 import probcost as pc
 from probcost.gp.solvers import Inducing
