@@ -47,8 +47,7 @@ def _member_count(fit: Fit) -> int:
 
 
 def _laplace(mode: Point, prior: Prior) -> Gaussian:
-    """A mode on a bound still has a gradient, and the density falls off that much faster."""
-    if mode.information is None or mode.gradient is None:
+    if mode.information is None:
         return Gaussian(mode.theta, prior.outline.cov)
     precision = (mode.information + mode.information.T) / 2
     precision += np.diag(1e-10 * np.abs(precision.diagonal()))

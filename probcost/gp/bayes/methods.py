@@ -12,11 +12,11 @@ class Bayesian:
     """A part of every estimator. It loads variational inference and PyMC only when asked."""
 
     def hyperposterior(self: Any, priors: Mapping[str, Any] | None = None, rng: Seed = 0) -> Any:
-        r"""The posterior of the hyperparameters, :math:`p(\theta \mid y) \propto p(y \mid \theta)
-        p(\theta)`, by `fit_vi`.
+        r"""The posterior of the hyperparameters, by `fit_vi`.
 
-        An estimated mean is integrated out under a flat prior. With another likelihood than the
-        Gaussian, the ELBO stands in for the evidence.
+        It is :math:`p(\theta \mid y) \propto p(y \mid \theta) p(\theta)`, with an estimated mean
+        integrated out under a flat prior. With another likelihood than the Gaussian, the ELBO
+        stands in for the evidence.
 
         Parameters
         ----------
@@ -65,7 +65,8 @@ class Bayesian:
 
         Gaussian noise is marginalised. Other likelihoods get a non-centred latent function "f",
         of shape (rows,) or (rows, classes). An estimated mean is "mean", with a flat prior, and
-        the observations are "y". Initial values are the fitted ones.
+        the observations are "y". Initial values are the fitted ones; PyMC wants them cleared, with
+        ``model.set_initval(variable, None)``, before `pm.compute_log_likelihood` or `pm.do`.
 
         Parameters
         ----------
