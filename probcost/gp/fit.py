@@ -84,9 +84,8 @@ class Fit:
 
     def at(self, theta: Array) -> "Fit":
         """The posterior at other hyperparameters."""
-        return replace(
-            self, average=None, **parts(self.mean, self.objective.moved(theta).conditioned())
-        )
+        conditioned = self.objective.nearby(theta, self.models[0].posterior)
+        return replace(self, average=None, **parts(self.mean, conditioned))
 
     @property
     def weights(self) -> Array:

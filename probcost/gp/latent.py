@@ -94,6 +94,9 @@ class LatentObjective(Objective):
         refreshed = self.refreshed()
         return refreshed.refined() if refreshed else self
 
+    def nearby(self, theta: Array, posterior: Posterior) -> Conditioned:
+        return self.moved(theta).conditioned()
+
     def extended(self, new: LatentData, posterior: Posterior) -> Conditioned:
         """Every site changes, but the present ones are a good start."""
         longer: Any = Objective.prepare(self.template, self.data.joined(new), self.solver)

@@ -172,6 +172,11 @@ class Objective:
     def conditioned(self) -> Conditioned:
         return self.given(self.posterior())
 
+    def nearby(self, theta: Array, posterior: Posterior) -> Conditioned:
+        """At other hyperparameters, building on the posterior at the present ones."""
+        moved = self.moved(theta)
+        return moved.given(posterior.at(moved.template.kernel, moved._noise()))
+
     def extended(self, new: Any, posterior: Posterior) -> Conditioned:
         """Given more rows, building on the posterior given the present ones."""
         longer = replace(self, data=self.data.joined(new))

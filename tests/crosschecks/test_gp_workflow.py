@@ -7,7 +7,7 @@ import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
 from pytensor.compile import Mode
-from scipy import stats
+from scipy import optimize, stats
 from scipy.special import log_softmax
 
 import probcost as pc
@@ -117,13 +117,19 @@ def test_users_priors_match():
     assert_same_density(gp, dict(zip(gp.theta_names_[1:], distributions, strict=False)))
 
 
-def test_names_and_initial_values_are_the_fits():
+def test_names_and_the_mean_are_laid_out_as_the_fits():
     gp = pc.GPRegressor(mean="linear").fit(X, Y)
     model = gp.to_pymc()
     assert [variable.name for variable in model.free_RVs] == [*gp.theta_names_, "mean_raw"]
-    start = model.initial_point()
-    assert_allclose([start[f"{name}_log__"] for name in gp.theta_names_], gp.theta_)
-    assert_allclose(model["mean"].eval({"mean_raw": start["mean_raw"]}, mode=UNCOMPILED), gp.mean_)
+    fitted = {f"{name}_log__": x for name, x in zip(gp.theta_names_, gp.theta_, strict=True)}
+    logp, start = model.compile_logp(mode=UNCOMPILED), model.initial_point()["mean_raw"]
+    best = optimize.minimize(lambda raw: -logp(fitted | {"mean_raw": raw}), start).x
+    assert_allclose(model["mean"].eval({"mean_raw": best}, mode=UNCOMPILED), gp.mean_, rtol=1e-3)
+
+
+def test_pymc_can_intervene_in_the_model():
+    model = pm.do(pc.GPRegressor().fit(X, Y).to_pymc(), {"noise": 0.15})
+    assert "noise" not in [variable.name for variable in model.free_RVs]
 
 
 def test_several_outputs_give_separate_models_even_inside_another():
@@ -199,32 +205,33 @@ def test_poisson_latent_posterior_matches_nuts():
     assert_near_nuts(gp, *gp.predict(LINE, return_std=True, latent=True))
 
 
-def at_start(model, *variables):
+def at_a_random_point(model, *variables):
+    rng, start = np.random.default_rng(0), model.initial_point()
+    point = {name: x + rng.normal(0, 0.3, x.shape) for name, x in start.items()}
     outputs = model.replace_rvs_by_values(list(variables))
     options = {"inputs": model.value_vars, "on_unused_input": "ignore", "mode": UNCOMPILED}
-    return model.compile_fn(outputs, **options)(model.initial_point())
+    return point, model.compile_fn(outputs, **options)(point)
 
 
 @pytest.mark.parametrize("likelihood", ["poisson", "student_t"])
-def test_regressors_likelihoods_match_scipy_at_the_fit(likelihood):
+def test_regressors_likelihoods_match_scipy(likelihood):
     y = observations(likelihood)
-    gp = pc.GPRegressor(likelihood=likelihood).fit(LINE, y)
-    model = gp.to_pymc()
-    f, logp = at_start(model, model["f"], model.observedlogp)
-    assert_allclose(f, gp.predict(LINE, latent=True), atol=1e-4)
+    model = pc.GPRegressor(FIXED, 0.1, likelihood=likelihood).fit(LINE, y).to_pymc()
+    variables = model["f"], model["mean"], model["noise"], model.observedlogp
+    point, (f, mean, noise, logp) = at_a_random_point(model, *variables)
+    assert_allclose(f, mean + np.linalg.cholesky(FIXED(LINE)) @ point["f_raw"][:, 0], atol=1e-4)
     if likelihood == "poisson":
-        expected = stats.poisson(np.exp(f)).logpmf(y)
+        expected = stats.poisson(np.exp(f + noise**0.5 * point["scatter_raw"])).logpmf(y)
     else:
-        expected = stats.t(4, f, gp.noise_**0.5).logpdf(y)
+        expected = stats.t(4, f, noise**0.5).logpdf(y)
     assert logp == pytest.approx(expected.sum())
 
 
-@pytest.mark.parametrize("mean", ["constant", "linear", 0.0])
-def test_softmax_matches_scipy_at_the_fit(mean):
+@pytest.mark.parametrize("mean", ["constant", "linear"])
+def test_softmax_matches_scipy(mean):
     y = observations("softmax")
-    gp = pc.GPClassifier(FIXED, mean=mean).fit(LINE, y)
-    model = gp.to_pymc()
-    f, logp = at_start(model, model["f"], model.observedlogp)
-    logs = log_softmax(gp.predict_latent(LINE)[0], axis=1)
-    assert_allclose(log_softmax(f, axis=1), logs, atol=1e-4)
+    model = pc.GPClassifier(FIXED, mean=mean).fit(LINE, y).to_pymc()
+    point, (coefficients, logp) = at_a_random_point(model, model["mean"], model.observedlogp)
+    means = np.polynomial.polynomial.polyval(LINE, coefficients.reshape(3, -1).T).T
+    logs = log_softmax(means + np.linalg.cholesky(FIXED(LINE)) @ point["f_raw"], axis=1)
     assert logp == pytest.approx(logs[np.arange(len(y)), y].sum(), abs=1e-3)

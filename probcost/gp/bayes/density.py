@@ -121,13 +121,9 @@ class Density:
         return [each.gram[:-1, :-1] for each in self._solves(theta)] if self._basis.size else []
 
     def _solves(self, theta: Array) -> list[Posterior]:
-        point, plan = self.fit.hyperparameters.at(theta), self.fit.objective.plan
-        variances = [noise.variance for noise in self._noises(point)]
-        if self.fit.objective.solver.evidence_is != "an approximation":
-            return [plan.posterior(point.kernel, each) for each in variances]
-        # Choosing the neighbours of predictions anew would take far longer than the evidence.
-        choices = self.fit.models[0].posterior.choices()
-        return [plan.replayed(point.kernel, each, choices) for each in variances]
+        point = self.fit.hyperparameters.at(theta)
+        pairs = zip(self.fit.models, self._noises(point), strict=True)
+        return [model.posterior.at(point.kernel, noise.variance) for model, noise in pairs]
 
     def _volume_and_slope(self, theta: Array) -> tuple[float, Array]:
         """The slope is that of -b' C^-1 b / 2, summed over a basis that is orthonormal at theta."""

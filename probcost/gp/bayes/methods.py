@@ -65,8 +65,7 @@ class Bayesian:
 
         Gaussian noise is marginalised. Other likelihoods get a non-centred latent function "f",
         of shape (rows,) or (rows, classes). An estimated mean is "mean", with a flat prior, and
-        the observations are "y". Initial values are the fitted ones; PyMC wants them cleared, with
-        ``model.set_initval(variable, None)``, before `pm.compute_log_likelihood` or `pm.do`.
+        the observations are "y".
 
         Parameters
         ----------

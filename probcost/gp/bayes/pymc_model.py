@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from scipy.linalg import solve_triangular
 
-from ..._checks import Array
 from ..._table import Schema
 from ..fit import Fit
 from ..likelihoods import Bernoulli, Normal, Poisson, StudentT
@@ -31,9 +29,8 @@ def build_model(fit: Fit, inputs: Schema, priors: Any) -> pm.Model:
         )
     check_kernel(fitted.kernel)
     prior = Prior.of(fit, inputs, priors)
-    initial = prior.plausible(fitted.theta)
     with pm.Model(model=None) as model:
-        variables = hyperparameter_variables(prior, initial)
+        variables = hyperparameter_variables(prior)
         matrix = covariance(fitted.kernel, X, iter(variables))
         noise = (variables[-1] if fitted.tunes_noise else fitted.noise) + fit.data.y_var
         means = _means(fit, prior.y_scale)
@@ -56,13 +53,10 @@ def _means(fit: Fit, scale: float) -> Any:
     mean, offset = fit.mean, fit.mean.offset(fit.data.X)[:, None]
     if not isinstance(mean, Trend):
         return pt.as_tensor(offset)
-    initial = _coefficients(fit) / scale
     if len(fit.models) == 1:
-        coefficients = (
-            scale * pm.Flat("mean_raw", shape=len(initial), initval=initial[:, 0])[:, None]
-        )
+        coefficients = scale * pm.Flat("mean_raw", shape=len(mean.pilot))[:, None]
     else:
-        free = scale * pm.Flat("mean_raw", shape=initial[:, 1:].shape, initval=initial[:, 1:])
+        free = scale * pm.Flat("mean_raw", shape=(len(mean.pilot), len(fit.models) - 1))
         coefficients = pt.concatenate([-free.sum(axis=1, keepdims=True), free], axis=1)
     total = mean.pilot[:, None] + coefficients
     shown = total[0]
@@ -73,21 +67,11 @@ def _means(fit: Fit, scale: float) -> Any:
     return offset + pt.dot(mean.basis(fit.data.X), coefficients)
 
 
-def _coefficients(fit: Fit) -> Array:
-    """The fitted ones, of shape (basis functions, functions)."""
-    each = np.column_stack([-model.weights[:-1] for model in fit.models])
-    return each if len(fit.models) == 1 else each - each.mean(axis=1, keepdims=True)
-
-
 def _latent(fit: Fit, means: Any, matrix: Any) -> Any:
     """The function, as its mean plus the covariance's factor times standard normals."""
     X, count = fit.data.X, len(fit.models)
-    fitted = fit.hyperparameters.kernel.matrix(X, X)
-    factor = np.linalg.cholesky(fitted + _JITTER * fitted.diagonal().mean() * np.eye(len(X)))
-    residuals = np.column_stack([fitted @ (m.posterior.solved @ m.weights) for m in fit.models])
-    initial = solve_triangular(factor, residuals, lower=True)
     jitter = _JITTER * pt.diag(matrix).mean() * np.eye(len(X))
-    normals = pm.Normal("f_raw", shape=(len(X), count), initval=initial)
+    normals = pm.Normal("f_raw", shape=(len(X), count))
     f = means + pt.dot(pt.linalg.cholesky(matrix + jitter), normals)
     return pm.Deterministic("f", f[:, 0] if count == 1 else f)
 

@@ -7,24 +7,23 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from ..._checks import Array
 from .priors import Given, Prior, Related
 
 
-def hyperparameter_variables(prior: Prior, initial: Array) -> list[Any]:
+def hyperparameter_variables(prior: Prior) -> list[Any]:
     """A variable for each entry of theta, on its natural scale, in the current model."""
     groups = {entry: related for related in prior.defaults for entry in related.entries}
     deviations: dict[int, Any] = {}  # of a group's logs so far, summed, by its first entry
     variables = []
-    for i, (name, start) in enumerate(zip(prior.variable_names, np.exp(initial), strict=True)):
+    for i, name in enumerate(prior.variable_names):
         if i in prior.given:
-            variables.append(_given(name, prior.given[i], start))
+            variables.append(_given(name, prior.given[i]))
             continue
         related = groups[i]
         first, earlier = related.entries[0], related.entries.index(i)
         centre, so_far = related.centres[earlier], deviations.get(first, 0.0)
         pull, sd = _given_earlier(related, earlier)
-        variables.append(pm.LogNormal(name, centre + pull * so_far, sd, initval=start))
+        variables.append(pm.LogNormal(name, centre + pull * so_far, sd))
         deviations[first] = so_far + (pt.log(variables[-1]) - centre)
     return variables
 
@@ -36,24 +35,24 @@ def _given_earlier(related: Related, earlier: int) -> tuple[np.float64, np.float
     return pull, related.sd * np.sqrt(1 - earlier * rho * pull)
 
 
-def _given(name: str, given: Given, start: float) -> Any:
+def _given(name: str, given: Given) -> Any:
     frozen = given.distribution
     family = frozen.dist.name
     shapes = (frozen.dist.shapes or "").replace(",", " ").split()
     arguments = dict(zip([*shapes, "loc", "scale"], frozen.args, strict=False)) | frozen.kwds
     loc, scale = np.float64(arguments.get("loc", 0)), np.float64(arguments.get("scale", 1))
     if family == "uniform":
-        return pm.Uniform(name, given.low, given.high, initval=start)
+        return pm.Uniform(name, given.low, given.high)
     if family in ("norm", "truncnorm"):
         upper = given.high if np.isfinite(given.high) else None
-        return pm.TruncatedNormal(name, loc, scale, lower=given.low, upper=upper, initval=start)
+        return pm.TruncatedNormal(name, loc, scale, lower=given.low, upper=upper)
     if family not in _FROM_ZERO or loc:
         raise ValueError(
             f"to_pymc cannot translate the prior of {name!r}, {family} with loc={loc:g}. It knows "
             f"uniform, norm and truncnorm, and with loc=0 {', '.join(_FROM_ZERO)}."
         )
     kind, parameters = _FROM_ZERO[family](scale, *(np.float64(arguments[s]) for s in shapes))
-    return kind(name, **parameters, initval=start)
+    return kind(name, **parameters)
 
 
 # From SciPy's scale and shapes, to PyMC's distribution and its parameters.

@@ -120,6 +120,10 @@ class Posterior(ABC):
     def inverse_diagonal(self) -> Array:
         """The diagonal of C^-1, from which leave-one-out follows."""
 
+    def at(self, kernel: Kernel, noise: Array) -> "Posterior":
+        """The same rows under nearby hyperparameters, with no choice made anew."""
+        return self.plan.posterior(kernel, noise)
+
     @abstractmethod
     def extended(self, X: Array, targets: Array, noise: Array) -> "Posterior":
         """The posterior given these further rows."""

@@ -83,6 +83,9 @@ class NeighborsPosterior(Posterior):
     def inverse_diagonal(self) -> Array:
         return 1 / (self._left_out[1] + self.noise)
 
+    def at(self, kernel: Kernel, noise: Array) -> Posterior:
+        return self.plan.replayed(kernel, noise, self.choices())
+
     def extended(self, X: Array, targets: Array, noise: Array) -> Posterior:
         old = self.plan
         X, targets = np.vstack([old.X, X]), np.vstack([old.targets, targets])
