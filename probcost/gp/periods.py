@@ -36,7 +36,7 @@ def detrended(x: Array, y: Array) -> Array:
 def most_cycles(x: Array) -> float:
     """How many cycles the range of x can show: shorter periods have aliases among these."""
     distinct = np.unique(x)
-    return min(0.5 * np.ptp(x) / np.median(np.diff(distinct)), 4 * len(distinct), _MAX_CYCLES)
+    return min(0.5 * np.ptp(x) / np.median(np.diff(distinct)), 32 * len(distinct), _MAX_CYCLES)
 
 
 def peaks(x: Array, y: Array) -> Peaks:
@@ -55,7 +55,7 @@ def peaks(x: Array, y: Array) -> Peaks:
     return Peaks(periods, power[at], power[at] / _background(power, at))
 
 
-def _background(power: Array, at: Array) -> Array:
+def _background(power: Array, at: np.ndarray) -> Array:
     """The mean power about some frequencies, from medians, which peaks do not move."""
     centres = _OVERSAMPLING * 1.25 ** np.arange(np.log(len(power) / _OVERSAMPLING) / np.log(1.25))
     reaches = np.minimum(np.maximum(centres / 3, 10 * _OVERSAMPLING), centres - 1)

@@ -2,49 +2,59 @@
 
 A record shows its slowest change only once, so the evidence cannot tell a trend that will hold
 from one whose slope wanders, and its maximum often puts the wandering at zero. An average over
-hyperparameters would not. Its effect is had here from one more term, as large as the evidence bears.
+hyperparameters would not. Here one more term stands in for it, as large as the evidence bears.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from ...kernels import Fixed, Linear, Matern, Radial
+from ...kernels import Fixed, Linear, Matern
 from .judge import Judge, Scored
-from .table import CAUTION
-from .terms import Structure, head
+from .table import Table
+from .terms import Structure
 
-_SLOW = 0.25  # of the span: a longer length scale is seen too few times to be known
 _MATERIAL = 0.1  # of the variance of y
-_HALVINGS = 7
+_SPANS = 10  # its length scale; so long that the slope is not drawn back within a forecast
+_HALVINGS = 8
+_GROWTHS = np.geomspace(2**0.5, 16, 8)
+_BORNE = 1.0  # nats; with this, 95% intervals cover 95% of a range of trends
+_IDLE = 0.1  # nats; a term worth less has been replaced by the new one
 
 
 def with_wandering_slope(judge: Judge, best: Scored) -> Structure:
     """A series' structure with a term for changes of slope, if it has a trend to extrapolate."""
     table, structure = judge.table, best.structure
-    if len(table.varying) > 1 or len(structure.terms) == 1 or not _has_trend(judge, structure):
+    if len(table.varying) > 1 or len(structure.terms) == 1 or not _has_trend(table, structure):
         return structure
-    (column,) = table.varying
-
-    def widened(log_variance: float) -> Structure:
-        length, variance = Fixed(float(table.spans[column])), Fixed(float(np.exp(log_variance)))
-        keys = [table.inputs.key(column)]
-        term = Matern(nu=1.5, lengthscale=length, variance=variance, columns=keys)
-        return replace(structure, wandering=term)
-
-    low, high = np.log(table.data.targets[:, -1].var() * np.array([1e-10, 1e2]))
+    least = judge.restricted(best) - _BORNE
+    low, high = np.log(table.variance * np.array([1e-10, 1e2 * _SPANS**3]))
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
-        is_borne = judge.glance(widened(middle)).evidence > best.evidence - CAUTION
+        wider = judge.glance(_widened(table, structure, np.exp(middle)))
+        is_borne = judge.restricted(wider) > least
         low, high = (middle, high) if is_borne else (low, middle)
-    return widened(low)
+    # The other terms make room when they are tuned again, so it may grow further.
+    kept = judge.tune(_widened(table, structure, np.exp(low)))
+    for growth in _GROWTHS:
+        wider = judge.tune(_widened(table, kept.structure, np.exp(low) * growth))
+        if judge.restricted(wider) < least:
+            break
+        kept = wider
+    leaner = map(judge.glance, kept.structure.reductions())
+    kept = next((other for other in leaner if other.evidence > kept.evidence - _IDLE), kept)
+    return replace(kept.structure, forgone=max(best.evidence - kept.evidence, 0.0))
 
 
-def _has_trend(judge: Judge, structure: Structure) -> bool:
-    table = judge.table
-    span, least = table.spans[table.varying[0]], _MATERIAL * table.data.targets[:, -1].var()
-    for scale in (structure.terms[place] for place in structure.places(Radial)):
-        spans = table.lengths(scale)[table.varying[0]] / span
-        if spans > _SLOW and head(scale).variance * min(spans**-2, 1) > least:
-            return True
-    return bool(structure.places(Linear))
+def _widened(table: Table, structure: Structure, variance: float) -> Structure:
+    """Over less than its length scale, a Matern 3/2 is a line whose slope is a random walk."""
+    (column,) = table.varying
+    length, keys = Fixed(_SPANS * float(table.spans[column])), [table.inputs.key(column)]
+    term = Matern(nu=1.5, lengthscale=length, variance=Fixed(float(variance)), columns=keys)
+    return replace(structure, wandering=term)
+
+
+def _has_trend(table: Table, structure: Structure) -> bool:
+    least = _MATERIAL * table.variance
+    slow = (table.change(scale) > least for scale in table.slow_scales(structure))
+    return bool(structure.places(Linear)) or any(slow)

@@ -1,6 +1,7 @@
 """Scoring structures against each other, on the same rows and by the same kind of evidence."""
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -49,6 +50,12 @@ class Judge:
         self.settings, self.table, self.data = settings, table, data
         self.solver_for, self.allows, self.tick = solver_for, allows, tick
 
+    def tuning_noise(self) -> "Judge":
+        """The same judge, but free to tune the noise."""
+        judge = copy(self)
+        judge.settings = self.settings._replace(tunes_noise=True)
+        return judge
+
     def tune(self, structure: Structure) -> Scored:
         return self._climbed(structure, -np.inf)
 
@@ -60,7 +67,7 @@ class Judge:
         return self.glance(structure), objective, converged
 
     def challenge(self, best: Scored, starts: Iterable[Structure], reach: float = np.inf) -> Scored:
-        """Climb the most promising start, unless it is over `reach` nats behind. Gives the winner."""
+        """The better of `best` and a climb from the likeliest start within `reach` nats of it."""
         allowed = list(filter(self.allows, starts))
         if len(allowed) > 1 or reach < np.inf:
             scores = [self.glance(start).score for start in allowed]
@@ -76,6 +83,15 @@ class Judge:
         """The score at the values that a structure holds."""
         evidence = self._ascent(structure).glance()
         return Scored(structure, evidence, evidence - self.table.penalty(structure))
+
+    def restricted(self, scored: Scored) -> float:
+        """The evidence with the mean integrated out, which an uncertain level does not lower."""
+        if not np.isfinite(scored.evidence):
+            return -np.inf
+        posteriors = self._ascent(scored.structure).objective.conditioned().posteriors
+        return (
+            scored.evidence - sum(np.linalg.slogdet(p.gram[:-1, :-1])[1] for _, p in posteriors) / 2
+        )
 
     def surprises(self, structure: Structure) -> list[Array]:
         """For each latent function, C^-1 residual: its periodogram is the score test for a wave."""
@@ -103,4 +119,5 @@ class Judge:
                 break
             climb.step()
         theta, value = climb.here[:2]
-        return Scored(structure.at(ascent.objective.template.at(theta)), value, value - penalty)
+        structure = structure.at(ascent.objective.template.at(theta))
+        return Scored(structure, value, value - self.table.penalty(structure))

@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
-from ...kernels import Linear, Periodic, Radial
+from ...kernels import Linear, Matern, Periodic, Radial
+from ..likelihoods import Normal
 from .judge import Judge, Scored
 from .seasons import Lead, leads_in, with_season, worth_trying
 from .terms import SMOOTHNESS, Structure, drift, head, smoothness, with_leaf, with_smoothness
 
 _MAX_SEASONS = 4
+_NO_NOISE = 1e-8  # of the variance of y
 _REACH = 10.0  # nats that a climb may make up, where a move changes little
 
 
@@ -31,7 +34,7 @@ def change_smoothness(judge: Judge, best: Scored) -> Scored:
 
 
 def _smoother(structure: Structure, index: int, step: int) -> list[Structure]:
-    leaf = structure.kernel.leaves()[index]
+    leaf: Any = structure.kernel.leaves()[index]
     rank = SMOOTHNESS.index(smoothness(leaf)) + step
     if not 0 <= rank < (2 if leaf.columns else len(SMOOTHNESS)):  # a drift is never very smooth
         return []
@@ -40,17 +43,56 @@ def _smoother(structure: Structure, index: int, step: int) -> list[Structure]:
 
 def add_seasons(judge: Judge, best: Scored, leads: list[Lead], least: float) -> Scored:
     """Add one period after another, from `leads` and from what the fit leaves unexplained."""
-    table = judge.table
+    table, is_gaussian = judge.table, isinstance(judge.data.likelihood, Normal)
     while len(best.structure.places(Periodic)) < _MAX_SEASONS:
         before, structure = best, best.structure
         chosen = leads_for(judge, structure, leads, least)
         for drifts in (False, True):
             starts = (s for lead in chosen for s in with_season(table, structure, lead, drifts))
             best = judge.challenge(best, starts)
-        if best is before:
-            break
+        if chosen and is_gaussian and structure.noise < _NO_NOISE * table.variance:
+            best = _without_noise(judge, best, structure, chosen)
+        if best is before or _is_mere_detail(judge, best):
+            return before
         best = judge.challenge(best, _multiples(best.structure), _REACH)
     return best
+
+
+def _is_mere_detail(judge: Judge, best: Scored) -> bool:
+    """Whether variation in the newest season's column does as well without repeating."""
+    place = len(best.structure.terms) - 1
+    season = head(best.structure.terms[place])
+    variance = season.variance * min(season.lengthscale**-2, 1)
+    details = (
+        Matern(nu=nu, lengthscale=share * season.period, variance=variance, columns=season.columns)
+        for nu, share in product((0.5, 2.5), (0.03, 0.2, 1.0))
+    )
+    starts = (best.structure.swapping(place, detail) for detail in details)
+    return judge.challenge(best, starts) is not best
+
+
+def _without_noise(judge: Judge, best: Scored, structure: Structure, leads: list[Lead]) -> Scored:
+    """Without noise, a scale that has traced a season never lets go. So start again, with some."""
+    table, variance = judge.table, judge.table.variance
+    for place in structure.places(Radial):
+        lengths = table.stretched(structure.terms[place], 1.0)
+        structure = structure.changing(place, lengthscale=lengths, variance=variance)
+    noisy = judge.tuning_noise()
+    structure = replace(structure, noise=1e-3 * variance)
+    starts = (next(with_season(table, structure, lead, False)) for lead in leads)
+    rival = noisy.challenge(Scored(structure, -np.inf, -np.inf), starts)
+    if rival.structure is structure:
+        return best
+    # A pure wave drifts to a huge variance, and with it the rounding that stands in for noise.
+    season = head(rival.structure.terms[-1])
+    shrink = min(2 / season.lengthscale, 1)
+    values = {"lengthscale": shrink * season.lengthscale, "variance": shrink**2 * season.variance}
+    rival = judge.tune(
+        replace(
+            rival.structure.changing(len(structure.terms), **values), noise=best.structure.noise
+        )
+    )
+    return rival if rival.score > best.score and judge.allows(rival.structure) else best
 
 
 def leads_for(judge: Judge, structure: Structure, leads: list[Lead], least: float) -> list[Lead]:
@@ -65,8 +107,8 @@ def _multiples(structure: Structure) -> Iterator[Structure]:
     """The newest period may be an overtone of the true one, or of an earlier one's."""
     *earlier, newest = structure.places(Periodic)
     leaf = head(structure.terms[newest])
-    for multiple in (2, 3):
-        sharpness = min(leaf.lengthscale, 1.5) / multiple**0.5
+    for multiple in range(2, 8):  # on a grid, the last few are aliases of sharp patterns
+        sharpness = min(leaf.lengthscale, 1.5) / multiple**0.5 if multiple < 4 else leaf.lengthscale
         yield structure.changing(newest, period=multiple * leaf.period, lengthscale=sharpness)
     for place in earlier:
         other = head(structure.terms[place])
@@ -95,14 +137,8 @@ def change_drift(judge: Judge, best: Scored) -> Scored:
 def add_trends(judge: Judge, best: Scored) -> Scored:
     """Offer every column a slope at once, since one alone may explain little. Few will stay."""
     table, structure = judge.table, best.structure
-    taken = [table.column(structure.terms[place]) for place in structure.places(Linear)]
-    X, y = table.data.X[:, table.varying], table.data.targets[:, -1]
-    standard = (X - X.mean(axis=0)) / X.std(axis=0)
-    gram = standard.T @ standard + np.eye(X.shape[1])
-    slopes = np.linalg.solve(gram, standard.T @ (y - y.mean()))
-    variances = (slopes**2 + y.var() / len(y)) / X.var(axis=0)
-    pairs = zip(table.varying, variances.tolist(), strict=True)
-    trends = [table.trend(column, variance) for column, variance in pairs if column not in taken]
+    taken = [table.column(trend) for trend in structure.of_kind(Linear)]
+    trends = [trend for trend in table.trends if table.column(trend) not in taken]
     starts = [s.plus(*trends) for s in _shrunk(structure)]
     if not trends or not judge.allows(starts[0]):
         return best
@@ -140,10 +176,9 @@ def add_scale(judge: Judge, best: Scored) -> Scored:
 
 def _with_slower(judge: Judge, structure: Structure) -> Iterator[Structure]:
     table, scale = judge.table, structure.terms[0]
-    variance = float(table.data.targets[:, -1].var())
+    variance = table.variance
     for share in (0.1, 0.5, 2.0):
-        lengths = np.maximum(share * table.spans, table.lengths(scale) * (table.spans == 0))
-        lengths = lengths[table.numeric] * len(table.varying) ** 0.5
+        lengths = table.stretched(scale, share)
         slow = with_smoothness(head(scale), 2.5).replacing(lengthscale=lengths, variance=variance)
         for start in _shrunk(structure):
             yield start.plus(with_leaf(scale, head(scale), slow))
@@ -165,10 +200,6 @@ def _with_faster(judge: Judge, structure: Structure) -> Iterator[Structure]:
 
 def prune(judge: Judge, best: Scored) -> Scored:
     """Drop terms that no longer earn their penalty."""
-    while True:
-        structure, scales = best.structure, best.structure.places(Radial)
-        starts = [structure.swapping(place) for place in range(1, len(structure.terms))]
-        starts += [structure.swapping(i).swapping(0, structure.terms[i]) for i in scales[1:]]
-        if (rival := judge.challenge(best, starts, _REACH)) is best:
-            return best
+    while (rival := judge.challenge(best, best.structure.reductions(), _REACH)) is not best:
         best = rival
+    return best

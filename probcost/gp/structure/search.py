@@ -34,10 +34,11 @@ _LEAST_ROWS = 8
 _FIRST_ROWS = 500
 _ROWS_PER_NUMBER = 4
 _MAX_ROUNDS = 3
+_GROWTH = 8
 _QUICK_STATES = 40
 
 # By how much a peak's prominence must pass that of the highest peak in noise, to be tried.
-_FIRST_MARGIN, _MARGIN, _LAST_MARGIN = -1.0, 2.0, 8.0
+_FIRST_MARGIN, _MARGIN, _LAST_MARGIN = -np.inf, 2.0, 8.0
 
 
 class Tuned(NamedTuple):
@@ -85,6 +86,10 @@ class _Search:
                 best = self._improve(judge, structure, size == sizes[0])
                 structure = best.structure
             structure = with_wandering_slope(judge, self._servable(judge, best))
+        if rows > _GROWTH * sizes[-1] and not structure.is_default:
+            size = rows // _GROWTH  # which leaves few steps for all rows
+            judge = self._judge(_subset(self.data, order[:size]), partial(self.choose, size))
+            structure = judge.tune(structure).structure
         return self._confirm(structure, rows > sizes[-1])
 
     def _improve(self, judge: Judge, structure: Structure, is_first: bool) -> Scored:
@@ -101,14 +106,6 @@ class _Search:
         best, idle = judge.tune(structure), 0
         for step in steps * _MAX_ROUNDS:
             before, best = best, step(judge, best)
-            if DEBUG and best is not before:
-                print(
-                    len(judge.data.X),
-                    getattr(step, "__name__", "season"),
-                    round(best.score - before.score, 1),
-                    best.structure.kernel,
-                    best.structure.noise,
-                )
             idle = idle + 1 if best is before else 1
             if idle == len(steps):
                 break
@@ -131,7 +128,7 @@ class _Search:
             structure = self._with_faint_seasons(structure)
         if structure.is_default:
             return unbeaten
-        solver = self.choose(len(self.data.X), self._bound(structure))
+        solver = self._solver_for_all(structure)
         judge = self._judge(self.data, lambda _: solver)
         ours, objective, converged = judge.finish(structure)
         if self.solver.name == "neighbors" != solver.name:  # inducing points may not suit both
@@ -144,9 +141,10 @@ class _Search:
         return Tuned(ours.structure.template, objective, converged, self.choose.reason, notes)
 
     def _with_faint_seasons(self, structure: Structure) -> Structure:
-        """Add periods that take all rows to see. Unless a peak is beyond doubt, nothing is tuned."""
+        """Add periods that take all rows to see. Only a peak beyond doubt is tried."""
         structure = self.plain if structure.is_default else structure
-        judge = self._judge(self.data, lambda _: self.solver)
+        solver = self._solver_for_all(structure)
+        judge = self._judge(self.data, lambda _: solver)
         least = self.table.luck + _LAST_MARGIN
         if not moves.leads_for(judge, structure, [], least):
             return structure
@@ -154,6 +152,9 @@ class _Search:
 
     def _judge(self, data: Data, solver_for: Callable[[Hyperparameters], Solver]) -> Judge:
         return Judge(self.settings, self.table, data, solver_for, self._allows, self.tick)
+
+    def _solver_for_all(self, structure: Structure) -> Solver:
+        return self.choose(len(self.data.X), self._bound(structure))
 
     def _exact_solver(self, start: Hyperparameters) -> Solver:
         """Whichever is faster of two that give the same evidence."""
@@ -180,13 +181,9 @@ class _Search:
         if len(self.table.varying) > 1:
             start = self.default.objective.template
             return subset_order(Space(start.kernel, start.noise, False, self.data), size, rng)
-        steps = np.geomspace(1, rows / 100 + 2, 1000)[rng.integers(1000, size=(size, 5))].astype(
-            int
-        )
+        distances = np.geomspace(1, rows / 100 + 2, 1000).astype(int)
+        steps = rng.choice(distances, (size, 5))  # a short walk through the sorted rows
         steps[:, 0], steps[:, 1] = rng.integers(rows, size=size), 1
         ranks = np.r_[steps.cumsum(axis=1).ravel() % rows, rng.permutation(rows)]
         ranks = ranks[np.sort(np.unique(ranks, return_index=True)[1])]
         return np.argsort(self.data.X[:, self.table.varying[0]], kind="stable")[ranks]
-
-
-DEBUG = False

@@ -8,12 +8,12 @@ import numpy as np
 from ..._checks import Array
 from ...kernels import Periodic, Radial
 from ..periods import detrended, peaks
-from .table import LEAST_CYCLES, Table
+from .table import LEAST_CYCLES, Table, in_bulk
 from .terms import Structure, head
 
 _KEPT = 12  # peaks of one periodogram
 _TRIED = 3
-_HARMONICS = 8
+_HARMONICS = 12
 
 
 class Lead(NamedTuple):
@@ -26,9 +26,11 @@ class Lead(NamedTuple):
 
 def leads_in(table: Table, X: Array, values: Array, column: int) -> list[Lead]:
     """The most prominent peaks in one column."""
-    if len(np.unique(X[:, column])) < 6:
+    rows = in_bulk(X[:, column])
+    x = X[rows, column]
+    if len(np.unique(x)) < 6:
         return []
-    found = peaks(X[:, column], values)
+    found = peaks(x, detrended(x, values[rows]))
     seen = np.flatnonzero(LEAST_CYCLES * found.periods <= table.spans[column])
     best = seen[np.argsort(-found.prominence[seen])[:_KEPT]]
     return [Lead(found.prominence[i], column, found.periods[i]) for i in best]
@@ -36,41 +38,44 @@ def leads_in(table: Table, X: Array, values: Array, column: int) -> list[Lead]:
 
 def leads_in_y(table: Table) -> list[Lead]:
     """Peaks of y itself, which show a season even if the default kernel has traced it."""
-    X, leads = table.data.X, []
-    for column in table.cycles:
-        leads += leads_in(table, X, detrended(X[:, column], table.data.targets[:, -1]), column)
-    return leads
+    X, y = table.data.X, table.data.targets[:, -1]
+    return [lead for column in table.cycles for lead in leads_in(table, X, y, column)]
 
 
 def worth_trying(table: Table, structure: Structure, leads: list[Lead], least: float) -> list[Lead]:
     """The best few distinct leads that are not overtones of the structure's seasons."""
-    seasons = [structure.terms[place] for place in structure.places(Periodic)]
-    known = [(table.column(season), head(season).period, _HARMONICS) for season in seasons]
-    chosen: list[Lead] = []
-    for lead in sorted(leads, reverse=True):
-        if lead.prominence < least or len(chosen) == _TRIED:
-            break
-        if not any(_is_overtone(table, lead, *other) for other in known):
-            chosen.append(lead)
-            known.append((lead.column, lead.period, 1))
-    return chosen
+    seasons = [Lead(0, table.column(k), head(k).period) for k in structure.of_kind(Periodic)]
+    distinct: list[Lead] = []
+    for lead in sorted((lead for lead in leads if lead.prominence >= least), reverse=True):
+        is_new = not any(0 < _multiple(table, lead, other) <= _HARMONICS for other in seasons)
+        if is_new and not any(_multiple(table, lead, other) == 1 for other in distinct):
+            distinct.append(lead)
+
+    def count_overtones(lead: Lead) -> int:
+        return sum(1 < _multiple(table, other, lead, 0.3) <= _HARMONICS for other in distinct)
+
+    # A sharp pattern has many overtones, any of which may be more prominent than itself.
+    fundamental = max(distinct, key=count_overtones, default=None)
+    if fundamental in distinct[_TRIED:] and count_overtones(fundamental) > 1:
+        return [*distinct[:_TRIED], fundamental]
+    return distinct[:_TRIED]
 
 
-def _is_overtone(table: Table, lead: Lead, column: int, period: float, harmonics: int) -> bool:
-    """Whether, over the whole column, they differ by less than a cycle."""
-    multiple = np.clip(np.round(period / lead.period), 1, harmonics)
-    return (
-        column == lead.column and table.spans[column] * abs(1 / lead.period - multiple / period) < 1
-    )
+def _multiple(table: Table, lead: Lead, base: Lead, within: float = 1.0) -> int:
+    """Which multiple of a base's frequency a lead has, within so many cycles in all; or 0."""
+    multiple = round(base.period / lead.period)
+    apart = table.spans[lead.column] * abs(1 / lead.period - multiple / base.period)
+    return multiple if lead.column == base.column and apart < within else 0
 
 
 def with_season(
     table: Table, structure: Structure, lead: Lead, drifts: bool
 ) -> Iterator[Structure]:
     """Starts beside the present terms, and with the scales too long to trace the season."""
-    x = table.data.X[:, lead.column]
+    rows = in_bulk(table.data.X[:, lead.column])
+    x, y = table.data.X[rows, lead.column], table.data.targets[rows, -1]
     wave = np.exp(2j * np.pi * (x - x[0]) / lead.period)
-    power = abs(2 * np.mean(wave * detrended(x, table.data.targets[:, -1]))) ** 2
+    power = abs(2 * np.mean(wave * detrended(x, y))) ** 2
     season = table.season(lead.column, lead.period, 1.5 * power)
     season = table.drifting(season, 10 * lead.period) if drifts else season
     yield structure.plus(season)

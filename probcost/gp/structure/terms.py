@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...kernels import RBF, Fixed, Kernel, Matern
+from ...kernels import RBF, Fixed, Kernel, Matern, Radial
 from ..objective import Hyperparameters
 
 SMOOTHNESS = (0.5, 1.5, 2.5, 3.5, np.inf)
@@ -24,6 +24,7 @@ class Structure:
     terms: tuple[Kernel, ...]
     noise: float
     wandering: Kernel | None = None  # a last, fixed term for changes in a trend's slope
+    forgone: float = 0.0  # the evidence that was knowingly given up for that term
 
     @property
     def kernel(self) -> Kernel:
@@ -36,12 +37,17 @@ class Structure:
             lambda k: k if isinstance(k.variance, Fixed) else k.replacing(variance=None)
         )
 
+    def of_kind(self, kind: type) -> list[Kernel]:
+        return [self.terms[place] for place in self.places(kind)]
+
     def places(self, kind: type) -> list[int]:
         return [i for i, term in enumerate(self.terms) if isinstance(head(term), kind)]
 
     @property
     def is_default(self) -> bool:
-        return len(self.terms) == 1 and smoothness(head(self.terms[0])) == 2.5
+        return (
+            len(self.terms) == 1 and not self.wandering and smoothness(head(self.terms[0])) == 2.5
+        )
 
     def plus(self, *terms: Kernel) -> "Structure":
         return replace(self, terms=(*self.terms, *terms))
@@ -49,6 +55,12 @@ class Structure:
     def swapping(self, place: int, *terms: Kernel) -> "Structure":
         """With these terms, or none, in place of one."""
         return replace(self, terms=(*self.terms[:place], *terms, *self.terms[place + 1 :]))
+
+    def reductions(self) -> list["Structure"]:
+        """With each term left out in turn. The first goes only if another scale can replace it."""
+        others = self.places(Radial)[1:]
+        fewer = [self.swapping(place) for place in range(1, len(self.terms))]
+        return fewer + [self.swapping(place).swapping(0, self.terms[place]) for place in others]
 
     def changing(self, place: int, **values: Any) -> "Structure":
         """With new values in the first leaf of one term."""

@@ -13,8 +13,8 @@ UNBEATEN = (
     "explains the data clearly better."
 )
 _WANDERING = (
-    "The last term lets the trend's slope wander as much as the data allow, so that forecasts are "
-    "not too sure of it."
+    "It gave up {:.1f} of those nats for its last term, which lets the trend's slope wander as "
+    "much as the data allow, so that forecasts are not too sure of it."
 )
 
 _SMOOTHNESS = {
@@ -27,33 +27,32 @@ _SMOOTHNESS = {
 
 
 def describe(table: Table, structure: Structure, gain: float) -> tuple[str, ...]:
+    gain += structure.forgone
     opening = f"The kernel search beat the default kernel by {gain:,.1f} nats. It found:"
     notes = (opening, *(f"- {finding}." for finding in _findings(table, structure)))
-    return (*notes, _WANDERING) if structure.wandering else notes
+    return (*notes, _WANDERING.format(structure.forgone)) if structure.wandering else notes
 
 
 def _findings(table: Table, structure: Structure) -> Iterator[str]:
-    for place in structure.places(Periodic):
-        yield _season(table, structure.terms[place])
-    for place in structure.places(Linear):
-        yield f"a linear trend in column {table.inputs.names[table.column(structure.terms[place])]!r}"
-    scales = [structure.terms[place] for place in structure.places(Radial)]
-    kinds = [_scale(table, scale) for scale in scales if _shows(table, scale, structure.noise)]
+    for season in structure.of_kind(Periodic):
+        yield _season(table, season)
+    for trend in structure.of_kind(Linear):
+        yield f"a linear trend in column {table.inputs.names[table.column(trend)]!r}"
+    if structure.wandering and not structure.places(Linear):
+        yield f"a slow trend in column {table.inputs.names[table.varying[0]]!r}"
+    kinds = [_scale(table, k) for k in structure.of_kind(Radial) if _shows(table, k, structure)]
     if len(kinds) == 2:
         yield f"two scales: {kinds[0]}, and {kinds[1]}"
     else:
         yield kinds[0] if kinds else "little else but noise"
 
 
-def _shows(table: Table, scale: Kernel, noise: float) -> bool:
+def _shows(table: Table, scale: Kernel, structure: Structure) -> bool:
     """Whether a scale is told from a constant, and in one column from noise."""
-    spans = table.spans[table.varying] / table.lengths(scale)[table.varying]
-    if len(spans) == 1 and spans[0] > 2 * len(table.data.X):
+    x, lengths = np.unique(table.data.X[:, table.varying[0]]), table.lengths(scale)[table.varying]
+    if len(lengths) == 1 and lengths[0] < 0.5 * np.median(np.diff(x)):
         return False
-    change = min(
-        float(spans @ spans) ** min(smoothness(head(scale)), 1) + len(scale.leaves()) - 1, 1
-    )
-    return head(scale).variance * change > 0.01 * noise + 1e-10 * table.data.targets[:, -1].var()
+    return table.change(scale) > 0.05 * structure.noise + 1e-6 * table.variance
 
 
 def _season(table: Table, season: Kernel) -> str:
@@ -61,7 +60,7 @@ def _season(table: Table, season: Kernel) -> str:
     name = table.inputs.names[column]
     found = f"a period of {_amount(table, column, period, 5)} in column {name!r}"
     if change := drift(season):
-        return f"{found}, whose pattern drifts over about {change.lengthscale / period:,.0f} cycles"
+        return f"{found}, whose pattern drifts over {change.lengthscale / period:,.1f} cycles"
     return f"{found}, which repeats exactly"
 
 
