@@ -131,10 +131,12 @@ class _Search:
         solver = self._solver_for_all(structure)
         judge = self._judge(self.data, lambda _: solver)
         ours, objective, converged = judge.finish(structure)
-        if self.solver.name == "neighbors" != solver.name:  # inducing points may not suit both
-            judge = self._judge(self.data, lambda _: self.solver)
-            ours = judge.glance(ours.structure)
-        theirs = judge.glance(self.plain)
+        # A product of neighbours' densities compares only with another. A bound that passes an
+        # evidence proves its point, so otherwise each kernel keeps the solver that suits it.
+        if self.solver.name == "neighbors" != solver.name:
+            ours = self._judge(self.data, lambda _: self.solver).glance(ours.structure)
+        other = solver if solver.name == "neighbors" else self.solver
+        theirs = self._judge(self.data, lambda _: other).glance(self.plain)
         if ours.score <= theirs.score:
             return unbeaten
         notes = describe(self.table, ours.structure, ours.evidence - theirs.evidence)
@@ -146,9 +148,13 @@ class _Search:
         solver = self._solver_for_all(structure)
         judge = self._judge(self.data, lambda _: solver)
         least = self.table.luck + _LAST_MARGIN
-        if not moves.leads_for(judge, structure, [], least):
+        # What neighbours leave unexplained has peaks that are due to the approximation.
+        if solver.name == "neighbors" or not moves.leads_for(judge, structure, [], least):
             return structure
-        return moves.add_seasons(judge, judge.tune(structure), [], least).structure
+        best = judge.tune(structure)
+        if self.is_series and solver.name == self.solver.name:  # the subsets may have misled
+            best = max(best, judge.glance(self.plain), key=lambda scored: scored.score)
+        return moves.add_seasons(judge, best, [], least).structure
 
     def _judge(self, data: Data, solver_for: Callable[[Hyperparameters], Solver]) -> Judge:
         return Judge(self.settings, self.table, data, solver_for, self._allows, self.tick)
@@ -182,8 +188,9 @@ class _Search:
             start = self.default.objective.template
             return subset_order(Space(start.kernel, start.noise, False, self.data), size, rng)
         distances = np.geomspace(1, rows / 100 + 2, 1000).astype(int)
-        steps = rng.choice(distances, (size, 5))  # a short walk through the sorted rows
-        steps[:, 0], steps[:, 1] = rng.integers(rows, size=size), 1
+        steps = rng.choice(distances, (size, 8))  # a short walk through the sorted rows
+        steps[::3] = 1  # unbroken runs show how smooth the function is
+        steps[:, 0] = rng.integers(rows, size=size)
         ranks = np.r_[steps.cumsum(axis=1).ravel() % rows, rng.permutation(rows)]
         ranks = ranks[np.sort(np.unique(ranks, return_index=True)[1])]
         return np.argsort(self.data.X[:, self.table.varying[0]], kind="stable")[ranks]

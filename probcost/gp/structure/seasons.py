@@ -44,10 +44,13 @@ def leads_in_y(table: Table) -> list[Lead]:
 
 def worth_trying(table: Table, structure: Structure, leads: list[Lead], least: float) -> list[Lead]:
     """The best few distinct leads that are not overtones of the structure's seasons."""
-    seasons = [Lead(0, table.column(k), head(k).period) for k in structure.of_kind(Periodic)]
+    seasons = [  # each with the highest overtone that it may have
+        (Lead(0, table.column(k), head(k).period), _HARMONICS / min(head(k).lengthscale, 1))
+        for k in structure.of_kind(Periodic)
+    ]
     distinct: list[Lead] = []
     for lead in sorted((lead for lead in leads if lead.prominence >= least), reverse=True):
-        is_new = not any(0 < _multiple(table, lead, other) <= _HARMONICS for other in seasons)
+        is_new = not any(0 < _multiple(table, lead, other) <= most for other, most in seasons)
         if is_new and not any(_multiple(table, lead, other) == 1 for other in distinct):
             distinct.append(lead)
 
