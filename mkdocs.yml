@@ -41,6 +41,7 @@ nav:
       - Tuning: reference/tuning.md
       - Plots: reference/plot.md
   - About:
+      - Limits: limits.md
       - Benchmarks: benchmarks.md
       - Architecture: architecture.md
       - Contributing: contributing.md
