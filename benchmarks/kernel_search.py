@@ -13,7 +13,7 @@ from scipy.stats import norm
 from statsmodels import datasets
 
 import probcost as pc
-from probcost.kernels import RBF, Linear, Matern, Periodic
+from probcost.kernels import RBF, Matern, Periodic
 
 
 def fit(X, y, kernel="auto"):
@@ -39,6 +39,11 @@ def has_periods(gp, *true, within=0.02):
     return len(periods(gp)) == len(true) and np.allclose(periods(gp), sorted(true), rtol=within)
 
 
+def has_trend(gp):
+    """The term that lets a slope wander may have taken over from a Linear."""
+    return "trend in column" in gp.summary()
+
+
 def draw(kernel, X, rng):
     values, vectors = np.linalg.eigh(kernel(X))
     return vectors @ (np.sqrt(np.maximum(values, 0)) * rng.normal(size=len(X)))
@@ -56,13 +61,13 @@ def rough(rng):
 def two_scales(rng):
     x = rng.random(300)
     f = draw(RBF(lengthscale=0.15, variance=25.0) + RBF(lengthscale=0.008, variance=0.5), x, rng)
-    return x, f, lambda gp: len(leaves(gp, Matern | RBF)) == 2 and not periods(gp)
+    return x, f, lambda gp: "two scales" in gp.summary() and not periods(gp)
 
 
 def trend(rng):
     x = rng.random(300)
     f = 10 * x + draw(Matern(lengthscale=0.03, variance=0.25), x, rng)
-    return x, f, lambda gp: len(leaves(gp, Linear)) == 1 and not periods(gp)
+    return x, f, lambda gp: has_trend(gp) and not periods(gp)
 
 
 def uneven_period(rng):
@@ -150,7 +155,7 @@ def false_discoveries(draws, rng):
             fits.append(
                 fit(X, (draw(kernel, X, rng) if kernel else 0) + rng.normal(0, noise, rows))
             )
-        row(name, len(fits), *(sum(bool(leaves(gp, k)) for gp in fits) for k in (Periodic, Linear)))
+        row(name, len(fits), sum(bool(periods(gp)) for gp in fits), sum(map(has_trend, fits)))
 
 
 def forecast(name, x, y, start, end=np.inf):

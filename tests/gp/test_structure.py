@@ -116,7 +116,7 @@ def test_invents_little(variance):
     """At a rate of 2%, over 2 of 20 would come less than once in 100."""
     x, kernel = np.linspace(0, 1, 60), Matern(lengthscale=0.1, variance=variance)
     fits = [search(x, noisy(draw(kernel, x, seed), 100 + seed)) for seed in range(20)]
-    assert sum(bool(leaves(gp, Periodic | Linear)) for gp in fits) <= 2
+    assert sum(" in column" in gp.summary() for gp in fits) <= 2
 
 
 def test_an_effect_of_each_value_is_not_a_period():
