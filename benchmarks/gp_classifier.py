@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/gp_classifier.py DATA_FOLDER
 
-scikit-learn gets standardised columns, as it needs. So do we where one length scale is shared, since
-that is part of the model; otherwise we get the raw ones.
+scikit-learn gets standardised columns, as it needs. So do we where one length scale is shared,
+since that is part of the model; otherwise we get the raw ones.
 """
 
 import sys

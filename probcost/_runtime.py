@@ -3,7 +3,7 @@
 import importlib
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from types import ModuleType
 from typing import Any, Literal, TypeAlias
@@ -16,7 +16,7 @@ _QUIET_SECONDS = 2.0
 _ALWAYS_FITS = 1e7  # doubles
 
 _lock = threading.Lock()
-_restore = ExitStack()
+_original: list[int] = []  # of each library, while there are limits
 _limits: list[int] = []
 
 
@@ -25,7 +25,7 @@ def _blas() -> Any:
     import scipy.linalg  # noqa: F401  (the controller sees only libraries already loaded)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @contextmanager
@@ -50,9 +50,11 @@ def _change_limits(change: Callable[[int], None], limit: int) -> None:
         before = min(_limits, default=None)
         change(limit)
         if (after := min(_limits, default=None)) != before:
-            _restore.close()
-            if after:
-                _restore.enter_context(_blas().limit(limits=after))
+            if before is None:
+                _original[:] = [library.num_threads for library in _blas()]
+            # The controller's own `limit` would take longer than a small prediction.
+            for library, original in zip(_blas(), _original, strict=True):
+                library.set_num_threads(after or original)
 
 
 @cache

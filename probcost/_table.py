@@ -9,6 +9,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
@@ -53,7 +54,7 @@ class Schema:
 
     def encode(self, table: Any, reader: str, what: str = "X") -> tuple["Schema", Array]:
         """Another table's values, and this schema with that table's new labels added."""
-        cells = _split(table, what)
+        cells = self._at_once(table) or _split(table, what)
         if self.is_named and cells.names and not (cells.is_vector or self.is_vector):
             cells = self._in_own_order(cells, what)
         if len(cells.columns) != len(self.columns):
@@ -85,6 +86,18 @@ class Schema:
     @cached_property
     def _is_numeric(self) -> bool:
         return all(column.kind == "numbers" for column in self.columns)
+
+    def _at_once(self, table: Any) -> _Cells | None:
+        """Numbers from pandas under the known names. Taking each column out is far slower."""
+        if not self._is_numeric or isinstance(table, np.ndarray):
+            return None
+        is_frame = is_pandas_dataframe(table)
+        if not (table.columns.tolist() == self.names if is_frame else is_pandas_series(table)):
+            return None
+        array = table.to_numpy()
+        if array.dtype.kind not in "iuf" or not array.size:
+            return None
+        return _Cells(array.reshape(len(array), -1).T, is_vector=not is_frame)
 
     def _in_own_order(self, cells: _Cells, what: str) -> _Cells:
         given = dict(zip(cells.names or (), cells.columns, strict=True))

@@ -10,6 +10,7 @@ from probcost import costs
 
 from .case import Area
 from .models import (
+    afresh,
     data,
     fitted,
     inputs,
@@ -27,7 +28,7 @@ MEAN_GAP = 0.15  # what estimating the mean may change
 
 
 def gpy_moments(model, new):
-    mean, variance = model.predict(np.asarray(new))
+    mean, variance = model.predict(afresh(new))
     return mean, np.sqrt(variance)
 
 
@@ -74,14 +75,14 @@ def _(n, form):
     (ours, sklearn, gpy), new = fitted(ROWS, form), form(inputs(n))
     return lambda: ours.predict(new, return_cov=True)[1], {
         "scikit-learn": lambda: sklearn.predict(new, return_cov=True)[1],
-        "GPy": lambda: gpy.predict(np.asarray(new), full_cov=True)[1],
+        "GPy": lambda: gpy.predict(afresh(new), full_cov=True)[1],
     }
 
 
 @area.tables("posterior at n rows", (10, 1000), 2, atol=MEAN_GAP)
 def _(n, form):
     (ours, _, gpy), new = fitted(ROWS, form), form(inputs(n))
-    peers = {"GPy": lambda: gpy.predict_noiseless(np.asarray(new), full_cov=True)[1]}
+    peers = {"GPy": lambda: gpy.predict_noiseless(afresh(new), full_cov=True)[1]}
     return lambda: ours.posterior(new).cov, peers
 
 
@@ -90,7 +91,7 @@ def _(n, form):
     (ours, sklearn, gpy), new = fitted(ROWS, form), form(inputs(n))
     return lambda: ours.sample_y(new, 100), {
         "scikit-learn": lambda: sklearn.sample_y(new, 100),
-        "GPy": lambda: gpy.posterior_samples_f(np.asarray(new), 100),
+        "GPy": lambda: gpy.posterior_samples_f(afresh(new), 100),
     }
 
 
@@ -99,15 +100,16 @@ def _(n, form):
     (ours, sklearn, gpy), new = fitted(ROWS, form), form(inputs(n))
     return lambda: ours.predict_interval(new), {
         "scikit-learn": lambda: stats.norm.interval(0.95, *sklearn.predict(new, return_std=True)),
-        "GPy": lambda: gpy.predict_quantiles(np.asarray(new)),
+        "GPy": lambda: gpy.predict_quantiles(afresh(new)),
     }
 
 
 @area.tables("log_predictive_density of n rows", (1, 5000), atol=MEAN_GAP)
 def _(n, form):
     (ours, _, gpy), (X, y) = fitted(ROWS, form), data(n)
-    peers = {"GPy": lambda: gpy.log_predictive_density(X, y[:, None])}
-    return partial(ours.log_predictive_density, form(X), form(y)), peers
+    X, y = form(X), form(y)
+    peers = {"GPy": lambda: gpy.log_predictive_density(afresh(X), afresh(y)[:, None])}
+    return partial(ours.log_predictive_density, X, y), peers
 
 
 @area.tables("predict_gradient at n rows", (1, 2000), atol=MEAN_GAP)
@@ -115,7 +117,7 @@ def _(n, form):
     (ours, _, gpy), new = fitted(ROWS, form), form(inputs(n))
 
     def theirs():
-        of_mean, of_variance = gpy.predictive_gradients(np.asarray(new))
+        of_mean, of_variance = gpy.predictive_gradients(afresh(new))
         return of_mean[..., 0], of_variance
 
     return lambda: ours.predict_gradient(new), {"GPy": theirs}

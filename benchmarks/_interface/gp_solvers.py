@@ -11,7 +11,7 @@ from state_space import tinygp_evidence
 import probcost as pc
 
 from .case import Area, frame, seeded
-from .models import NOISE, data, inputs, untuned, untuned_scikit_learn
+from .models import NOISE, afresh, data, inputs, untuned, untuned_scikit_learn
 
 area = Area("Solvers")
 
@@ -81,7 +81,7 @@ def evidence(n, name):
 def predict(n, name, count):
     new, peers = new_rows(name, n, count), {}
     if name == "inducing":
-        peers["GPy"] = partial(gpy_sparse(n).predict, new)
+        peers["GPy"] = lambda: gpy_sparse(n).predict(afresh(new))
     elif name == "neighbors":
         X, y = spread_out(name, n)
         options = {"y": y, "cov_pars": np.array([NOISE, 1, 1, 1]), "predict_var": True}

@@ -65,6 +65,11 @@ def untuned_scikit_learn():
     return gp_peers.scikit_learn_model(COLUMNS, optimizer=None)
 
 
+def afresh(table):
+    """A new array. Given the same one again, GPy answers from its cache of kernel matrices."""
+    return np.array(table)
+
+
 def untuned_gpy(X, y):
     model = gp_peers.gpy_model(X, y)
     model.likelihood.variance = NOISE

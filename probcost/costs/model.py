@@ -33,10 +33,19 @@ class Tangent(NamedTuple):
 
 def tangent(jacobian: Array) -> Tangent:
     scales = column_norms(jacobian)
-    basis, strengths, axes = linalg.svd(jacobian / scales, full_matrices=False, overwrite_a=True)
+    basis, strengths, axes = _decomposed(jacobian / scales)
     rank = np.count_nonzero(strengths > 8 * len(scales) * EPSILON * strengths[0])
     steps = axes[:rank].T / strengths[:rank] / scales[:, None]
     return Tangent(basis[:, :rank], steps, strengths[:rank])
+
+
+def _decomposed(matrix: Array) -> tuple[Array, Array, Array]:
+    """The thin SVD. Far from singular, the Gram matrix gives it ten times as fast."""
+    squares, axes = (part[..., ::-1] for part in np.linalg.eigh(matrix.T @ matrix))
+    if not squares[-1] > 1e-4 * squares[0]:
+        return np.linalg.svd(matrix, full_matrices=False)
+    strengths = np.sqrt(squares)
+    return matrix @ (axes / strengths), strengths, axes.T
 
 
 def idle_parameters(jacobian: Array) -> str | None:
@@ -53,7 +62,10 @@ def column_norms(matrix: Array) -> Array:
 
 
 def norm(vector: Array) -> float:
-    """The Euclidean norm, which BLAS finds without overflow."""
+    """The Euclidean norm. BLAS's own avoids overflow, but takes several times as long."""
+    squares = np.vdot(vector, vector)
+    if 1e-280 < squares < np.inf:
+        return math.sqrt(squares)
     return float(linalg.norm(vector, check_finite=False))
 
 
@@ -92,7 +104,8 @@ class Model:
         """The predictions; NaN where w is outside the function's domain."""
         try:
             values = self._f(w.reshape(self._w_shape).copy(), self._x)
-            return as_real(values, "f(w, x)").repeat(self._repeats)
+            values = as_real(values, "f(w, x)")
+            return values.repeat(self._repeats) if self._repeats > 1 else values.flatten()
         except (ArithmeticError, ValueError):
             return np.full(self.first.size, np.nan)
 

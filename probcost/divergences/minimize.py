@@ -146,7 +146,8 @@ def _descend(record: _Record, unit: float, scales: Array) -> bool:
     def scaled(z: Array) -> float:
         return min((record(theta + scales * z) - value) / unit, _CEILING)
 
-    options = {"gtol": 1e-9, "maxiter": 50 + 20 * size}
+    # A smaller slope promises less than rounding, and each line search would fail at length.
+    options = {"gtol": 1e-7, "maxiter": 50 + 20 * size}
     end = optimize.minimize(scaled, np.zeros(size), method="BFGS", jac="3-point", options=options)
     smooth = np.abs(end.jac).max() < 1e-6
     if smooth or end.fun < -1e-3:

@@ -100,8 +100,12 @@ class GPClassifier(ClassifierMixin, GPEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each row, of shape (m,)."""
-        best = self.predict_proba(X).argmax(axis=1)
-        return self._classes[best]
+        (fit,) = self._fitted()
+        if len(fit.models) > 1 or fit.average is not None:
+            return self._classes[self.predict_proba(X).argmax(axis=1)]
+        with using_jobs(self.n_jobs):  # the sign of the mean decides, whatever the variance
+            log_odds = fit.models[0].predict(self._encode(X)[1], variance=False)[0]
+        return self._classes[(log_odds > 0).astype(int)]
 
     def predict_proba(self, X: Any) -> Array:
         r"""The probability of each class, :math:`E_q[P(y = c \mid f(x))]`.

@@ -107,7 +107,7 @@ class Trend(Mean):
         return replace(trend, pilot=pilot)
 
     def offset(self, X: Array) -> Array:
-        return self.basis(X) @ self.pilot
+        return self.basis(X) @ self.pilot if self.directions.size else self.pilot.repeat(len(X))
 
     def basis(self, X: Array) -> Array:
         basis = np.ones((len(X), 1 + self.directions.shape[1]))

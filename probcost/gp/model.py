@@ -8,7 +8,7 @@ import numpy as np
 from .._checks import Array
 from .means import Mean
 from .objective import Data, Hyperparameters, Objective
-from .solvers.base import Posterior, Solver, check_joint, residual_weights
+from .solvers.base import Posterior, Solver, check_joint, residual_weights, with_products
 from .solvers.parts import Part
 
 
@@ -30,6 +30,10 @@ class Model:
     def _mean_covariance(self) -> Array:
         """The covariance of the mean's coefficients."""
         return np.linalg.inv(self.posterior.gram[:-1, :-1])
+
+    @cached_property
+    def _mean_root(self) -> Array:
+        return np.linalg.cholesky(self._mean_covariance)
 
     @property
     def fitted_mean(self) -> object:
@@ -55,10 +59,9 @@ class Model:
     def joint(self, X: Array) -> tuple[Array, Array]:
         """The latent mean and covariance."""
         check_joint(len(X))
-        mean, _, unexplained = self._condition(X, False)
-        covariance = self.posterior.covariance(X)
-        loadings = self._loadings(unexplained)
-        covariance += loadings @ loadings.T
+        means, covariance = self.posterior.joint(X)
+        mean, unexplained = self._with_prior_mean(X, means)
+        covariance = with_products(covariance, self._loadings(unexplained).T, 1.0)
         np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0.0))
         return mean, covariance
 
@@ -99,12 +102,12 @@ class Model:
 
     def _widened(self, variances: Array, unexplained: Array) -> Array:
         """With the variance that estimating the mean adds."""
-        variances += np.einsum("ij,ij->i", unexplained @ self._mean_covariance, unexplained)
+        variances += np.vecdot(unexplained @ self._mean_covariance, unexplained)
         return np.maximum(variances, 0.0)
 
     def _loadings(self, unexplained: Array) -> Array:
         """A factor of the covariance that estimating the mean adds."""
-        return unexplained @ np.linalg.cholesky(self._mean_covariance)
+        return unexplained @ self._mean_root
 
     def _condition(self, X: Array, variance: bool) -> tuple[Array, Array | None, Array]:
         """The mean, the variance were the prior mean known, and the basis left unexplained."""
@@ -115,5 +118,6 @@ class Model:
     def _with_prior_mean(self, X: Array, means: Array) -> tuple[Array, Array]:
         """From the conditional means of the targets, the mean and the basis left unexplained."""
         basis = self.mean.basis(X)
-        mean = self.mean.offset(X) + (means @ self.weights - basis @ self.weights[:-1])
-        return mean, basis - means[:, :-1]
+        unexplained = basis - means[:, :-1]
+        mean = self.mean.offset(X) + (means[:, -1] - unexplained @ self.weights[:-1])
+        return mean, unexplained

@@ -30,7 +30,8 @@ class Data:
 
     def joined(self, other: Self) -> Self:
         pairs = {name: (part, getattr(other, name)) for name, part in self._arrays().items()}
-        return replace(self, **{name: np.concatenate(pair) for name, pair in pairs.items()})
+        arrays: dict = {name: np.concatenate(pair) for name, pair in pairs.items()}
+        return replace(self, **arrays)
 
     def observed(self, offset: Array) -> Array:
         """The observations, given the mean's known part."""

@@ -61,9 +61,15 @@ class Query:
 
     def mean(self) -> Array:
         if self._likelihood.has_noise:  # which only adds, so the costly variances are not needed
-            means = [model.predict(self.X, variance=False)[0] for model, _ in self._members()]
+            means = [m.models[0].predict(self.X, variance=False)[0] for m in self.fit.members()]
             return means[0] if len(means) == 1 else self.fit.weights @ np.array(means)
-        return self.marginals().moments()[0]
+        return self.moments()[0]
+
+    def moments(self) -> tuple[Array, Array]:
+        """The mean and the variance."""
+        if self.fit.average is not None:
+            return self.marginals().moments()
+        return self._likelihood.moments(*self.fit.models[0].predict(self.X), self._noise(self.fit))
 
     def marginals(self) -> Predictive:
         each = [(*model.predict(self.X), noise) for model, noise in self._members()]
@@ -121,8 +127,10 @@ class Query:
     def _members(self) -> Iterator[tuple[Any, Array]]:
         """Each member's model, and the noise of the new rows under it."""
         for member in self.fit.members():
-            noise = 0.0 if self.latent else member.hyperparameters.noise + self.y_var
-            yield member.models[0], np.full(len(self.X), noise)
+            yield member.models[0], np.full(len(self.X), self._noise(member))
+
+    def _noise(self, member: Fit) -> Any:
+        return 0.0 if self.latent else member.hyperparameters.noise + self.y_var
 
 
 def left_out(fit: Fit) -> Predictive:

@@ -182,7 +182,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Additive, GPEstimator):
             return self._per_output(Query.joint, queries)
         if not return_std:
             return self._per_output(lambda query: (query.mean(),), queries)[0]
-        mean, variance = self._per_output(lambda query: query.marginals().moments(), queries)
+        mean, variance = self._per_output(Query.moments, queries)
         return mean, np.sqrt(variance)
 
     def predict_interval(
@@ -308,6 +308,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Additive, GPEstimator):
         """Each of a function's results, stacked over the outputs."""
         with using_jobs(self.n_jobs):
             results = list(map(function, *arguments))
+        if self._outputs.is_vector:
+            return results[0]
         return tuple(map(self._stack, zip(*results, strict=True)))
 
     def _stack(self, parts: Sequence[Array], axis: int = -1) -> Array:

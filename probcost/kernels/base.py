@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from inspect import signature
 from numbers import Real
 from typing import Any, ClassVar, Protocol, Self, TypeAlias
@@ -85,7 +85,7 @@ class Kernel(ABC):
 
         Inheriting this from its base class would make it print a sum as ``Sum(left=...)``.
         """
-        params = {name: getattr(self, name) for name in signature(type(self)).parameters}
+        params = {name: getattr(self, name) for name in _arguments(type(self))}
         parts = [(name, k) for name, k in params.items() if deep and isinstance(k, Kernel)]
         return params | {
             f"{name}__{key}": x for name, k in parts for key, x in k.get_params().items()
@@ -132,9 +132,12 @@ class Kernel(ABC):
     def matrix(self, X: Array, Z: Array) -> Array:
         """A bound kernel's matrix, built in strips so that no temporary is as large as it."""
         result = np.empty((len(X), len(Z)))
-        right = Points(Z, Z[0])
         for rows in row_chunks(len(X), len(Z), max(_STRIP_PAIRS, 16 * len(Z))):
-            result[rows] = self.evaluate(Grid(Points(X[rows], Z[0]), right))[0]
+            first = rows.start if X is Z else 0  # what lies left of the diagonal is known
+            pairs = Grid(Points(X[rows], Z[0]), Points(Z[first:], Z[0]))
+            result[rows, first:] = self.evaluate(pairs)[0]
+            if first:
+                result[rows, :first] = result[:first, rows].T
         return result
 
     def diagonal(self, X: Array) -> Array:
@@ -157,6 +160,11 @@ class Kernel(ABC):
 
     def __rmul__(self, other: float) -> "Product":
         return Product(_as_kernel(other), self)
+
+
+@cache
+def _arguments(cls: Any) -> tuple[str, ...]:
+    return tuple(signature(cls).parameters)
 
 
 def _as_kernel(term: Any) -> Kernel:

@@ -99,7 +99,8 @@ class Grid(Pairs):
         return transform(x[:, None]), transform(z[None, :])
 
     def squared_distance(self, columns: Positions, scale: Array) -> Array:
-        x, z = self.left.values[:, columns], self.right.values[:, columns]
+        # Indexing would put the copies in Fortran order, on which cdist takes twice as long.
+        x, z = self.left.values.take(columns, axis=1), self.right.values.take(columns, axis=1)
         return cdist(x, z, "sqeuclidean", w=scale)
 
 
@@ -141,6 +142,10 @@ class Contraction(ABC):
         totals = [self.total(weights, self.pairs.difference(c) ** 2) for c in columns]
         return (np.array(totals).T * scale).T
 
+    def differences(self, weights: Array, columns: Positions) -> Any:
+        """For each column, the sum of weights * (x - z)."""
+        return [self.total(weights, self.pairs.difference(c)) for c in columns]
+
 
 class ByRow(Contraction):
     """One sum for each left point."""
@@ -148,6 +153,12 @@ class ByRow(Contraction):
     def total(self, weights: Weights, factor: Array) -> Array:
         terms = np.broadcast_to(times(weights, factor), self.pairs.shape)
         return terms.reshape(len(terms), -1).sum(axis=1)
+
+    def differences(self, weights: Array, columns: Positions) -> Any:
+        if not isinstance(grid := self.pairs, Grid):
+            return super().differences(weights, columns)
+        x, z = (side.values[:, columns] - side.origin[columns] for side in (grid.left, grid.right))
+        return x.T * weights.sum(axis=1) - z.T @ weights.T
 
 
 class _Expanding(Contraction):

@@ -105,8 +105,7 @@ class Radial(Leaf):
             return -2 * v * over.squares(sloped(weights), self.positions, scale)
 
         def inputs(weights: Weights, over: Contraction) -> list:
-            weighted = sloped(weights)
-            totals = [over.total(weighted, pairs.difference(c)) for c in self.positions]
+            totals = over.differences(sloped(weights), self.positions)
             return [2 * v * s * total for s, total in zip(scale, totals, strict=True)]
 
         def shape(name: str, weights: Weights, over: Contraction) -> list:

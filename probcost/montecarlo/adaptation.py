@@ -174,7 +174,8 @@ class _Chooser:
             if unclimbed and max(effective, np.exp(log_share) * self._budget / 4) < _SEEN:
                 doubt = _TOO_MANY
             peaks = [*peaks, cover]
-        mixture = refine(self._search, peaks, self._size // 2)
+        # Splitting is slow, and gains little where the base already covers the mass.
+        mixture = refine(self._search, peaks, self._size // 2, self._pilot.evenness < _CROWDED)
         last = self._try(mixture)
         blind = not trials and effective < _SEEN / 2
         if not (blind or self._warp_has_tail(trials, last, singular)):

@@ -30,7 +30,7 @@ class _Fit(NamedTuple):
     log_likelihood: float
 
 
-def refine(search: Search, peaks: list[Peak], size: int) -> Mixture:
+def refine(search: Search, peaks: list[Peak], size: int, splits: bool = True) -> Mixture:
     """The best mixture from rounds of `size` draws, with more peaks for as long as they help."""
     space, size = search.space, max(power_of_two(min(size, search.left / 4)), 16)
     best = mixture = Mixture(space, peaks, np.full(len(peaks), 1 / len(peaks)))
@@ -60,7 +60,8 @@ def refine(search: Search, peaks: list[Peak], size: int) -> Mixture:
         if score >= EVEN:
             break
         record, stalls = max(record, score), 0 if score > 1.1 * record else stalls + 1
-        if len(rounds) > 1 and stalls < _PATIENCE and (finer := _split(fit, y, weights)):
+        may_split = splits and len(rounds) > 1 and stalls < _PATIENCE
+        if may_split and (finer := _split(fit, y, weights)):
             mixture = Mixture(space, finer.peaks, finer.shares).balanced(y, weights, log_target)
     return best
 

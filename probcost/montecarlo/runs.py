@@ -1,8 +1,7 @@
 """Spend a budget of evaluations on the points that make the estimate."""
 
 import math
-from collections.abc import Callable
-from itertools import product
+from collections.abc import Callable, Iterator
 from numbers import Real
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
@@ -107,8 +106,7 @@ def _sobol_run(
     if choice.bend:
         proposals = [Bend(proposal, a) for a in plan.rng.uniform(-32, 32, replicates) / length]
     while True:
-        size = min(_batch_size(integrand), length - done)
-        for replicate, start in product(range(replicates), range(done, length, size)):
+        for replicate, start, size in _blocks(integrand, replicates, done, length):
             u = sequences[replicate].block(start, size)
             terms = integrand(proposals[replicate].draw(u))
             tally.add_block(terms, replicate, start, length)
@@ -119,6 +117,18 @@ def _sobol_run(
             return tally, lead
         done, length = length, 2 * length
         tally.make_room()
+
+
+def _blocks(
+    integrand: Integrand, replicates: int, done: int, length: int
+) -> Iterator[tuple[int, int, int]]:
+    """Each replicate's aligned blocks, which grow once the first has shown f's outputs."""
+    for replicate in range(replicates):
+        start = done
+        while start < length:
+            size = min(_batch_size(integrand), start & -start or length, length - start)
+            yield replicate, start, size
+            start += size
 
 
 def independent_run(integrand: Integrand, sample: Sampler, plan: Plan) -> Tally:

@@ -58,7 +58,7 @@ class Subject:
         return self._chances(Logits.at(self.fit, X))
 
     def std(self, X: Array, latent: bool) -> Array:
-        return np.sqrt(Query(self.fit, X, latent).marginals().moments()[1])
+        return np.sqrt(Query(self.fit, X, latent).moments()[1])
 
     def curves(self, X: Array, level: float, latent: bool) -> list[Curve]:
         if self.classes:

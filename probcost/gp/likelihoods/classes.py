@@ -78,10 +78,12 @@ class Softmax(Classes):
         return Expectation(value, chosen - shares, shares * (1 - shares))
 
     def probabilities(self, mean: Array, variance: Array) -> Array:
-        normals, std = _normals(self.count)[:, None], np.sqrt(variance)
+        """In single precision, whose error is far below that of the draws."""
+        normals = _normals(self.count)[:, None]
+        centred, std = np.array([mean - mean.max(axis=0), np.sqrt(variance)], np.float32)[..., None]
         chunks = row_chunks(mean.shape[1], normals.size, 2**16)
-        draws = (mean[:, rows, None] + std[:, rows, None] * normals for rows in chunks)
-        return np.hstack([_softmax(f)[1].mean(axis=2) for f in draws]).T
+        draws = (centred[:, rows] + std[:, rows] * normals for rows in chunks)
+        return np.hstack([_softmax(f)[1].mean(axis=2) for f in draws]).T + np.float64(1e-40)
 
     def _indicators(self, y: Array) -> Array:
         return (y == np.arange(self.count)[:, None]).astype(float)
@@ -112,9 +114,9 @@ def _best_tilt(shifted: Array, variance: Array) -> Array:
 
 
 @cache
-def _normals(count: int) -> Array:
+def _normals(count: int) -> np.ndarray:
     """The same evenly spread draws for every row, of shape (count, draws)."""
     from scipy.stats import qmc
 
     half = ndtri(qmc.Sobol(count, rng=0).random(_DRAWS // 2)).T
-    return np.hstack([half, -half])
+    return np.ascontiguousarray(np.hstack([half, -half]), np.float32)

@@ -12,16 +12,18 @@ from itertools import accumulate, pairwise
 from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 from sklearn.base import BaseEstimator
 
 from ..._checks import Array
+from ..._chunks import row_chunks
 from ..._runtime import refuse_if_too_large
 from ...gaussian import Gaussian
 from ...kernels import Kernel
 from .parts import Part
 
 NEGLIGIBLE = 1e-100  # added to covariances, relative to their size, to keep out slow subnormals
+_ABOVE = ~np.tri(64, dtype=bool)
 NOT_POSITIVE_DEFINITE = (
     "The covariance matrix is not finite and positive definite. "
     "Check that the kernel is a valid covariance function."
@@ -105,6 +107,10 @@ class Posterior(ABC):
     @abstractmethod
     def covariance(self, X: Array) -> Array:
         """The joint latent covariance."""
+
+    def joint(self, X: Array) -> tuple[Array, Array]:
+        """The conditional means and the covariance, for solvers whose work they share."""
+        return self.predict(X, False)[0], self.covariance(X)
 
     def draw(self, X: Array, count: int, rng: np.random.Generator) -> Array:
         """Joint draws of the function less its conditional mean, of shape (rows, count)."""
@@ -193,6 +199,21 @@ def batch_rows(batches: Sequence[int], rows: int) -> list[slice]:
     if sum(batches) != rows or min(batches) < 1:
         raise ValueError(f"Batches of {batches} rows do not make {rows} rows.")
     return [slice(*ends) for ends in pairwise(accumulate(batches, initial=0))]
+
+
+def with_products(matrix: Array, columns: Array, sign: float) -> Array:
+    """A symmetric matrix plus or minus columns' columns, in place.
+
+    It uses SciPy's BLAS, as factorisations do; NumPy's threads would fight with those.
+    """
+    if not columns.size:
+        return matrix
+    matrix = blas.dsyrk(sign, columns, 1.0, matrix.T, trans=1, overwrite_c=1).T
+    for rows in row_chunks(len(matrix), 1, len(_ABOVE)):
+        strip, size = matrix[rows, rows.start :], len(matrix[rows])
+        strip[:, size:] = matrix[rows.stop :, rows].T
+        np.copyto(strip[:, :size], strip[:, :size].T, where=_ABOVE[:size, :size])
+    return matrix
 
 
 def residual_weights(gram: Array) -> Array:

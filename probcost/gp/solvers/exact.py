@@ -5,7 +5,7 @@ kernel is evaluated and pulled back a tile at a time, so everything else stays i
 """
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from itertools import combinations_with_replacement, pairwise
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from ..._chunks import row_chunks
 from ..._runtime import blas_threads, refuse_if_too_large
 from ...kernels import Kernel
 from ...kernels.base import Pullback, input_gradient
-from ...kernels.pairs import Grid, Points, RepeatedGrid, TimesVector, Total
+from ...kernels.pairs import Diagonal, Grid, Points, RepeatedGrid, TimesVector, Total
 from .base import (
     NEGLIGIBLE,
     NOT_POSITIVE_DEFINITE,
@@ -32,6 +32,7 @@ from .base import (
     Solver,
     batch_rows,
     residual_weights,
+    with_products,
 )
 from .parts import Part
 
@@ -201,10 +202,12 @@ class _ExactPosterior(Posterior):
         return self._predict(X, part, variance=True)
 
     def covariance(self, X: Array) -> Array:
-        whitened = self._whiten(self.kernel.matrix(X, self.X).T)
-        covariance = self.kernel.matrix(X, X)
-        covariance -= whitened.T @ whitened
-        return covariance
+        return self.joint(X)[1]
+
+    def joint(self, X: Array) -> tuple[Array, Array]:
+        cross = self.kernel.matrix(X, self.X).T
+        means = blas.dgemm(1.0, cross, self.solved, trans_a=1)
+        return means, with_products(self.kernel.matrix(X, X), self._whiten(cross), -1.0)
 
     def gradients(self, X: Array, first: Array, second: Array) -> tuple[Array, Array]:
         of_mean, of_variance = np.empty_like(X), self.kernel.diagonal_gradient(X)
@@ -214,8 +217,9 @@ class _ExactPosterior(Posterior):
             cross, pullback = self.kernel.evaluate(pairs)
             solved = lapack.dpotrs(self.factor, np.broadcast_to(cross, pairs.shape).T, lower=1)[0]
             weights = blas.dgemm(1.0, self.solved, second[rows].T, beta=-2.0, c=solved).T
-            of_mean[rows] = input_gradient(pullback, self.solved @ first, pairs, X.shape[1])
-            of_variance[rows] += input_gradient(pullback, weights, pairs, X.shape[1])
+            with blas_threads(1):  # NumPy's threads would fight with SciPy's
+                of_mean[rows] = input_gradient(pullback, self.solved @ first, pairs, X.shape[1])
+                of_variance[rows] += input_gradient(pullback, weights, pairs, X.shape[1])
         return of_mean, of_variance
 
     def inverse_diagonal(self) -> Array:
@@ -235,7 +239,7 @@ class _ExactPosterior(Posterior):
         """The factor with further rows."""
         old, total = len(self.X), len(self.X) + len(X)
         whitened = self._whiten(self.kernel.matrix(X, self.X).T)
-        corner = self.kernel.matrix(X, X) + np.diag(noise) - whitened.T @ whitened
+        corner = with_products(self.kernel.matrix(X, X) + np.diag(noise), whitened, -1.0)
         factor = np.zeros((total, total), order="F")
         factor[:old, :old] = self.factor
         factor[old:, :old] = whitened.T
@@ -244,7 +248,7 @@ class _ExactPosterior(Posterior):
 
     def _predict(self, X: Array, of: Kernel | Part, variance: bool) -> tuple[Array, Array | None]:
         means = np.empty((len(X), self.solved.shape[1]))
-        variances = of.diagonal(X) if variance else None
+        variances = self._prior_variance(X, of) if variance else None
         # At least 256 rows, so that each pass over the factor does enough work.
         for rows in row_chunks(len(X), len(self.X), max(_CROSS_PAIRS, 256 * len(self.X))):
             cross = of.matrix(X[rows], self.X).T
@@ -254,9 +258,19 @@ class _ExactPosterior(Posterior):
                 variances[rows] -= np.einsum("ij,ij->j", whitened, whitened)
         return means, variances
 
+    def _prior_variance(self, X: Array, of: Kernel | Part) -> Array:
+        level = self._level if of is self.kernel else None
+        return of.diagonal(X) if level is None else level.repeat(len(X))
+
+    @cached_property
+    def _level(self) -> Array | None:
+        """The prior variance, if it is the same everywhere."""
+        values = np.ravel(self.kernel.evaluate(Diagonal(self.X[[0, 0]]))[0])
+        return values if len(values) == 1 else None
+
     def _whiten(self, columns: Array) -> Array:
         """L^-1 columns, in place."""
-        with _threads_for(len(self.X)):
+        with _threads_for(len(self.X)) if columns.shape[1] > 1 else nullcontext():
             return lapack.dtrtrs(self.factor, columns, lower=1, overwrite_b=1)[0]
 
 
