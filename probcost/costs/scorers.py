@@ -6,13 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import Array
+from .rows import mean_over_rows
 from .scores import crps, nll
 
 
 def nll_scorer(
     estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> float:
-    """Minus the `nll` of ``estimator.predict(X, return_std=True)``. Pass it as ``scoring=``.
+    """The mean log predictive density of y. Pass it as ``scoring=``.
+
+    That is the `log_predictive_density` of the estimator, or of a pipeline's last step, if it has
+    one. Otherwise it is minus the `nll` of ``estimator.predict(X, return_std=True)``.
 
     Examples
     --------
@@ -24,7 +28,11 @@ def nll_scorer(
     >>> cross_val_score(BayesianRidge(), X, np.sin(X[:, 0]), scoring=costs.nll_scorer).shape
     (5,)
     """
-    return -nll(*_forecast(estimator, X, y), sample_weight=sample_weight)
+    *earlier, last = estimator if hasattr(estimator, "steps") else [estimator]
+    if not hasattr(last, "log_predictive_density"):
+        return -nll(*_forecast(estimator, X, y), sample_weight=sample_weight)
+    logs = last.log_predictive_density(estimator[:-1].transform(X) if earlier else X, y)
+    return mean_over_rows(lambda rows, _: (rows,), (logs,), sample_weight, grad=False)[0]
 
 
 def crps_scorer(

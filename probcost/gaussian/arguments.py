@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import lapack
+from scipy.linalg import cholesky, lapack
 
 from .._checks import Array, as_finite, as_real, at_index, first_index
 from .._constants import EPSILON
@@ -73,7 +73,7 @@ def as_inverse(value: ArrayLike, name: str, dim: int | None) -> Covariance:
     if isinstance(precision, Diagonal):
         return Diagonal(1 / precision.variances)
     # Reversing the coordinates makes the inverse of the Cholesky factor a Cholesky factor.
-    reverse = np.linalg.cholesky(precision.matrix()[::-1, ::-1])
+    reverse = cholesky(precision.matrix()[::-1, ::-1], lower=True, check_finite=False)
     return Dense(Root(np.asfortranarray(lapack.dtrtri(reverse, lower=True)[0].T[::-1, ::-1])))
 
 

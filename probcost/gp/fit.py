@@ -30,15 +30,18 @@ class Fit:
     """The posterior at the fitted hyperparameters, and how it came about. It never changes."""
 
     template: Kernel  # as the user gave it or the search found it, completed for the table
-    likelihood: Likelihood
+    stands_for: NDArray[np.intp]  # for each of the user's rows, its row in `data`
+    reason: str  # why that solver
+    notes: tuple[str, ...]  # for the summary
+    doubt: str  # why it cannot be trusted, if it cannot
     objective: Objective  # about the fitted hyperparameters
     models: tuple[Model, ...]  # of the latent function; the softmax has one for each class
     evidence: float
-    stands_for: NDArray[np.intp]  # for each of the user's rows, its row in `data`
-    reason: str  # why that solver
-    notes: tuple[str, ...] = ()  # for the summary
-    doubt: str = ""  # why it cannot be trusted, if it cannot
     average: Average | None = None
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.data.likelihood
 
     @property
     def hyperparameters(self) -> Hyperparameters:

@@ -27,13 +27,13 @@ class Model:
         return residual_weights(self.posterior.gram)
 
     @cached_property
-    def _mean_covariance(self) -> Array:
+    def mean_covariance(self) -> Array:
         """The covariance of the mean's coefficients."""
         return np.linalg.inv(self.posterior.gram[:-1, :-1])
 
     @cached_property
     def _mean_root(self) -> Array:
-        return np.linalg.cholesky(self._mean_covariance)
+        return np.linalg.cholesky(self.mean_covariance)
 
     @property
     def fitted_mean(self) -> object:
@@ -73,7 +73,7 @@ class Model:
 
     def gradients(self, X: Array) -> tuple[Array, Array]:
         """Gradients of the mean and of the variance in X."""
-        pull = 2 * self._condition(X, False)[2] @ self._mean_covariance
+        pull = 2 * self._condition(X, False)[2] @ self.mean_covariance
         of_offset, of_basis = self.mean.gradients(X)
         through_means = np.column_stack([-pull, np.zeros(len(X))])
         of_mean, of_variance = self.posterior.gradients(X, self.weights, through_means)
@@ -83,7 +83,7 @@ class Model:
         """Each row's predictive mean and variance given the others, the mean estimated anew."""
         solved, diagonal = self.posterior.solved, self.posterior.inverse_diagonal()
         basis = solved[:, :-1]
-        precision = diagonal - np.einsum("ij,ij->i", basis @ self._mean_covariance, basis)
+        precision = diagonal - np.einsum("ij,ij->i", basis @ self.mean_covariance, basis)
         # A row that alone determines part of the mean cannot be predicted without itself.
         known = precision > 1e-12 * diagonal
         error = np.divide(
@@ -102,7 +102,7 @@ class Model:
 
     def _widened(self, variances: Array, unexplained: Array) -> Array:
         """With the variance that estimating the mean adds."""
-        variances += np.vecdot(unexplained @ self._mean_covariance, unexplained)
+        variances += np.vecdot(unexplained @ self.mean_covariance, unexplained)
         return np.maximum(variances, 0.0)
 
     def _loadings(self, unexplained: Array) -> Array:

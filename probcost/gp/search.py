@@ -6,12 +6,13 @@ The best results are then climbed on ever larger subsets, so that few evaluation
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._checks import Array
 from .._runtime import blas_threads
+from ..kernels import Kernel
 from .objective import Data, Objective
 from .solvers.choice import QUICK_ROWS, Chooser
 from .space import Space
@@ -25,6 +26,16 @@ _EXPLORED_ROWS = 1200  # the largest subset on which other optima are sought
 _TRUSTED_ROWS = 1800  # what a larger subset finds to be irrelevant is believed
 
 
+class Tuned(NamedTuple):
+    """A kernel at its best hyperparameters."""
+
+    template: Kernel
+    objective: Objective
+    converged: bool
+    reason: str  # why that solver
+    notes: tuple[str, ...] = ()
+
+
 def search(
     space: Space, choose: Chooser, rng: np.random.Generator, tick: Callable[[], Any]
 ) -> tuple[Objective, bool]:
@@ -36,7 +47,7 @@ def search(
     leaders: list[Array] = []
     template = replace(space.start, headroom=2.0 if space.start.tunes_noise else 1.0)
     for size in sizes:
-        data = space.data if size == rows else _subset(space.data, order[:size])
+        data = space.data if size == rows else subset(space.data, order[:size])
         stage = Stage(space, Objective.prepare(template, data, choose(size, template)), tick)
         # Threads gain little on subsets this small, and would make rounding depend on n_jobs.
         with blas_threads(1 if size < rows and size <= QUICK_ROWS else None):
@@ -69,9 +80,7 @@ def _subset_sizes(data: Data, parameters: int) -> list[int]:
     return sizes
 
 
-def _subset(data: Data, rows: np.ndarray) -> Data:
+def subset(data: Data, rows: np.ndarray) -> Data:
     """Slopes of the mean stay at their least-squares values: few rows may not determine them."""
-    subset = data.take(rows)
-    return (
-        replace(subset, targets=subset.targets[:, [0, -1]]) if data.targets.shape[1] > 2 else subset
-    )
+    part = data.take(rows)
+    return replace(part, targets=part.targets[:, [0, -1]]) if part.targets.shape[1] > 2 else part

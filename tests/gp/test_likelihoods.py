@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import probcost as pc
 from probcost.kernels import RBF, Matern
@@ -128,6 +130,14 @@ def test_counts_have_a_distribution_of_counts():
     draws = gp.sample_y([11.0, 11.5], 100_000)
     assert (draws == np.rint(draws)).all()
     assert_allclose(np.cov(draws), gp.predict([11.0, 11.5], return_cov=True)[1], rtol=0.08)
+
+
+def test_the_scorer_takes_the_density_of_counts():
+    (x, y), weights = counts(30), np.arange(30.0)
+    pipeline = make_pipeline(StandardScaler(), given("poisson")).fit(x[:, None], y)
+    logs = pipeline[-1].log_predictive_density(stats.zscore(x), y)
+    score = pc.costs.nll_scorer(pipeline, x[:, None], y, weights)
+    assert score == pytest.approx(np.average(logs, weights=weights))
 
 
 def test_student_t_has_its_own_tails():

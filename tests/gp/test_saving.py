@@ -146,7 +146,7 @@ def test_a_file_grows_linearly_and_loading_repeats_no_choice(path, monkeypatch):
         pc.GPRegressor(RBF(lengthscale=0.3), 0.01, solver=solver, optimize=False).fit(x, y).save(
             path
         )
-        assert path.stat().st_size < 50 * len(x)
+        assert path.stat().st_size < 6 * 8 * len(x) + 5000  # six numbers a row, and the description
         with monkeypatch.context() as patch:
             for name in ("fitting.search", "solvers.inducing.solver.choose"):
                 patch.delattr(f"probcost.gp.{name}")

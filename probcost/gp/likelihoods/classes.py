@@ -18,7 +18,7 @@ _WEIGHTS = np.append(_WEIGHTS, 1 - _WEIGHTS.sum())
 _SCALES = np.array([0.88955717, 1.22668272, 1.67035455, 2.25660417, 3.01452099, 4.02312770])
 
 _GUESS = 2.0  # the log odds that a label suggests
-_DRAWS = 1024
+_DRAWS = 512
 _NEWTON_STEPS = 50
 
 

@@ -41,7 +41,7 @@ def write(path: str | os.PathLike[str], description: dict) -> None:
     text = json.dumps(document, default=refer, indent=1, allow_nan=False)
     with (
         _replacing(path) as file,
-        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        zipfile.ZipFile(file, "w") as archive,  # floats hardly compress, and slowly
     ):
         with archive.open(_DOCUMENT, "w", force_zip64=True) as member:
             member.write(text.encode())

@@ -68,7 +68,6 @@ def _fit(fit: dict, inputs: Schema, classes: Any, code: Code) -> Fit:
     solver.check(len(rows["X"]), kernel)
     return Fit(
         template=code.decode(fit["kernel"]),
-        likelihood=likelihood,
         **parts(mean, _conditioned(fit, likelihood, values, solver)),
         stands_for=rows["places"],
         reason=summary["reason"],

@@ -6,15 +6,15 @@ on all rows. Periods are always sought in all rows, where that costs one FFT.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..._runtime import blas_threads
-from ...kernels import RBF, Kernel
-from ..objective import Data, Hyperparameters, Objective
-from ..search import _subset
+from ...kernels import RBF
+from ..objective import Data, Hyperparameters
+from ..search import Tuned, subset
 from ..settings import Settings
 from ..solvers.base import Solver
 from ..solvers.choice import QUICK_ROWS, Chooser
@@ -39,16 +39,6 @@ _QUICK_STATES = 40
 
 # By how much a peak's prominence must pass that of the highest peak in noise, to be tried.
 _FIRST_MARGIN, _MARGIN, _LAST_MARGIN = -np.inf, 2.0, 8.0
-
-
-class Tuned(NamedTuple):
-    """A kernel at its best hyperparameters."""
-
-    template: Kernel
-    objective: Objective
-    converged: bool
-    reason: str  # why that solver
-    notes: tuple[str, ...] = ()
 
 
 def choose_kernel(
@@ -81,14 +71,14 @@ class _Search:
         order = self._order(sizes[-1], rng)
         with blas_threads(1):  # threads gain little here, and would make rounding depend on n_jobs
             for size in sizes:
-                data = self.data if size == rows else _subset(self.data, order[:size])
+                data = self.data if size == rows else subset(self.data, order[:size])
                 judge = self._judge(data, self._exact_solver)
                 best = self._improve(judge, structure, size == sizes[0])
                 structure = best.structure
             structure = with_wandering_slope(judge, self._servable(judge, best))
         if rows > _GROWTH * sizes[-1] and not structure.is_default:
             size = rows // _GROWTH  # which leaves few steps for all rows
-            judge = self._judge(_subset(self.data, order[:size]), partial(self.choose, size))
+            judge = self._judge(subset(self.data, order[:size]), partial(self.choose, size))
             structure = judge.tune(structure).structure
         return self._confirm(structure, rows > sizes[-1])
 
