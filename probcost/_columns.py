@@ -1,6 +1,7 @@
 """One column of a user's table, read as floats: numbers, dates in days, or codes of labels."""
 
 import datetime
+import re
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,11 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._checks import Array
+from ._warnings import warn_accuracy
 
 Kind: TypeAlias = Literal["numbers", "dates", "durations", "booleans", "labels"]
 
 _EPOCH = np.datetime64("1970-01-01")
 _DAY = np.timedelta64(1, "D")
+_FIGURES = re.compile(r"[-+$ ]*\d[-\d.,/:%QW ]*")
 _DTYPE_KINDS: dict[str, Kind] = {
     **dict.fromkeys("iuf", "numbers"),
     "b": "booleans",
@@ -46,8 +49,9 @@ class Column:
 
     @classmethod
     def infer(cls, name: Hashable, values: NDArray, table: str) -> "Column":
-        kind = _kind(values, f"column {name!r} of {table}")
-        return cls(name, _kind_behind_text(values) if kind == "labels" else kind)
+        where = f"column {name!r} of {table}"
+        kind = _kind(values, where)
+        return cls(name, _kind_behind_text(values, where) if kind == "labels" else kind)
 
     def encode(self, values: NDArray, table: str) -> tuple["Column", Array]:
         """The values as floats, and this column with any new labels added."""
@@ -59,7 +63,11 @@ class Column:
             with suppress(ValueError):
                 values, kind = _parse_text(values, self.kind), self.kind
         if kind != self.kind and {kind, self.kind} != {"numbers", "booleans"}:
-            raise ValueError(f"Expected {self.kind} in {where}, but it holds {kind}.")
+            example = f", such as {_unreadable(values, self.kind)!r}" if kind == "labels" else ""
+            hint = ' Text must be like "2024-03-31".' if example and self.kind == "dates" else ""
+            raise ValueError(
+                f"Expected {self.kind} in {where}, but it holds {kind}{example}.{hint}"
+            )
         return self, as_floats(values, kind)
 
     def _encode_labels(self, values: NDArray, where: str) -> tuple["Column", Array]:
@@ -85,11 +93,15 @@ def as_floats(values: NDArray, kind: Kind) -> Array:
             values = np.array([_without_zone(value) for value in values], dtype="datetime64[us]")
         return (values - _EPOCH) / _DAY
     if kind == "durations":
+        if values.dtype.kind == "m" and np.datetime_data(values.dtype)[0] in ("Y", "M"):
+            values = values.astype("timedelta64[s]")  # at their average lengths
         return (values.astype("timedelta64[us]") if values.dtype == object else values) / _DAY
     return values.astype(np.float64)
 
 
 def kind_of_type(cls: type) -> Kind:
+    if hasattr(cls, "start_time"):  # a pandas Period, such as a month, which counts from its start
+        return "dates"
     return next((kind for kind, types in _OBJECT_KINDS.items() if issubclass(cls, types)), "labels")
 
 
@@ -114,25 +126,55 @@ def _kind(values: NDArray, where: str) -> Kind:
     return kinds.pop()
 
 
-def _kind_behind_text(values: NDArray) -> Kind:
+def _kind_behind_text(values: NDArray, where: str) -> Kind:
     """Text that seldom repeats is of no use as labels; it may be numbers or dates from a file."""
     if len(set(values.tolist())) > max(len(values) / 2, 8):
         for kind in ("numbers", "dates"):
-            with suppress(ValueError):
-                _parse_text(values, kind)
+            if _is_readable(values, kind):
                 return kind
+        if (
+            sum(bool(_FIGURES.fullmatch(str(text))) for text in values[:100])
+            > len(values[:100]) / 2
+        ):
+            is_numeric = _is_readable(values[:1], "numbers")
+            culprit = _unreadable(values, "numbers" if is_numeric else "dates")
+            warn_accuracy(
+                f"The text in {where} looks like numbers or dates, but {culprit!r} "
+                "cannot be read as either, so it is taken for labels, which have no order. Convert "
+                "it, as with pd.to_numeric or pd.to_datetime; or make it a category, or drop it."
+            )
     return "labels"
+
+
+def _is_readable(values: NDArray, kind: Kind) -> bool:
+    with suppress(ValueError):
+        _parse_text(values, kind)
+        return True
+    return False
+
+
+def _unreadable(values: NDArray, kind: Kind) -> str:
+    """The first value that is not of this kind."""
+    return next(str(x) for i, x in enumerate(values) if not _is_readable(values[i : i + 1], kind))
 
 
 def _parse_text(values: NDArray, kind: Kind) -> NDArray:
     if kind == "numbers":
         return values.astype(str).astype(np.float64)
     if kind == "dates":
-        return np.array([datetime.datetime.fromisoformat(str(text)) for text in values])
+        return np.array([_parse_date(str(text)) for text in values])
     raise ValueError(f"Text cannot be read as {kind}.")
 
 
+def _parse_date(text: str) -> datetime.datetime:
+    """ISO 8601, in which a year or a month stands for its first day."""
+    if re.fullmatch(r"\d{4}(-\d\d)?", text):
+        text = f"{text}-01-01"[:10]
+    return datetime.datetime.fromisoformat(text)
+
+
 def _without_zone(moment: Any) -> Any:
+    moment = getattr(moment, "start_time", moment)
     if getattr(moment, "tzinfo", None) is None:
         return moment
     return moment.astimezone(datetime.UTC).replace(tzinfo=None)

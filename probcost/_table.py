@@ -9,7 +9,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_index, is_pandas_series
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
@@ -129,6 +129,8 @@ class Schema:
 
 def _split(table: Any, what: str) -> _Cells:
     if not isinstance(table, np.ndarray | list | tuple):
+        if is_pandas_index(table) and table.name is not None:
+            table = table.to_series()
         if issparse(table):
             raise TypeError(f"{what} is sparse; pass {what}.toarray() instead.")
         repeated = [name for name, n in Counter(getattr(table, "columns", ())).items() if n > 1]

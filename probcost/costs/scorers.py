@@ -44,5 +44,7 @@ def crps_scorer(
 
 def _forecast(estimator: Any, X: Any, y: ArrayLike) -> list[Array]:
     """The truth, mean and std, with a single output as a vector: estimators differ on that."""
+    if hasattr(estimator, "classes_"):
+        raise TypeError("This scorer is for regressors. For classes, use scoring='neg_log_loss'.")
     arrays = map(np.asanyarray, (y, *estimator.predict(X, return_std=True)))
     return [array[:, 0] if array.shape[1:] == (1,) else array for array in arrays]

@@ -27,7 +27,7 @@ class GPClassifier(ClassifierMixin, GPEstimator):
     Parameters
     ----------
     kernel, mean, optimize, average, n_jobs, progress, random_state
-        As for `GPRegressor`, on the scale of log odds.
+        As for `GPRegressor`, on the scale of log odds. `mean` cannot be "linear".
     solver : {"auto", "exact", "inducing", "state_space"} or Solver, default "auto"
 
     Attributes
@@ -90,6 +90,11 @@ class GPClassifier(ClassifierMixin, GPEstimator):
         y : labels of shape (n,)
             Text, whole numbers, booleans, or anything else that can be sorted.
         """
+        if isinstance(self.mean, str) and self.mean == "linear":
+            raise ValueError(
+                "With labels, the slopes of mean='linear' grow without bound wherever a plane "
+                "separates classes. Add a Linear term to the kernel instead."
+            )
         inputs, X = Schema.read(X)
         outputs, classes, codes = read_labels(y, len(X))
         likelihood = Bernoulli() if len(classes) == 2 else Softmax(len(classes))
@@ -134,6 +139,13 @@ class GPClassifier(ClassifierMixin, GPEstimator):
         """
         mean, variance = self._posterior(X).moments()
         return (mean[0], np.sqrt(variance[0])) if len(mean) == 1 else (mean.T, np.sqrt(variance.T))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose class is predicted, for labels of any type."""
+        predicted, labels = self.predict(X), np.asarray(y).ravel()
+        if len(labels) != len(predicted):
+            raise ValueError(f"X has {len(predicted)} rows, but y has {len(labels)}.")
+        return float(np.average(predicted == labels, weights=sample_weight))
 
     def _posterior(self, X: Any) -> Logits:
         X = self._encode(X)[1]

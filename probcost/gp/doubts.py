@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from .._checks import Array
+from .._table import Schema
+from ..kernels import Kernel
 from .fit import Fit
-from .likelihoods import Classes
 from .objective import Objective
 
 _FEW_HYPERPARAMETERS = 12
@@ -11,7 +13,7 @@ _FEW_HYPERPARAMETERS = 12
 
 def about_tuning(objective: Objective, converged: bool) -> str:
     tuned, rows = len(objective.template.theta), len(objective.data.X)
-    is_restrained = isinstance(objective.data.likelihood, Classes)
+    is_restrained = not objective.data.likelihood.has_noise
     if tuned > max(rows / 2, _FEW_HYPERPARAMETERS) and not is_restrained:
         return (
             f"{rows} rows cannot settle {tuned} hyperparameters, so intervals will be too narrow. "
@@ -26,13 +28,28 @@ def about_tuning(objective: Objective, converged: bool) -> str:
     return ""
 
 
+def about_periods(kernel: Kernel, inputs: Schema, X: Array) -> str:
+    """Of a bound kernel as it was given. Twelve, on monthly dates, is seldom meant as 12 days."""
+    for leaf in kernel.leaves():
+        if (periods := getattr(leaf, "period", None)) is None:
+            continue
+        for column, period in np.broadcast(leaf.positions, periods):
+            gaps = np.diff(np.unique(X[:, column]))
+            if inputs.columns[column].kind == "dates" and len(gaps) and period < gaps.min():
+                return (
+                    f"Dates count in days, and a period of {period:.4g} days is shorter than any "
+                    f"gap between rows, {gaps.min():.4g} or more. For a year, give period=365.25."
+                )
+    return ""
+
+
 def about_posterior(fit: Fit) -> str:
     of_solver = next((model.posterior.doubt for model in fit.models if model.posterior.doubt), "")
     return of_solver or _about_jitter(fit) or fit.likelihood.doubt(fit.y) or _about_mean(fit)
 
 
 def _about_mean(fit: Fit) -> str:
-    """A slope that alone separates classes, or zeros from other counts, grows without bound."""
+    """A slope that alone separates zeros from other counts grows without bound."""
     if fit.likelihood.has_noise or fit.data.targets.shape[1] <= 2:
         return ""
     prior = fit.hyperparameters.kernel.diagonal(fit.data.X).max()

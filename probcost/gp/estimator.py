@@ -1,7 +1,7 @@
 """What the Gaussian process estimators share: reading tables, and their fitted attributes."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -11,6 +11,7 @@ from .._checks import Array, as_finite
 from .._runtime import Progress, progress_bar
 from .._table import Schema
 from .._text import Text
+from ..kernels import Kernel
 from .bayes.methods import Bayesian
 from .fit import Fit
 from .fitting import fit_output
@@ -23,6 +24,7 @@ from .summary import summarise
 class GPEstimator(Bayesian, Saveable, BaseEstimator):
     """Holds one `Fit` for each output. Every fitted attribute is a read-only view of them."""
 
+    kernel: Any
     n_jobs: int | None
     progress: Progress
 
@@ -37,6 +39,12 @@ class GPEstimator(Bayesian, Saveable, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.string = True
         return tags
+
+    def set_params(self, **params: Any) -> Self:
+        nested = [key for key in params if key.startswith("kernel__")]
+        if nested and not isinstance(params.get("kernel", self.kernel), Kernel):
+            raise ValueError(f"To set {nested[0]}, first give a kernel, as in kernel=Matern().")
+        return super().set_params(**params)
 
     @property
     def kernel_(self) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,6 +70,12 @@ class Fit:
         """The template with the fitted values filled in."""
         fitted = iter(self.hyperparameters.kernel.leaves())
         return self.template.map(lambda leaf: next(fitted).unbound(leaf))
+
+    @cached_property
+    def observer(self) -> Any:
+        """The likelihood as a regressor predicts with it."""
+        likelihood: Any = self.likelihood
+        return likelihood.having_seen(self.y)
 
     @cached_property
     def jitter(self) -> Array:

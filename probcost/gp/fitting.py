@@ -83,6 +83,7 @@ def _fitted(
     else:
         objective = Objective.prepare(space.start, data, choose(len(data.X), space.start))
         tuned = Tuned(template, objective.refined(), True, choose.reason)
+    doubt = doubts.about_periods(kernel, settings.inputs, data.X) or doubt
     solved = parts(mean, tuned.objective.conditioned())
     return Fit(tuned.template, stands_for, tuned.reason, tuned.notes, doubt, **solved)
 

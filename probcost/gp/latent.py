@@ -16,7 +16,8 @@ from .sites import Ascent, Round, Sites
 from .solvers.base import Evidence, Marginals, Noise, Plan, Posterior, Solver
 
 _WEAKEST = 1e8  # a site's noise, in prior variances; beyond it, rounding would hide the variance
-_ROUGH, _SEARCHING, _SETTLED = 0.3, 2e-3, 1e-9  # nats still to gain
+_STEP = 1e-3  # in the log of the noise
+_ROUGH, _SEARCHING, _SETTLED = 0.2, 2e-3, 1e-9  # nats still to gain
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class LatentData(Data):
         return self.likelihood.white_evidence(self.y)
 
     def solved_noise(self, noise: Array) -> Array:
-        return self.first_sites(noise).noise.min(axis=0)
+        return self.first_sites(noise).noise.min(axis=0) / max(self.informative_share(), 1e-6)
 
     def objective(self, template: Hyperparameters, solver: Solver, plan: Plan) -> Objective:
         sites = self.first_sites(template.row_noise(self, solver).variance)
@@ -62,13 +63,14 @@ class LatentObjective(Objective):
     data: LatentData
     latest: list[Sites]  # of one entry
     is_settled: bool = False
+    tolerance: float = _SETTLED  # of a call, once it is settled
 
     resolution: ClassVar[float] = 2 * _SEARCHING
 
     def __call__(self, theta: Array, order: int = 0) -> Evidence:
         point = self.template.at(theta)
         noise = point.row_noise(self.data, self.solver)
-        tolerance = _SETTLED if self.is_settled else _SEARCHING if order else _ROUGH
+        tolerance = self.tolerance if self.is_settled else _SEARCHING if order else _ROUGH
         best = self._ascend(point, noise.variance, tolerance)
         if not self.is_settled:
             self.latest[0] = best.sites
@@ -80,11 +82,16 @@ class LatentObjective(Objective):
         ]
         gradient: Any = sum(part.gradient for part in parts)
         information: Any = sum(part.information for part in parts) if order == 2 else None
+        if point.tunes_noise and not self.data.likelihood.has_noise:
+            scores = self._noise_scores(best, noise.variance)
+            gradient[-1] = scores.sum()
+            if order == 2:
+                information[-1, -1] = scores @ scores
         return Evidence(best.elbo, np.nan, gradient, information).restricted(len(theta))
 
     def refreshed(self) -> Self | None:
         values, noise = self.latest[0]
-        least = noise.min(axis=0) + self._scatter(self.template)
+        least = noise.min(axis=0)
         plan = self._plan_for(values[0]).refreshed(self.template.kernel, least)
         return replace(self, plan=plan) if plan else None
 
@@ -114,24 +121,20 @@ class LatentObjective(Objective):
         X, kernel, (values, noise) = self.data.X, self.template.kernel, self.latest[0]
         return [
             (Data(X, self.data.targets_for(y), v), self._plan_for(y).posterior(kernel, v))
-            for y, v in zip(values, noise + self._scatter(self.template), strict=True)
+            for y, v in zip(values, noise, strict=True)
         ]
 
     def _ascend(self, point: Hyperparameters, noise: Array, tolerance: float) -> Round:
         data, smooth = self.data, self.plan.smoother(point.kernel)
-        scatter = self._scatter(point)
 
         def solve(values: Array, variances: Array) -> Marginals:
-            """For the function plus its scatter, which is what the likelihood sees."""
-            evidence, errors, variance = smooth(data.targets_for(values), variances + scatter)
-            share = variances / (variances + scatter)
-            return Marginals(evidence, share * errors, share * (share * variance + scatter))
+            return smooth(data.targets_for(values), variances)
 
         def expect(mean: Array, variance: Array) -> Expectation:
             return data.likelihood.expectation(data.y, mean + data.offset, variance, noise)
 
         prior = point.kernel.diagonal(data.X) + noise
-        least = np.maximum(self.solver.noise_floor(len(prior)) * prior - scatter, 0.0)
+        least = self.solver.noise_floor(len(prior)) * prior
         ascent = Ascent(solve, expect, least, _WEAKEST * (prior.max() or 1.0))
         with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is rejected
             start = ascent.visit(self.latest[0])
@@ -152,8 +155,13 @@ class LatentObjective(Objective):
         """A site's noise is proportional to the likelihood's own, if that has any."""
         if self.data.likelihood.has_noise:
             return Noise(variances, noise.jacobian * (variances / noise.variance))
-        return Noise(variances + noise.variance, noise.jacobian)
+        return Noise(variances, 0 * noise.jacobian)
 
-    def _scatter(self, point: Hyperparameters) -> float:
-        """Where a likelihood has no noise of its own, noise adds to the function at each row."""
-        return 0.0 if self.data.likelihood.has_noise else point.noise
+    def _noise_scores(self, best: Round, noise: Array) -> Array:
+        """Each row's derivative in the log of a noise that the solver never sees."""
+        data, mean = self.data, best.mean + self.data.offset
+        above, below = (
+            data.likelihood.expectation(data.y, mean, best.variance, noise * np.exp(step)).values
+            for step in (_STEP, -_STEP)
+        )
+        return (above - below) / (2 * _STEP)

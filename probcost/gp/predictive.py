@@ -12,6 +12,8 @@ from ..gaussian import Gaussian
 from .fit import Fit
 from .likelihoods import GAUSSIAN, Observable
 
+_STEP = 1e-5  # in the mean and the variance of a log rate
+
 
 @dataclass(frozen=True)
 class Predictive:
@@ -111,18 +113,29 @@ class Query:
             return self.fit.models[0].gradients(self.X)
         means, slopes = [], []
         for model, noise in self._members():
-            mean, variance = self._likelihood.moments(*model.predict(self.X), noise)
-            means.append(mean)
-            slopes.append(self._likelihood.moment_slopes(mean, variance, *model.gradients(self.X)))
+            latent = np.array(model.predict(self.X))
+            means.append(self._likelihood.moments(*latent, noise)[0])
+            slopes.append(self._through_likelihood(latent, model.gradients(self.X), noise))
         weights, (d_means, d_variances) = self.fit.weights, np.swapaxes(slopes, 0, 1)
         gaps = (np.array(means) - weights @ np.array(means))[..., None]
         return np.tensordot(weights, d_means, 1), np.tensordot(
             weights, d_variances + 2 * gaps * d_means, 1
         )
 
+    def _through_likelihood(self, latent: Array, gradients: tuple, noise: Array) -> Any:
+        """The gradients of an observation's moments, from those of the function's."""
+        if self._likelihood.has_noise:
+            return gradients
+        result = np.zeros((2, *self.X.shape))
+        for step, gradient in zip(_STEP * np.eye(2)[..., None], gradients, strict=True):
+            ends = latent + step, np.maximum(latent - step, [[-np.inf], [0.0]])
+            rise = np.subtract(*(self._likelihood.moments(*end, noise) for end in ends))
+            result += (rise / np.subtract(*ends).sum(axis=0))[..., None] * gradient
+        return result
+
     @property
     def _likelihood(self) -> Any:
-        return GAUSSIAN if self.latent else self.fit.likelihood
+        return GAUSSIAN if self.latent else self.fit.observer
 
     def _members(self) -> Iterator[tuple[Any, Array]]:
         """Each member's model, and the noise of the new rows under it."""
@@ -135,7 +148,7 @@ class Query:
 
 def left_out(fit: Fit) -> Predictive:
     """Each of the user's rows, predicted from the others."""
-    likelihood: Any = fit.likelihood
+    likelihood = fit.observer
     each = [member.left_out() for member in fit.members()]
     parts = [np.array(part)[:, 0] for part in zip(*each, strict=True)]
     weights = fit.weights[:, None]

@@ -13,6 +13,7 @@ import numpy as np
 from .._checks import Array
 from .._runtime import blas_threads
 from ..kernels import Kernel
+from .likelihoods import Classes
 from .objective import Data, Objective
 from .solvers.choice import QUICK_ROWS, Chooser
 from .space import Space
@@ -53,7 +54,7 @@ def search(
         with blas_threads(1 if size < rows and size <= QUICK_ROWS else None):
             best, others = stage.follow(leaders) if leaders else stage.screen(rng)
             best = stage.look_closer(best)
-            if size == explored and not space.restraint:  # which leaves few optima
+            if size == explored and not isinstance(data.likelihood, Classes):  # few optima there
                 best = stage.explore(best)
         template, leaders = template.at(best.here.theta), _handed_on(stage, [best, *others])
     solver = choose(rows, template)  # all rows may show what the subsets did not

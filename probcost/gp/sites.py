@@ -48,7 +48,7 @@ class Round(NamedTuple):
     mean: Array  # at the rows
     variance: Array
     wanted: Sites  # by the likelihood, under this q
-    promise: float  # roughly the nats that are still to gain
+    promise: float  # about the most nats that the next round can gain
 
 
 @dataclass(frozen=True)
@@ -67,13 +67,16 @@ class Ascent:
         expected = self.expect(mean, variance)
         # The Gaussian evidence is the sites' ELBO; their likelihood gives way to the real one.
         of_sites = (errors**2 + variance) / sites.noise + np.log(sites.noise) + LOG_2PI
-        elbo = evidence.sum() + 0.5 * of_sites.sum() + expected.value
+        elbo = evidence.sum() + 0.5 * of_sites.sum() + expected.values.sum()
         noise = 1 / (expected.precision + 1 / self.most_noise)
         # The softmax is blind to what its functions share, which the prior undoes only slowly.
         shared = mean.mean(axis=0) if len(mean) > 1 else 0.0
         wanted = Sites(mean - shared + noise * expected.slope, np.maximum(noise, self.least_noise))
-        miss = _scaled(wanted.about(mean) - sites.about(mean), variance)
-        return Round(sites, elbo, mean, variance, wanted, float(np.vdot(miss, miss)) / 2)
+        # Weak rows that miss alike move the function together, by up to what each would alone.
+        alone = np.minimum(sites.noise, wanted.noise)
+        miss = wanted.about(mean) - sites.about(mean)
+        promise = np.sum(alone * (miss[0] ** 2 + 0.5 * variance * miss[1] ** 2)) / 2
+        return Round(sites, elbo, mean, variance, wanted, float(promise))
 
     def run(self, best: Round, tolerance: float) -> Round:
         """Extrapolate from the last few rounds while that goes well; if not, take short steps."""

@@ -14,13 +14,13 @@ from .._checks import Array
 from ..kernels import Kernel, Linear, Product, Sum
 from ..kernels.base import Leaf
 from ..kernels.hyperparameters import Role
-from .likelihoods import Classes, Normal
+from .likelihoods import Normal
 from .means import spread
 from .objective import Data, Hyperparameters
 from .periods import strongest_periods
 
 _IGNORED = 1e12  # a constant column's length scale, relative to its value
-_LENGTH_SD, _VARIANCE_SD = 1.0, 2.5  # of logs, for class labels
+_LENGTH_SD, _LEVEL_SD, _VARIANCE_SD = 1.0, 1.5, 2.5  # of logs, for labels and counts
 
 
 class Range(NamedTuple):
@@ -125,12 +125,12 @@ class Space:
 
     @cached_property
     def restraint(self) -> tuple[Array, Array] | None:
-        """For class labels, the mean and precision of a weak prior on theta.
+        """For labels and counts, the mean and precision of a weak prior on theta.
 
-        A label tells so little that a kernel tuned freely separates the training rows with a few
+        One of them tells so little that a kernel tuned freely fits the training rows with a few
         lucky columns and a huge variance, and is then sure of itself where it is wrong.
         """
-        if not isinstance(self.data.likelihood, Classes):
+        if self.data.likelihood.has_noise:
             return None
         mean = np.concatenate([group.range.high for group in self.groups])
         precision = np.zeros((len(mean), len(mean)))
@@ -138,9 +138,9 @@ class Space:
             entries = group.entries.start + np.flatnonzero(group.range.low < group.range.high)
             if group.role in (Role.VARIANCE, Role.SLOPE_VARIANCE):
                 precision[entries, entries] = _VARIANCE_SD**-2
-            elif group.role in (Role.LENGTH, Role.RELATIVE_LENGTH) and len(entries):
-                about_their_level = np.eye(len(entries)) - 1 / len(entries)
-                precision[np.ix_(entries, entries)] = about_their_level / _LENGTH_SD**2
+            elif group.role in (Role.LENGTH, Role.RELATIVE_LENGTH) and len(entries) > 1:
+                covariance = _LENGTH_SD**2 * np.eye(len(entries)) + _LEVEL_SD**2
+                precision[np.ix_(entries, entries)] = np.linalg.inv(covariance)
         return mean, precision
 
     @cached_property

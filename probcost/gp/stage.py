@@ -10,7 +10,7 @@ from .._checks import Array
 from .objective import Objective
 from .solvers.base import Evidence
 from .space import Space
-from .starts import candidates, exchanges, finer, sharper, shorter
+from .starts import candidates, exchanges, finer, fundamentals, sharper, shorter
 from .trust_region import Climb, Point
 
 _MAX_EXCHANGES = 3
@@ -57,6 +57,7 @@ class Stage:
 
     def explore(self, best: Climb) -> Climb:
         """Look for better optima next to this one."""
+        best = reduce(self.better, fundamentals(self.space, best.here.theta), best)
         best = reduce(self.better, finer(self.space, best.here.theta), best)
         best = self._challenge(best, sharper(self.space, best.here.theta))
         for _ in range(_MAX_EXCHANGES):

@@ -1,6 +1,6 @@
 """Candidate starts for the hyperparameter search, and the subsets of rows to try them on."""
 
-from itertools import permutations, product
+from itertools import pairwise, permutations, product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,6 +80,22 @@ def finer(space: Space, theta: Array) -> list[Array]:
     if space.start.tunes_noise:
         theta[-1] = max(theta[-1] - np.log(10), space.bounds[0][-1])
     return [theta]
+
+
+def fundamentals(space: Space, theta: Array) -> list[Array]:
+    """Starts in which a period that was found is an overtone of a longer, sharper pattern."""
+    thetas = []
+    for group, following in pairwise(space.groups):
+        if group.role is Role.PERIOD and not group.given and len(group.range.low) == 1:
+            for multiple in (2, 3):
+                new = theta.copy()
+                new[group.entries] += np.log(multiple)
+                if following.role is Role.RELATIVE_LENGTH:
+                    new[following.entries] = np.minimum(new[following.entries], 0.5) - np.log(
+                        multiple
+                    )
+                thetas.append(np.clip(new, *space.bounds))
+    return thetas
 
 
 def sharper(space: Space, theta: Array) -> list[Array]:

@@ -67,6 +67,7 @@ def read_vector(value: Any, name: str, kinds: list[Kind]) -> Array:
         kind = kind_of_type(type(item))
         if kind != "numbers" and {kind} != set(kinds if len(items) == 1 else [kinds[i]]):
             hint = ": its column does not hold dates" if kind in ("dates", "durations") else ""
+            hint = hint or (": for dates, give days or a timedelta" if "durations" in kinds else "")
             raise ValueError(f"{name} must be a number, not {item!r}{hint}.")
         numbers.append(as_floats(np.array([item]), kind)[0])
     if not np.isfinite(numbers).all():

@@ -221,17 +221,15 @@ def test_regressors_likelihoods_match_scipy(likelihood):
     point, (f, mean, noise, logp) = at_a_random_point(model, *variables)
     assert_allclose(f, mean + np.linalg.cholesky(FIXED(LINE)) @ point["f_raw"][:, 0], atol=1e-4)
     if likelihood == "poisson":
-        expected = stats.poisson(np.exp(f + noise**0.5 * point["scatter_raw"])).logpmf(y)
+        expected = stats.nbinom(1 / noise, 1 / (1 + noise * np.exp(f))).logpmf(y)
     else:
         expected = stats.t(4, f, noise**0.5).logpdf(y)
     assert logp == pytest.approx(expected.sum())
 
 
-@pytest.mark.parametrize("mean", ["constant", "linear"])
-def test_softmax_matches_scipy(mean):
+def test_softmax_matches_scipy():
     y = observations("softmax")
-    model = pc.GPClassifier(FIXED, mean=mean).fit(LINE, y).to_pymc()
-    point, (coefficients, logp) = at_a_random_point(model, model["mean"], model.observedlogp)
-    means = np.polynomial.polynomial.polyval(LINE, coefficients.reshape(3, -1).T).T
+    model = pc.GPClassifier(FIXED).fit(LINE, y).to_pymc()
+    point, (means, logp) = at_a_random_point(model, model["mean"], model.observedlogp)
     logs = log_softmax(means + np.linalg.cholesky(FIXED(LINE)) @ point["f_raw"], axis=1)
     assert logp == pytest.approx(logs[np.arange(len(y)), y].sum(), abs=1e-3)

@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
@@ -94,6 +94,7 @@ def test_any_type_of_label_and_any_units(convert):
     gp = pc.GPClassifier().fit(scaled, convert(y))
     assert_allclose(gp.predict_proba(scaled), plain.predict_proba(X), atol=1e-3)
     assert_array_equal(gp.predict(scaled), np.asarray(convert(plain.predict(X))))
+    assert gp.score(scaled, convert(y)) == np.mean(plain.predict(X) == y)
 
 
 def test_swapping_the_labels_swaps_the_probabilities():
@@ -102,15 +103,29 @@ def test_swapping_the_labels_swaps_the_probabilities():
     assert_allclose(first, second[:, ::-1], atol=1e-6)
 
 
+def test_natural_mistakes_get_advice():
+    gp = pc.GPClassifier().fit([0, 1, 2, 3], [5, 5, 6, 6])
+    with pytest.raises(TypeError, match="neg_log_loss"):
+        pc.costs.nll_scorer(gp, [0], [5])
+    with pytest.raises(ValueError, match="Linear term"):
+        pc.GPClassifier(mean="linear").fit([0, 1], [5, 6])
+    with pytest.raises(ValueError, match="first give a kernel"):
+        gp.set_params(kernel__nu=0.5)
+
+
 def test_a_rare_class_keeps_its_rate():
     X = problem(400, 2)[0]
     gp = pc.GPClassifier().fit(X, np.arange(400) < 4)
     assert 0.005 < gp.predict_proba(problem(400, 2, seed=1)[0])[:, 1].mean() < 0.02
 
 
-def test_a_linear_mean_that_separates_the_classes_is_flagged():
-    with pytest.warns(pc.AccuracyWarning, match="Linear term"):
-        pc.GPClassifier(mean="linear").fit(np.arange(20), np.arange(20) > 9)
+def test_a_rare_class_is_modelled_to_the_end():
+    rng = np.random.default_rng(1)
+    X = rng.random((8000, 2))
+    y = rng.random(8000) < expit(2 * np.sin(7 * X[:, 0]) * np.cos(5 * X[:, 1]) - 5.5)
+    started = pc.GPClassifier(Matern(lengthscale=[0.25, 0.25], variance=2.0), optimize=False)
+    ours, near = (gp.fit(X[:4000], y[:4000]) for gp in (pc.GPClassifier(), started))
+    assert ours.log_marginal_likelihood() > near.log_marginal_likelihood() - 1
 
 
 @pytest.mark.parametrize(

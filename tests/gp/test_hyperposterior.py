@@ -26,7 +26,7 @@ SOLVERS = ["exact", "inducing", "neighbors", "state_space"]
 
 
 def density_of(gp, priors=None):
-    return Density(gp._fits[0], Prior.of(gp._fits[0], gp._inputs, priors))
+    return Density(gp._fits[0], Prior.of(gp._fits[0], gp._inputs, priors), tolerance=1e-10)
 
 
 def on_a_grid(lengths, variances, noises, log_prior):

@@ -39,15 +39,19 @@ def test_student_t_density_and_distribution(y, variance):
     assert_allclose(StudentT().cdf(*arguments), below, atol=1e-7)
 
 
+@pytest.mark.parametrize("noise", [0, 1e-3, 4])
 @pytest.mark.parametrize("variance", [1e-6, 0.3, 50])
 @pytest.mark.parametrize(("y", "mean"), [(0, -3), (0, 3), (1, 0), (7, 1), (40_000, 10.6)])
-def test_poisson_mass_and_distribution(y, mean, variance):
-    marks = np.log(y + 0.5) + np.array([-9, -3, 0, 3, 9]) / (y + 1) ** 0.5
-    arguments = one_row(y, mean, variance / 2, variance / 2)
-    mass = under_normal(lambda f: stats.poisson.pmf(y, np.exp(f)), mean, variance, *marks)
+def test_poisson_mass_and_distribution(y, mean, variance, noise):
+    def law(f):
+        return (1 / noise, 1 / (1 + noise * np.exp(f))) if noise else (np.exp(f),)
+
+    family, arguments = stats.nbinom if noise else stats.poisson, one_row(y, mean, variance, noise)
+    marks = np.log(y + 0.5) + np.array([-9, -3, 0, 3, 9]) * (1 / (y + 1) + noise) ** 0.5
+    mass = under_normal(lambda f: family.pmf(y, *law(f)), mean, variance, *marks)
     assert_allclose(Poisson().log_density(*arguments), np.log(mass), atol=1e-4)
-    below = under_normal(lambda f: special.pdtr(y, np.exp(f)), mean, variance, *marks)
-    assert_allclose(Poisson().cdf(*arguments), below, atol=1e-6)
+    below = under_normal(lambda f: family.cdf(y, *law(f)), mean, variance, *marks)
+    assert_allclose(Poisson().cdf(*arguments), below, atol=2e-5)
 
 
 @pytest.mark.parametrize("variance", [1e-8, 2, 3000])
@@ -55,7 +59,7 @@ def test_poisson_mass_and_distribution(y, mean, variance):
 def test_logistic_expectations(mean, variance):
     moments = np.array([mean, variance], dtype=float).reshape(2, 1, 1)
     expected = under_normal(special.log_expit, mean, variance, -10, 0, 10)
-    assert_allclose(Bernoulli().expectation(np.ones(1), *moments, 0).value, expected, atol=1e-5)
+    assert_allclose(Bernoulli().expectation(np.ones(1), *moments, 0).values, expected, atol=1e-5)
     p = under_normal(special.expit, mean, variance, -10, 0, 10)
     assert_allclose(Bernoulli().probabilities(*moments), [[1 - p, p]], atol=2e-6)
 
@@ -67,7 +71,7 @@ def test_softmax_against_sampling(spread):
     logs = special.log_softmax(rng.normal(mean, variance**0.5, (100_000, 4, 6)), axis=1)
     assert_allclose(Softmax(4).probabilities(mean, variance), np.exp(logs).mean(0).T, atol=0.015)
     sampled = logs[:, 2].sum(axis=1)
-    gap = sampled.mean() - Softmax(4).expectation(np.full(6, 2.0), mean, variance, 0).value
+    gap = sampled.mean() - Softmax(4).expectation(np.full(6, 2.0), mean, variance, 0).values.sum()
     assert -4 * stats.sem(sampled) < gap < variance.sum() / 8  # a (1 - a) v / 2 at most
 
 
@@ -83,7 +87,7 @@ def test_slope_and_precision_are_the_derivatives(likelihood):
             likelihood.expectation(y, *m, np.full(5, 0.3)) for m in (moments + step, moments - step)
         )
         change = np.sum(slope * step[0] - precision / 2 * step[1])
-        assert_allclose((up.value - down.value) / 2, change, rtol=1e-5)
+        assert_allclose((up.values - down.values).sum() / 2, change, rtol=1e-5)
 
 
 @pytest.mark.parametrize("likelihood", [GAUSSIAN, StudentT(), Poisson()], ids=lambda x: x.name)

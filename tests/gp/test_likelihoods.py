@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
+from sklearn.linear_model import PoissonRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -17,7 +18,8 @@ GRID = np.linspace(0.2, 9.8, 300)
 def counts(n=80, seed=0, level=1.0, scatter=0.0, x=None):
     rng = np.random.default_rng(seed)
     x = rng.uniform(0, 10, n) if x is None else x
-    return x, rng.poisson(np.exp(level + np.sin(x) + scatter * rng.normal(size=len(x))))
+    factors = rng.gamma(scatter**-2, scatter**2, len(x)) if scatter else 1.0
+    return x, rng.poisson(np.exp(level + np.sin(x)) * factors)
 
 
 def wave(n=150, seed=0):
@@ -36,7 +38,9 @@ def given(likelihood, **options):
 def test_the_posterior_is_the_best_of_all_gaussians(scatter):
     """The reference maximises the ELBO, written out densely, over a mean and a Cholesky factor."""
     x, y = counts(6)
-    prior = pc.Gaussian(np.full(6, 0.5), given("poisson").kernel(x) + scatter * np.eye(6))
+    prior = pc.Gaussian(np.full(6, 0.5), given("poisson").kernel(x))
+
+    nodes, weights = special.roots_hermitenorm(40)
 
     def q(numbers):
         factor = np.zeros((6, 6))
@@ -45,16 +49,20 @@ def test_the_posterior_is_the_best_of_all_gaussians(scatter):
 
     def loss(numbers):
         g = q(numbers)
-        fit = y * g.mean - np.exp(g.mean + g.std**2 / 2) - special.gammaln(y + 1)
+        rates = np.exp(g.mean + g.std * nodes[:, None])
+        law = (
+            stats.nbinom(1 / scatter, 1 / (1 + scatter * rates))
+            if scatter
+            else stats.poisson(rates)
+        )
+        fit = weights @ law.logpmf(y) / weights.sum()
         return pc.divergences.kl(g, prior) - fit.sum()
 
     best = optimize.minimize(loss, np.r_[np.log(y + 1), 0.3 * np.eye(6)[np.tril_indices(6)]])
     gp = given("poisson", mean=0.5, noise=scatter).fit(x, y)
     assert_allclose(gp.log_marginal_likelihood(), -best.fun, atol=1e-6)
-    gain = gp.kernel_(x) @ prior.precision  # from the function plus its scatter to the function
-    assert_allclose(gp.posterior(x).mean, 0.5 + gain @ (q(best.x).mean - 0.5), atol=1e-4)
-    cov = gp.kernel_(x) + gain @ (q(best.x).cov - prior.cov) @ gain.T
-    assert_allclose(gp.posterior(x).cov, cov, atol=1e-4)
+    assert_allclose(gp.posterior(x).mean, q(best.x).mean, atol=1e-4)
+    assert_allclose(gp.posterior(x).cov, q(best.x).cov, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -99,6 +107,19 @@ def test_a_tall_narrow_peak_is_not_taken_for_outliers():
     )
 
 
+def test_a_peak_survives_among_many_outliers():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, 6000)
+    y = 10 * np.exp(-0.5 * ((x - 5) / 0.03) ** 2) + rng.normal(0, 0.1, 6000)
+    y[:300] += rng.normal(0, 30, 300)
+    assert_allclose(pc.GPRegressor(likelihood="student_t").fit(x, y).predict([5]), 10, atol=0.5)
+
+
+def test_one_row_cannot_be_left_out():
+    gp = pc.GPRegressor(likelihood="student_t", average=True).fit([0], [1.0])
+    assert np.isnan(gp.loo()[0]).all()
+
+
 def test_student_t_does_not_depend_on_units():
     x, y = wave(60)
     y[3] = 40
@@ -117,6 +138,51 @@ def test_intervals_cover_new_counts_even_if_overdispersed(level, scatter):
     assert (lower == np.rint(lower)).all()
     assert 0.91 < np.mean((lower <= y) & (y <= upper)) < 0.98
     assert abs(gp.noise_**0.5 - scatter) < 0.08
+
+
+def test_excess_zeros_do_not_inflate_the_mean():
+    rng = np.random.default_rng(0)
+    y = rng.poisson(20, 200) * (rng.random(200) < 0.5)
+    gp = pc.GPRegressor(likelihood="poisson").fit(rng.uniform(0, 10, 200), y)
+    assert_allclose(gp.predict(GRID).mean(), y.mean(), rtol=0.1)
+
+
+@pytest.mark.parametrize("average", [False, True])
+def test_moments_stay_near_the_data_after_a_run_of_zeros(average):
+    x = np.arange(120.0)
+    y = np.random.default_rng(0).poisson(200 * np.exp(-0.5 * ((x - 40) / 7) ** 2))
+    gp = pc.GPRegressor(likelihood="poisson", average=average).fit(x, y)
+    mean, cov = gp.predict([119, 126, 134, 150], return_cov=True)
+    assert mean.max() < y.max() / 2
+    assert np.linalg.eigvalsh(cov)[0] > 0
+
+
+def test_the_elbo_of_sparse_counts_is_reached_from_a_cold_start():
+    x = np.arange(300.0)
+    y = np.random.default_rng(3).poisson(np.exp(np.sin(np.pi * x / 6) - 1))
+    gp = pc.GPRegressor("auto", likelihood="poisson").fit(x, y)
+    periods = np.exp(gp.theta_[["period" in name for name in gp.theta_names_]])
+    assert periods == pytest.approx([12], rel=0.01)
+
+
+def test_a_linear_mean_that_isolates_zeros_is_flagged():
+    with pytest.warns(pc.AccuracyWarning, match="Linear term"):
+        pc.GPRegressor(mean="linear", likelihood="poisson").fit(
+            [0, 0, 0, 1, 1, 1], [0, 0, 0, 4, 5, 6]
+        )
+
+
+def test_weak_effects_on_noisy_counts_are_overfitted_less_than_by_a_glm():
+    errors = []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(1150, 8))
+        y = rng.poisson(np.exp(0.3 * X[:, 0] + rng.normal(size=len(X))))
+        models = pc.GPRegressor(likelihood="poisson"), PoissonRegressor(alpha=0)
+        logs = (np.log(model.fit(X[:150], y[:150]).predict(X[150:])) for model in models)
+        errors.append([rmse(log, 0.5 + 0.3 * X[150:, 0]) for log in logs])
+    ours, of_the_right_form = np.mean(errors, axis=0)
+    assert ours < of_the_right_form
 
 
 def test_counts_have_a_distribution_of_counts():

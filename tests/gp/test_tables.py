@@ -197,3 +197,41 @@ def test_mismatched_tables_are_named():
         pc.GPRegressor(RBF()).fit(list("abab"), [1, 2, 1.1, 2.2])
     with pytest.raises(TypeError, match="sparse"):
         pc.GPRegressor().fit(sparse.csr_array(X), Y)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda t: t.to_period("M"),
+        lambda t: t.strftime("%Y-%m"),
+        lambda t: t.to_period("M").tolist(),
+    ],
+    ids=["periods", "text", "list"],
+)
+def test_months_are_dates_however_they_are_held(form):
+    months, y = pd.date_range("2020-01-01", periods=44, freq="MS"), sine()[1]
+    expected = pc.GPRegressor().fit(months[:40], y).predict(months[40:])
+    assert_allclose(pc.GPRegressor().fit(form(months[:40]), y).predict(form(months[40:])), expected)
+
+
+@pytest.mark.parametrize(
+    ("texts", "culprit"),
+    [
+        ([f"{day:02}/01/2024" for day in range(1, 21)], "01/01/2024"),
+        ([*map(str, range(19)), "?"], r"\?"),
+    ],
+)
+def test_unreadable_numbers_or_dates_are_not_silently_labels(texts, culprit):
+    with pytest.warns(pc.AccuracyWarning, match=f"column 'when' of X.*'{culprit}' cannot be read"):
+        pc.GPRegressor().fit(pd.DataFrame({"when": texts}), sine(20)[1])
+
+
+def test_an_index_keeps_its_name_and_a_period_its_unit():
+    months, y = pd.date_range("2020-01-01", periods=40, freq="MS", name="month"), sine()[1]
+    with pytest.warns(pc.AccuracyWarning, match="a period of 12 days is shorter"):
+        pc.GPRegressor(pc.kernels.Periodic(period=12)).fit(months, y)
+    gp = pc.GPRegressor(pc.kernels.Periodic(period=np.timedelta64(1, "Y")), optimize=False)
+    assert gp.fit(months, y).kernel_.period == pytest.approx(365.2425)
+    assert gp.feature_names_in_.tolist() == ["month"]
+    with pytest.raises(ValueError, match="such as 'March'"):
+        gp.predict(["March"])

@@ -235,3 +235,11 @@ def test_published_co2_evidence(data_folder):
     assert gp.fit(x, y).log_marginal_likelihood() == pytest.approx(-108.633, abs=1e-3)
     gp.set_params(optimize=True)
     assert gp.fit(x, y).log_marginal_likelihood() == pytest.approx(-108.498, abs=0.01)
+
+
+def test_a_period_is_not_mistaken_for_its_strongest_overtone():
+    from statsmodels.datasets import elec_equip
+
+    orders = elec_equip.load_pandas().data.iloc[:-36, 0]
+    gp = pc.GPRegressor(pc.kernels.Matern() + pc.kernels.Periodic()).fit(orders.index, orders)
+    assert gp.kernel_.right.period == pytest.approx(365.25, rel=0.01)

@@ -29,7 +29,7 @@ _PRIOR_SHARE = 0.25  # of the first draws, to find what the climbs did not
 
 def averaged(fit: Fit, inputs: Schema, rng: np.random.Generator, tick: Callable[[], Any]) -> Fit:
     """The fit, with members for its predictions to mix."""
-    density = Density(fit, Prior.of(fit, inputs), tick, exact=False)
+    density = Density(fit, Prior.of(fit, inputs), tick, tolerance=2e-3)
     count = _member_count(fit)
     shapes = [_laplace(mode, density.prior) for mode in density.modes()]
     drawn = _weighed(density, shapes, count, rng) if shapes[0].dim <= _WEIGHABLE else None

@@ -28,13 +28,13 @@ _FEW_ROWS = 300  # up to here, a second climb is cheap and may well end elsewher
 class Density:
     """The unnormalised log posterior, in the prior's coordinates.
 
-    With `exact` false, the ELBO of another likelihood is found only to a few thousandths of a nat.
+    The ELBO of another likelihood is found to within `tolerance` nats.
     """
 
     def __init__(
-        self, fit: Fit, prior: Prior, tick: Callable[[], Any] = int, exact: bool = True
+        self, fit: Fit, prior: Prior, tick: Callable[[], Any] = int, tolerance: float = 1e-4
     ) -> None:
-        self.fit, self.prior, self._tick, self._exact = fit, prior, tick, exact
+        self.fit, self.prior, self._tick, self._tolerance = fit, prior, tick, tolerance
         self._basis = fit.data.targets[:, :-1]
         self._is_latent = isinstance(fit.objective, LatentObjective)
         # The softmax sees only differences between classes, so one of its means is idle.
@@ -96,9 +96,8 @@ class Density:
 
     def _value(self, theta: Array) -> float:
         try:
-            if self._is_latent:  # order 0 would be too rough
-                evidence = self._evidence(theta, int(not self._exact))
-                return evidence.value + self._volume(self._grams(theta))
+            if self._is_latent:
+                return self._evidence(theta, 0).value + self._volume(self._grams(theta))
             self._tick()
             (posterior,) = self._solves(theta)
             return posterior.evidence.value + self._volume([posterior.gram[:-1, :-1]])
@@ -108,8 +107,8 @@ class Density:
     def _evidence(self, theta: Array, order: int) -> Any:
         self._tick()
         objective: Any = self.fit.objective
-        if self._is_latent and not self._exact:
-            objective = replace(objective, latest=[*objective.latest], is_settled=False)
+        if self._is_latent:
+            objective = replace(objective, tolerance=self._tolerance)
         return objective(theta, order)
 
     def _volume(self, grams: list[Array]) -> float:
@@ -137,7 +136,7 @@ class Density:
         return self._volume(grams), self._share * slope
 
     def _noises(self, point: Hyperparameters) -> list[Noise]:
-        """What each function's solver sees. Sites stay as fitted, but follow the noise."""
+        """What each function's solver sees. Sites stay as fitted, but follow additive noise."""
         fit, solver = self.fit, self.fit.objective.solver
         noise = point.row_noise(fit.data, solver)
         if not self._is_latent:
@@ -146,7 +145,7 @@ class Density:
         sites = [model.data.y_var for model in fit.models]
         if fit.likelihood.has_noise:
             return [Noise(noise.variance * s / fitted, noise.jacobian * s / fitted) for s in sites]
-        return [Noise(np.maximum(s - fitted, 0) + noise.variance, noise.jacobian) for s in sites]
+        return [Noise(s, 0 * noise.jacobian) for s in sites]
 
 
 def _log_mass(mode: Point) -> float:

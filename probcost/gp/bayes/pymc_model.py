@@ -80,10 +80,10 @@ def _observe(fit: Fit, f: Any, noise: Any) -> None:
     if isinstance(fit.likelihood, StudentT):
         pm.StudentT("y", DEGREES, mu=f, sigma=pt.sqrt(noise), observed=fit.y)
         return
-    if fit.hyperparameters.noise or fit.hyperparameters.tunes_noise:  # each row's own scatter
-        f = f + pt.sqrt(noise) * pm.Normal("scatter_raw", shape=len(fit.y))
     y = fit.y.astype(np.int64)
-    if isinstance(fit.likelihood, Poisson):
+    if fit.hyperparameters.noise or fit.hyperparameters.tunes_noise:
+        pm.NegativeBinomial("y", mu=pt.exp(f), alpha=1 / noise, observed=y)
+    elif isinstance(fit.likelihood, Poisson):
         pm.Poisson("y", pt.exp(f), observed=y)
     elif isinstance(fit.likelihood, Bernoulli):
         pm.Bernoulli("y", logit_p=f, observed=y)

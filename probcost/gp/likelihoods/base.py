@@ -6,7 +6,7 @@ is that row's noise parameter, which classes ignore.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -20,7 +20,7 @@ Cdf = Callable[[Array, np.ndarray], Array]  # of values at some of the rows
 class Expectation(NamedTuple):
     """E log p(y | f) or a lower bound on it, and its derivatives, of shape (functions, rows)."""
 
-    value: float  # summed over rows
+    values: Array  # (rows,)
     slope: Array  # in the mean
     precision: Array  # -2 times that in the variance
 
@@ -29,7 +29,7 @@ class Likelihood(ABC):
     """p(y | f), as fitting sees it."""
 
     name: ClassVar[str]
-    has_noise: ClassVar[bool] = False
+    has_noise: ClassVar[bool] = False  # that adds to f
     is_concave: ClassVar[bool] = True  # its log, in f, so that the best q is unique
 
     def check(self, y: Array) -> None:  # noqa: B027  (most take any number)
@@ -55,7 +55,7 @@ class Likelihood(ABC):
         """The log likelihood of about the best constant function."""
         guess = self.guess(y)
         level, noise = np.full_like(guess, np.median(guess)), np.array(guess.var() / 2 + SMALLEST)
-        return self.expectation(y, level, 0 * level, noise).value
+        return self.expectation(y, level, 0 * level, noise).values.sum()
 
     def informative_share(self, y: Array) -> float:
         """How much of a subset of the rows tells of the function; rare events tell little."""
@@ -65,6 +65,10 @@ class Likelihood(ABC):
 class Observable(Likelihood):
     """A likelihood of numbers, with the distribution of a new one. Arguments broadcast."""
 
+    def having_seen(self, y: Array) -> Self:
+        """The likelihood to predict with, after these observations."""
+        return self
+
     def moments(self, mean: Array, variance: Array, noise: Array) -> tuple[Array, Array]:
         """The mean and variance of an observation."""
         return mean, variance + noise
@@ -73,12 +77,6 @@ class Observable(Likelihood):
         """Their mean and covariance. The argument is overwritten."""
         np.fill_diagonal(covariance, self.moments(mean, covariance.diagonal(), noise)[1])
         return mean, covariance
-
-    def moment_slopes(
-        self, observed: Array, total: Array, d_mean: Array, d_variance: Array
-    ) -> tuple[Array, Array]:
-        """The gradients of an observation's mean and total variance, from the function's."""
-        return d_mean, d_variance
 
     @abstractmethod
     def log_density(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array: ...

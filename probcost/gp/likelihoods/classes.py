@@ -47,7 +47,7 @@ class Bernoulli(Classes):
         against, spread = -sign * mean, np.sqrt(variance + _SCALES[:, None] ** 2)
         z = against / spread
         wrong, density = _WEIGHTS @ ndtr(z), np.exp(-0.5 * z**2) / np.sqrt(2 * np.pi)
-        loss = against[0] @ wrong + (_WEIGHTS @ (spread * density)).sum()
+        loss = against[0] * wrong + _WEIGHTS @ (spread * density)
         return Expectation(-loss, (sign * wrong)[None], (_WEIGHTS @ (density / spread))[None])
 
     def probabilities(self, mean: Array, variance: Array) -> Array:
@@ -74,7 +74,7 @@ class Softmax(Classes):
         shifted, chosen = mean + variance / 2, self._indicators(y)
         tilt = _best_tilt(shifted, variance)
         normaliser, shares = _softmax(shifted - tilt * variance)
-        value = (chosen * mean - tilt**2 * variance / 2).sum() - normaliser.sum()
+        value = (chosen * mean - tilt**2 * variance / 2).sum(axis=0) - normaliser
         return Expectation(value, chosen - shares, shares * (1 - shares))
 
     def probabilities(self, mean: Array, variance: Array) -> Array:

@@ -18,7 +18,7 @@ class Normal(Observable):
         return y[None].copy()
 
     def expectation(self, y: Array, mean: Array, variance: Array, noise: Array) -> Expectation:
-        value = -0.5 * (((y - mean) ** 2 + variance) / noise + np.log(noise) + LOG_2PI).sum()
+        value = -0.5 * (((y - mean) ** 2 + variance) / noise + np.log(noise) + LOG_2PI)[0]
         return Expectation(value, (y - mean) / noise, np.ones_like(mean) / noise)
 
     def log_density(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array:

@@ -1,5 +1,9 @@
 """Counts, whose rate is the exponential of the function."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 from scipy import special
 
@@ -7,18 +11,24 @@ from ..._checks import Array, refuse
 from ..._constants import LOG_2PI
 from .base import Cdf, Expectation, Observable, crossing, in_chunks
 
-_LARGEST_LOG = 300.0  # of a rate, so that its square is finite
+_LARGEST_LOG = 150.0  # of a rate, so that its square is finite
+_LEAST_NOISE = 1e-100  # which stands for none
+_CEILING = 30.0  # on rates in moments, relative to the largest count or the median rate
 _DROP = 25.0  # nats below its peak at which an integrand is cut off
-_SHARES = np.linspace(0, 1, 96)
-_NORMAL_NODES = np.arange(-6.5, 6.6, 0.325)
-_GAMMA_NODES = np.arange(-16, 7, 0.325)  # in standard deviations; a log Gamma has a long left tail
+_SHARES = np.linspace(0, 1, 128)
+_EVEN_NODES = np.arange(-6.5, 6.6, 0.325)
+_NODES, _WEIGHTS = special.roots_hermitenorm(24)
+_WEIGHTS /= _WEIGHTS.sum()
 
 
+@dataclass(frozen=True)
 class Poisson(Observable):
-    """y ~ Poisson(exp(f + e)), where e ~ N(0, noise) lets counts vary more than their rate does.
+    """y ~ Poisson(g exp(f)), where g is a Gamma variable of mean 1 and variance `noise`.
 
-    A fit treats e as part of the function, so `expectation` leaves it out.
+    So counts may vary more than a Poisson's, as a negative binomial, with the same mean.
     """
+
+    largest: float = np.inf  # of the training counts
 
     name = "poisson"
 
@@ -30,95 +40,163 @@ class Poisson(Observable):
         return np.log(y + 0.5)[None]
 
     def informative_share(self, y: Array) -> float:
-        return min(2 * np.count_nonzero(y) / len(y), 1.0)
+        return min(2 * max(int(np.count_nonzero(y)), 1) / len(y), 1.0)
 
     def white_evidence(self, y: Array) -> float:
-        return _log_mass(y, np.log(y.mean() + 1e-300)).sum()
+        level = y.mean() + 1e-50
+        noise = np.array(max(y.var() - level, 0) / level**2)
+        return (_peak(y, noise) + _off_peak(y, np.log(level), noise)).sum()
 
     def expectation(self, y: Array, mean: Array, variance: Array, noise: Array) -> Expectation:
         y = y if y.any() else y + 0.5 / len(y)  # Jeffreys's prior, or the rate would sink for ever
-        rate = _exp(mean + variance / 2)
-        value = _log_mass(y, mean + variance / 2) - y * variance / 2
-        return Expectation(value.sum(), y - rate, rate)
+        std = np.sqrt(variance[0])
+        f = mean + std * _NODES[:, None]
+        rate = _exp(f)
+        damping = 1 / (1 + noise * rate)
+        slopes = (y - rate) * damping
+        # The second form is the rule's own derivative, which matters where the rule is coarse.
+        bends = _WEIGHTS @ (rate * damping**2) * (1 + noise * y)
+        precision = np.where(std < 1, bends, -(_WEIGHTS * _NODES) @ slopes / np.maximum(std, 1))
+        values = _peak(y, noise) + _WEIGHTS @ _off_peak(y, f, noise)
+        return Expectation(values, (_WEIGHTS @ slopes)[None], np.maximum(precision, 0)[None])
+
+    def having_seen(self, y: Array) -> Self:
+        return type(self)(float(y.max()))
 
     def moments(self, mean: Array, variance: Array, noise: Array) -> tuple[Array, Array]:
-        variance = variance + noise
-        rate = _exp(mean + variance / 2)
-        return rate, rate + _exp(2 * (mean + variance), 700.0) * -np.expm1(-variance)
+        rate, spread = self._rate_moments(mean, variance)
+        return rate, rate + spread + noise * (spread + rate**2)
 
     def joint_moments(self, mean: Array, covariance: Array, noise: Array) -> tuple[Array, Array]:
-        rate = self.moments(mean, covariance.diagonal(), noise)[0]
-        return rate, np.outer(rate, rate) * np.expm1(covariance + np.diag(noise)) + np.diag(rate)
-
-    def moment_slopes(
-        self, observed: Array, total: Array, d_mean: Array, d_variance: Array
-    ) -> tuple[Array, Array]:
-        rate, spread = observed[:, None], (total - observed)[:, None]
-        d_log_rate = d_mean + d_variance / 2
-        return rate * d_log_rate, (rate + 2 * spread) * d_log_rate + (spread + rate**2) * d_variance
+        variance = np.maximum(covariance.diagonal(), 1e-100)
+        rate, total = self.moments(mean, variance, noise)
+        # The correlations are expm1(covariance), scaled; in this form nothing overflows.
+        scale = np.sqrt(self._rate_moments(mean, variance)[1] / -np.expm1(-variance))
+        shrink = np.exp(np.maximum(covariance, 0) - (variance[:, None] + variance) / 2)
+        result = np.sign(covariance) * -np.expm1(-np.abs(covariance)) * shrink
+        result *= np.outer(scale, scale)
+        np.fill_diagonal(result, total)
+        return rate, result
 
     def log_density(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array:
-        return in_chunks(_log_density, y, mean, np.maximum(variance + noise, 1e-20))
+        return in_chunks(_log_density, y, mean, np.sqrt(np.maximum(variance, 1e-16)), noise)
 
     def mass(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array:
         return np.exp(self.log_density(y, mean, variance, noise))
 
     def cdf(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array:
         """It is smooth between whole numbers, so that quantiles can be found as roots."""
-        return in_chunks(_cdf, y + 1, mean, np.sqrt(variance + noise))
+        return in_chunks(_cdf, y + 1, mean, np.sqrt(variance), noise)
 
     def quantile(self, p: float, cdf: Cdf, mean: Array, variance: Array, noise: Array) -> Array:
-        z = -special.ndtri(min(p, 1 - p) / 2)
-        reach = z * np.sqrt(variance + noise)
-        least, most = _exp((mean - reach).min(axis=0)), _exp((mean + reach).max(axis=0))
-        low, high = np.maximum(least - z * np.sqrt(least) - 1, 0), most + z * np.sqrt(most) + z**2
-        logs = crossing(p, lambda t, rows: cdf(np.expm1(t), rows), np.log1p(low), np.log1p(high))
+        # Bernstein's bounds for f, g and the count in turn, each with a third of the tail.
+        t = -np.log(min(p, 1 - p) / 3)
+        of_f, of_g = np.sqrt(2 * t * variance), np.sqrt(2 * t * noise)
+        least = (_exp(mean - of_f) * np.maximum(1 - of_g, 0)).min(axis=0)
+        most = (_exp(mean + of_f) * (1 + of_g + t * noise)).max(axis=0)
+        low = np.maximum(least - np.sqrt(2 * t * least) - 1, 0)
+        high = most + np.sqrt(2 * t * most) + t
+        logs = crossing(p, lambda u, rows: cdf(np.expm1(u), rows), np.log1p(low), np.log1p(high))
         return np.ceil(np.expm1(logs))
 
     def draw(self, f: Array, noise: Array, rng: np.random.Generator) -> Array:
-        rate = _exp(f + np.sqrt(noise) * rng.normal(size=f.shape))
+        noise = np.maximum(noise, _LEAST_NOISE)
+        rate = _exp(f) * rng.gamma(1 / noise, noise, f.shape)
         countable = np.minimum(rate, 1e18)  # NumPy's limit; beyond it a count is its rate
         return rng.poisson(countable) + (rate - countable)
 
+    def _rate_moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """The mean and variance of exp(f), with a ceiling on it.
 
-def _exp(x: Array, most: float = _LARGEST_LOG) -> Array:
-    return np.exp(np.minimum(x, most))
+        Where f is very uncertain, they would otherwise be set by absurd rates far out in its tail.
+        """
+        mean, std = np.minimum(mean, _LARGEST_LOG), np.sqrt(variance) + 1e-100
+        ceiling = np.log(_CEILING) + np.maximum(mean, np.log(max(self.largest, 1.0)))
+        room = np.minimum((ceiling - mean) / std, 1e6)
+        first, second = (
+            np.exp(k * (mean + k * variance / 2) + special.log_ndtr(room - k * std))
+            + np.exp(k * (mean + room * std) + special.log_ndtr(-room))
+            for k in (1, 2)
+        )
+        unbounded = first**2 * np.expm1(np.minimum(variance, 100))  # which keeps more digits
+        return first, np.where(room - 2 * std > 8, unbounded, np.maximum(second - first**2, 0))
 
 
-def _log_mass(y: Array, f: Array) -> Array:
-    """log p(y | f), taken about its peak so that large counts lose no digits."""
-    size = np.where(y > 0, y, 1.0)
-    stirling = -0.5 * (LOG_2PI + np.log(size)) - 1 / (12 * size)
-    peak = np.where(y < 1e3, special.xlogy(y, y) - y - special.gammaln(y + 1), stirling)
+def _exp(x: Array) -> Array:
+    return np.exp(np.minimum(x, _LARGEST_LOG))
+
+
+def _peak(y: Array, noise: Array) -> Array:
+    """log p(y | rate = y). Taking densities about it keeps the digits of large counts."""
+    size, shape = np.where(y > 0, y, 1.0), 1 / np.maximum(noise, _LEAST_NOISE)
+    errors = _stirling(size + shape) - _stirling(shape) - _stirling(size)
+    return np.where(y > 0, errors - 0.5 * (LOG_2PI + np.log(size) + np.log1p(size / shape)), 0.0)
+
+
+def _stirling(x: Array) -> Array:
+    """The error of Stirling's formula for log x!."""
+    small, inverse = np.minimum(x, 30.0), 1 / np.maximum(x, 30.0)
+    exact = special.gammaln(small) - (small - 0.5) * np.log(small) + small - LOG_2PI / 2
+    return np.where(x < 30, exact, inverse * (1 / 12 - inverse**2 / 360))
+
+
+def _off_peak(y: Array, f: Array, noise: Array) -> Array:
+    """log p(y | f) - log p(y | rate = y)."""
+    size, total = np.where(y > 0, y, 1.0), y + 1 / np.maximum(noise, _LEAST_NOISE)
     gap = np.minimum(f - np.log(size), _LARGEST_LOG)
-    return np.where(y > 0, peak + y * (gap - np.expm1(gap)), -_exp(f))
+    excess = size * np.expm1(gap) + (size - y)
+    return y * gap - total * np.log1p(np.maximum(excess / total, 1e-16 - 1))
 
 
-def _log_density(y: Array, mean: Array, variance: Array) -> Array:
-    """The trapezoid rule, between the points where the integrand has dropped from its mode."""
-    pull = special.wrightomega(mean + variance * y + np.log(variance))  # variance times the rate
-    mode = np.where(pull > 1, np.log(np.maximum(pull, 1) / variance), mean + variance * y - pull)
-    rate = _exp(mode)
-    reach = np.sqrt(2 * _DROP / (rate + 1 / variance))
-    ends = np.hstack([-reach, np.minimum(reach, np.log1p(_DROP / (rate + 1e-300)) + 1)])
-    for _ in range(4):  # Newton's method
-        drop = ends**2 / (2 * variance) + rate * (np.expm1(ends) - ends)
-        ends -= (drop - _DROP) / (ends / variance + rate * np.expm1(ends))
-    width = ends[:, 1:] - ends[:, :1]
-    steps = ends[:, :1] + width * _SHARES
-    terms = _log_mass(y, mode + steps) - (mode - mean + steps) ** 2 / (2 * variance)
-    scale = np.log(width * _SHARES[1]) - 0.5 * (LOG_2PI + np.log(variance))
-    return special.logsumexp(terms + scale, axis=1)
+def _log_density(y: Array, mean: Array, std: Array, noise: Array) -> Array:
+    def integrand(step: Array) -> Array:
+        return _off_peak(y, mean + step, noise) - 0.5 * (step / std) ** 2
+
+    pulled = np.where(y > 0, np.log(y + 1e-300), -np.log1p(std**2) - 1) - mean
+    low, high = np.minimum(pulled, 0) - 8 * std, np.maximum(pulled, 0) + 8 * std
+    return _log_integral(integrand, low, high) + (_peak(y, noise) - np.log(std) - LOG_2PI / 2)[:, 0]
 
 
-def _cdf(shape: Array, mean: Array, std: Array) -> Array:
-    """P(log G > f) for G ~ Gamma(shape), as a sum over the narrower of the two variables."""
-    width = np.sqrt(1 / shape + 0.6 / shape**2)
-    result, sharp = np.empty(len(shape)), (std < width)[:, 0]
-    rates = _exp(mean[sharp] + std[sharp] * _NORMAL_NODES)
-    weights = special.softmax(-0.5 * _NORMAL_NODES**2)
-    result[sharp] = special.gammaincc(shape[sharp], rates) @ weights
-    shape, mean, std, gaps = shape[~sharp], mean[~sharp], std[~sharp], width[~sharp] * _GAMMA_NODES
-    weights = special.softmax(shape * (gaps - np.expm1(gaps)), axis=1)
-    result[~sharp] = (special.ndtr((np.log(shape) + gaps - mean) / std) * weights).sum(axis=1)
+def _cdf(above: Array, mean: Array, std: Array, noise: Array) -> Array:
+    """P(count < above), summed over f or, if that is the wider, over where the count crosses."""
+    # A huge count is as good as certain beside f, and scaling it down saves it from rounding.
+    shrink = np.maximum(above * np.minimum(1e-8 * std**2, 1e-8), 1.0)
+    above, mean = above / shrink, mean - np.log(shrink)
+    width = np.sqrt(1 / above + noise)
+    result, sharp = np.empty(len(above)), (std < np.minimum(1.5 * width, 3))[:, 0]
+    rates = _exp(mean[sharp] + std[sharp] * _EVEN_NODES)
+    weights = special.softmax(-0.5 * _EVEN_NODES**2)
+    result[sharp] = _below(above[sharp], rates, noise[sharp]) @ weights
+    above, mean, std, noise, width = (x[~sharp] for x in (above, mean, std, noise, width))
+
+    def integrand(f: Array) -> Array:
+        return _off_peak(above, f, noise) + special.log_ndtr((f - mean) / std)
+
+    low, high = np.log(above) - 25 * np.minimum(width, 1), np.log(above) + 8 * width + 25 * noise
+    scale = np.log(above) + _peak(above, noise)
+    result[~sharp] = np.exp(_log_integral(integrand, low, high) + scale[:, 0])
     return result
+
+
+def _below(above: Array, rates: Array, noise: Array) -> Array:
+    result, plain = np.empty_like(rates), (noise * above < 1e-7)[:, 0]
+    result[plain] = special.gammaincc(above[plain], rates[plain])
+    odds = noise[~plain] * rates[~plain]
+    result[~plain] = special.betainc(1 / noise[~plain], above[~plain], 1 / (1 + odds))
+    return result
+
+
+def _log_integral(concave: Callable[[Array], Array], low: Array, high: Array) -> Array:
+    """The log integral of exp(concave), by the trapezoid rule once it has closed in on the mass."""
+    for _ in range(12):
+        step = (high - low) * _SHARES[1]
+        logs = concave(low + (high - low) * _SHARES)
+        counts = logs > logs.max(axis=1, keepdims=True) - _DROP
+        before, after = (
+            np.maximum(x.argmax(axis=1)[:, None] - 1, 0) for x in (counts, counts[:, ::-1])
+        )
+        loose = before + after > len(_SHARES) / 2
+        if not loose.any():
+            break
+        low, high = low + loose * before * step, high - loose * after * step
+    return special.logsumexp(logs, axis=1) + np.log(step[:, 0])

@@ -38,10 +38,11 @@ class StudentT(Observable):
             return None
         rows = rows[np.argsort(-np.abs(y - tame)[rows])[:_SUSPECTS]]
         near = KDTree(points, balanced_tree=False).query(points[rows], _NEIGHBOURS, eps=0.5)[1]
-        local, low, high = np.median(y[near], axis=1), tame.min(), tame.max()
-        peak = rows[(local < low) | (local > high)]
-        tame[peak] = y[peak]
-        return tame if len(peak) >= 2 else None
+        low, middle, high = np.quantile(y[near], [0.25, 0.5, 0.75], axis=1)
+        is_peak = (middle < tame.min()) | (middle > tame.max())
+        is_like_them = np.abs(y[rows] - middle) <= 2 * (high - low)
+        tame[rows] = np.where(is_peak & is_like_them, y[rows], middle)
+        return tame if is_peak.sum() >= 2 else None
 
     def doubt(self, y: Array) -> str:
         share = np.mean(y == np.median(y))
@@ -56,7 +57,7 @@ class StudentT(Observable):
         """The scale mixture's bound. The expectation itself has negative precisions at outliers."""
         error = y - mean
         excess = (error**2 + variance) / (DEGREES * noise)
-        value = (_LOG_PEAK - 0.5 * np.log(noise) - (_SHAPE + 0.5) * np.log1p(excess)).sum()
+        value = (_LOG_PEAK - 0.5 * np.log(noise) - (_SHAPE + 0.5) * np.log1p(excess))[0]
         precision = (1 + 1 / DEGREES) / (noise * (1 + excess))
         return Expectation(value, precision * error, precision)
 
@@ -67,7 +68,7 @@ class StudentT(Observable):
         def mixed(y: Array, mean: Array, variance: Array, noise: Array) -> Array:
             # A far outlier is explained by a scaling of about noise / error^2.
             far = 2 * np.log(np.abs(y - mean) + SMALLEST) - np.log(noise)
-            scaling, log_weights = _scalings(_DEPTH + np.clip(far.max(), 0, 600))
+            scaling, log_weights = _scalings(_DEPTH + min(np.nan_to_num(far).max(initial=0), 600))
             terms = GAUSSIAN.log_density(y, mean, variance, noise / scaling)
             return logsumexp(terms + log_weights, axis=1)
 

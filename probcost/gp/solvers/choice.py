@@ -53,7 +53,7 @@ class Chooser:
         if total > QUICK_ROWS and _suits_state_space(best, total):
             return solvers.StateSpace(), "since the kernel has a short state in one column"
         if self._is_latent and total > QUICK_ROWS:
-            return self._for_many_solves(best)
+            return self._for_many_solves(rows, best)
         if total <= _EXACT_ROWS:
             return Exact(), f"since there are at most {_EXACT_ROWS:,} rows"
         limit = min(_INDUCING_POINTS, total // _ROWS_PER_POINT)
@@ -62,12 +62,12 @@ class Chooser:
             return solvers.Inducing(), f"since about {points} points capture the kernel"
         return solvers.Neighbors(), "since the kernel has too much detail for inducing points"
 
-    def _for_many_solves(self, best: Hyperparameters) -> tuple[Solver, str]:
+    def _for_many_solves(self, rows: int, best: Hyperparameters) -> tuple[Solver, str]:
         """Other likelihoods cannot use neighbours, and their noisy sites need few points."""
         total = len(self.data.X)
-        if total > _EXACT_ROWS:
+        if rows > (_EXACT_ROWS if rows == total else _EXACT_ROWS / 2):
             return solvers.Inducing(), f"since there are over {_EXACT_ROWS:,} rows"
-        if points := _points_needed(best, self.data, total // 6):
+        if points := _points_needed(best, self.data, rows // 6):
             return solvers.Inducing(), f"since about {points} points capture the kernel"
         return Exact(), "since the kernel has too much detail for inducing points"
 
