@@ -104,3 +104,16 @@ def _(n):
     ours, theirs = tuned(200, 2, "two classes"), their_classifier("two classes", np.asarray)
     peers = {"scikit-learn": partial(theirs.log_marginal_likelihood, theirs.kernel_.theta, True)}
     return partial(ours.log_marginal_likelihood, ours.theta_ + 0.1, True), peers
+
+
+@area.case("two classes: score on n rows", (10, 5000), atol=0.11)
+def _(n):
+    ours, theirs = tuned(200, 2, "two classes"), their_classifier("two classes", np.asarray)
+    X, y = data(n, 2, "two classes")
+    return partial(ours.score, X, y), {"scikit-learn": partial(theirs.score, X, y)}
+
+
+@area.case("set_params of both estimators")
+def _(n):
+    ours = pc.GPRegressor(pc.kernels.Matern()), pc.GPClassifier(pc.kernels.Matern())
+    return lambda: [gp.set_params(kernel__nu=0.5) for gp in ours]

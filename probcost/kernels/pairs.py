@@ -66,6 +66,11 @@ class Pairs(ABC):
         """The same to about 1e-14, which serves kernels whose slope is finite at 0."""
         return self.squared_distance(columns, scale)
 
+    def inner_product(self, columns: Positions, center: Array, scale: Array) -> Any:
+        """The sum over columns of scale (x - center) (z - center)."""
+        terms = ((*self.sides(c), at, s) for c, at, s in np.broadcast(columns, center, scale))
+        return sum((x - at) * (s * (z - at)) for x, z, at, s in terms)
+
     def difference(self, column: int) -> Array:
         x, z = self.sides(column)
         return x - z
@@ -102,6 +107,10 @@ class Grid(Pairs):
         # Indexing would put the copies in Fortran order, on which cdist takes twice as long.
         x, z = self.left.values.take(columns, axis=1), self.right.values.take(columns, axis=1)
         return cdist(x, z, "sqeuclidean", w=scale)
+
+    def inner_product(self, columns: Positions, center: Array, scale: Array) -> Any:
+        x, z = (side.values.take(columns, axis=1) - center for side in (self.left, self.right))
+        return x @ (scale * z).T if len(columns) > 1 else x * (scale * z.T)
 
 
 class RepeatedGrid(Grid):

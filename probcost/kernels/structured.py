@@ -147,7 +147,7 @@ class Linear(Leaf):
         def inputs(weights: Weights, over: Contraction) -> list:
             return [over.total(weights, z) for _, z in sides()]
 
-        values: Any = sum(x * z for x, z in sides())
+        values = pairs.inner_product(self.positions, self.center, self.variance)
         return values, {"variance": variance, "inputs": inputs}
 
 
