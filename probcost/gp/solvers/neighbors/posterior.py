@@ -10,7 +10,7 @@ from scipy.sparse.linalg import spsolve_triangular
 
 from ...._checks import Array
 from ....kernels import Kernel
-from ..base import Choices, Posterior, residual_weights
+from ..base import Choices, Evidence, Posterior, residual_weights
 from ..parts import Part
 from . import kriging
 from .nearness import ABSENT, earlier_neighbours, ordering
@@ -36,9 +36,10 @@ class NeighborsPosterior(Posterior):
         kernel: Kernel,
         noise: Array,
         rewarded: tuple[int, float] | None = None,
+        value: tuple[Evidence, Array] | None = None,
     ) -> None:
         self.plan, self.kernel, self.noise = plan, kernel, noise
-        self.evidence, self.gram = plan.value(kernel, noise)
+        self.evidence, self.gram = value or plan.value(kernel, noise)
         self.predictor = Predictor(kernel, plan.X, plan.targets, noise)
         self.count, self.narrowing = rewarded or self.predictor.rewarded_count(
             plan.count, residual_weights(self.gram)
@@ -84,7 +85,7 @@ class NeighborsPosterior(Posterior):
         return 1 / (self._left_out[1] + self.noise)
 
     def at(self, kernel: Kernel, noise: Array) -> Posterior:
-        return self.plan.replayed(kernel, noise, self.choices())
+        return NeighborsPosterior(self.plan, kernel, noise, (self.count, self.narrowing))
 
     def extended(self, X: Array, targets: Array, noise: Array) -> Posterior:
         old = self.plan
@@ -98,6 +99,9 @@ class NeighborsPosterior(Posterior):
             "chosen_at": self.plan.kernel.tuned_values().tolist(),
             "prediction_neighbors": self.count,
             "narrowing": float(self.narrowing),
+            "evidence": self.evidence.value,
+            "misfit": self.evidence.misfit,
+            "gram": self.gram.tolist(),
         }
 
     @cached_property

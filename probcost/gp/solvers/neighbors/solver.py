@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from copy import copy
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,10 +86,14 @@ class NeighborsPlan(Plan):
     ) -> None:
         self.X, self.targets, self.count, self.refreshes = X, targets, count, refreshes
         self.kernel, self.metric = kernel, Metric.of(kernel, X)
-        blocks = earlier_neighbours(self.metric(X), min(count, len(X) - 1))
-        self.rows = Shared(_Rows(X, targets, blocks))
-        self.tasks = tasks(len(X), len(blocks))
+        self.tasks = tasks(len(X), min(count + 1, len(X)))
         self._last_weights: Array | None = None
+
+    @cached_property
+    def rows(self) -> Shared[_Rows]:
+        """Found on first use, since a loaded model can predict without them."""
+        blocks = earlier_neighbours(self.metric(self.X), min(self.count, len(self.X) - 1))
+        return Shared(_Rows(self.X, self.targets, blocks))
 
     def evidence(self, kernel: Kernel, noise: Noise, order: int) -> Evidence:
         noise = _compact(noise)
@@ -120,7 +125,8 @@ class NeighborsPlan(Plan):
 
     def replayed(self, kernel: Kernel, noise: Array, choices: Choices) -> Posterior:
         rewarded = choices["prediction_neighbors"], choices["narrowing"]
-        return NeighborsPosterior(self, kernel, noise, rewarded)
+        value = Evidence(choices["evidence"], choices["misfit"]), np.array(choices["gram"])
+        return NeighborsPosterior(self, kernel, noise, rewarded, value)
 
     def with_targets(self, targets: Array) -> Plan:
         plan = copy(self)
