@@ -9,7 +9,7 @@ from scipy import special
 
 from ..._checks import Array, refuse
 from ..._constants import LOG_2PI
-from .base import Cdf, Expectation, Observable, crossing, in_chunks
+from .base import Cdf, Expectation, Observable, in_chunks
 
 _LARGEST_LOG = 150.0  # of a rate, so that its square is finite
 _LEAST_NOISE = 1e-100  # which stands for none
@@ -85,7 +85,6 @@ class Poisson(Observable):
         return np.exp(self.log_density(y, mean, variance, noise))
 
     def cdf(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array:
-        """It is smooth between whole numbers, so that quantiles can be found as roots."""
         return in_chunks(_cdf, y + 1, mean, np.sqrt(variance), noise)
 
     def quantile(self, p: float, cdf: Cdf, mean: Array, variance: Array, noise: Array) -> Array:
@@ -94,10 +93,14 @@ class Poisson(Observable):
         of_f, of_g = np.sqrt(2 * t * variance), np.sqrt(2 * t * noise)
         least = (_exp(mean - of_f) * np.maximum(1 - of_g, 0)).min(axis=0)
         most = (_exp(mean + of_f) * (1 + of_g + t * noise)).max(axis=0)
-        low = np.maximum(least - np.sqrt(2 * t * least) - 1, 0)
-        high = most + np.sqrt(2 * t * most) + t
-        logs = crossing(p, lambda u, rows: cdf(np.expm1(u), rows), np.log1p(low), np.log1p(high))
-        return np.ceil(np.expm1(logs))
+        short = np.maximum(np.floor(least - np.sqrt(2 * t * least)), 0) - 1
+        enough = np.ceil(most + np.sqrt(2 * t * most) + t)
+        while len(rows := np.flatnonzero(enough - short > 1 + 1e-12 * enough)):
+            middle = np.sqrt((short[rows] + 2) * (enough[rows] + 2)) - 2  # it may span many powers
+            middle = np.maximum(np.floor(middle), short[rows] + 1)
+            reaches = cdf(middle, rows) >= p
+            enough[rows[reaches]], short[rows[~reaches]] = middle[reaches], middle[~reaches]
+        return enough
 
     def draw(self, f: Array, noise: Array, rng: np.random.Generator) -> Array:
         noise = np.maximum(noise, _LEAST_NOISE)
