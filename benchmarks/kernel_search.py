@@ -178,6 +178,9 @@ def co2(folder):
     header("CO2, ten years from", *FORECAST)
     for year in (1970, 1975, 1980, 1985, 1990, 1994):
         gp, rmse = forecast(year, x, y, year, year + 10)
+    averaged = pc.GPRegressor("auto", average=True).fit(x[x < 1994], y[x < 1994])
+    its_rmse, coverage, _ = scores(averaged, x[x >= 1994], y[x >= 1994])
+    row("1994, with `average=True`", "", f"{its_rmse:.3g}", f"{coverage:.0%}", "", "")
     verdict("from 1994, a period within 1% of a year", np.isclose(periods(gp), 1, rtol=0.01).any())
     verdict("from 1994, RMSE under 6 ppm", rmse < 6)
 
