@@ -132,10 +132,8 @@ def _kind_behind_text(values: NDArray, where: str) -> Kind:
         for kind in ("numbers", "dates"):
             if _is_readable(values, kind):
                 return kind
-        if (
-            sum(bool(_FIGURES.fullmatch(str(text))) for text in values[:100])
-            > len(values[:100]) / 2
-        ):
+        sample = values[:100]
+        if sum(bool(_FIGURES.fullmatch(str(text))) for text in sample) > len(sample) / 2:
             is_numeric = _is_readable(values[:1], "numbers")
             culprit = _unreadable(values, "numbers" if is_numeric else "dates")
             warn_accuracy(

@@ -45,7 +45,7 @@ def about_periods(kernel: Kernel, inputs: Schema, X: Array) -> str:
 
 def about_posterior(fit: Fit) -> str:
     of_solver = next((model.posterior.doubt for model in fit.models if model.posterior.doubt), "")
-    return of_solver or _about_jitter(fit) or fit.likelihood.doubt(fit.y) or _about_mean(fit)
+    return of_solver or _about_jitter(fit) or fit.data.doubt() or _about_mean(fit)
 
 
 def _about_mean(fit: Fit) -> str:

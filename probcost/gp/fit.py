@@ -73,9 +73,7 @@ class Fit:
 
     @cached_property
     def observer(self) -> Any:
-        """The likelihood as a regressor predicts with it."""
-        likelihood: Any = self.likelihood
-        return likelihood.having_seen(self.y)
+        return self.data.observer()
 
     @cached_property
     def jitter(self) -> Array:

@@ -30,6 +30,13 @@ class LatentData(Data):
     def observed(self, offset: Array) -> Array:
         return self.y
 
+    def observer(self) -> Any:
+        likelihood: Any = self.likelihood
+        return likelihood.having_seen(self.y)
+
+    def doubt(self) -> str:
+        return self.likelihood.doubt(self.y)
+
     def noise_floor(self, solver: Solver) -> float:
         return super().noise_floor(solver) * self.likelihood.has_noise
 
@@ -77,7 +84,7 @@ class LatentObjective(Objective):
         if order == 0:
             return Evidence(best.elbo, np.nan)
         parts: list[Any] = [
-            self._plan_for(values).evidence(point.kernel, self._site_noise(noise, variances), order)
+            self._plan_for(values).evidence(point.kernel, self.site_noise(noise, variances), order)
             for values, variances in zip(*best.sites, strict=True)
         ]
         gradient: Any = sum(part.gradient for part in parts)
@@ -91,8 +98,7 @@ class LatentObjective(Objective):
 
     def refreshed(self) -> Self | None:
         values, noise = self.latest[0]
-        least = noise.min(axis=0)
-        plan = self._plan_for(values[0]).refreshed(self.template.kernel, least)
+        plan = self._plan_for(values[0]).refreshed(self.template.kernel, noise.min(axis=0))
         return replace(self, plan=plan) if plan else None
 
     def refined(self) -> Objective:
@@ -118,10 +124,10 @@ class LatentObjective(Objective):
 
     def posteriors(self) -> list[tuple[Data, Posterior]]:
         """Each function's Gaussian problem and its solution, with the sites as they are."""
-        X, kernel, (values, noise) = self.data.X, self.template.kernel, self.latest[0]
+        X, kernel = self.data.X, self.template.kernel
         return [
             (Data(X, self.data.targets_for(y), v), self._plan_for(y).posterior(kernel, v))
-            for y, v in zip(values, noise, strict=True)
+            for y, v in zip(*self.latest[0], strict=True)
         ]
 
     def _ascend(self, point: Hyperparameters, noise: Array, tolerance: float) -> Round:
@@ -139,9 +145,8 @@ class LatentObjective(Objective):
         with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is rejected
             start = ascent.visit(self.latest[0])
             # The last kernel may have been far off, or have taken real rows for outliers.
-            if not (
-                start.promise < 10 * len(prior) and (data.likelihood.is_concave or self.is_settled)
-            ):
+            is_safe = data.likelihood.is_concave or self.is_settled
+            if not (is_safe and start.promise < 10 * len(prior)):
                 start = max(ascent.visit(data.first_sites(noise)), start, key=lambda r: r.elbo)
             best = ascent.run(start, tolerance)
         if not np.isfinite(best.elbo):
@@ -151,7 +156,7 @@ class LatentObjective(Objective):
     def _plan_for(self, values: Array) -> Plan:
         return self.plan.with_targets(self.data.targets_for(values))
 
-    def _site_noise(self, noise: Noise, variances: Array) -> Noise:
+    def site_noise(self, noise: Noise, variances: Array) -> Noise:
         """A site's noise is proportional to the likelihood's own, if that has any."""
         if self.data.likelihood.has_noise:
             return Noise(variances, noise.jacobian * (variances / noise.variance))

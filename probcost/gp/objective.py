@@ -37,6 +37,14 @@ class Data:
         """The observations, given the mean's known part."""
         return offset + self.targets[:, -1]
 
+    def observer(self) -> Any:
+        """The likelihood as a regressor predicts with it."""
+        return self.likelihood
+
+    def doubt(self) -> str:
+        """Why the likelihood does not suit these rows, if it does not."""
+        return ""
+
     def noise_floor(self, solver: Solver) -> float:
         return solver.noise_floor(len(self.X))
 

@@ -40,9 +40,8 @@ class Settings(NamedTuple):
         rest = (getattr(estimator, name) for name in cls._fields[5:])
         if noise is None and isinstance(likelihood, Poisson):
             tunes = not kernel or any(leaf.tuned for leaf in kernel.bind(inputs).leaves())
-            noise = (
-                None if estimator.optimize and tunes else Fixed(0.0)
-            )  # a given model stays plain
+            # A model that is given whole stays a plain Poisson.
+            noise = None if estimator.optimize and tunes else Fixed(0.0)
         return cls(inputs, kernel, *_read_noise(noise, likelihood), likelihood, *rest)
 
 

@@ -142,10 +142,9 @@ class Density:
         if not self._is_latent:
             return [noise]
         fitted = fit.hyperparameters.row_noise(fit.data, solver).variance
-        sites = [model.data.y_var for model in fit.models]
-        if fit.likelihood.has_noise:
-            return [Noise(noise.variance * s / fitted, noise.jacobian * s / fitted) for s in sites]
-        return [Noise(s, 0 * noise.jacobian) for s in sites]
+        objective: Any = fit.objective
+        growth = noise.variance / fitted if fit.likelihood.has_noise else 1.0
+        return [objective.site_noise(noise, growth * model.data.y_var) for model in fit.models]
 
 
 def _log_mass(mode: Point) -> float:

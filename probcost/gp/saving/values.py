@@ -20,14 +20,9 @@ from ..._runtime import require
 from ...kernels import Fixed, Kernel
 from .. import solvers
 from ..solvers.base import Solver
+from ..solvers.choice import CLASSES
 from .archive import LoadError
 
-_SOLVERS = {
-    "exact": "Exact",
-    "inducing": "Inducing",
-    "neighbors": "Neighbors",
-    "state_space": "StateSpace",
-}
 _BIT_GENERATORS = {
     name: getattr(np.random, name) for name in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 }
@@ -89,7 +84,7 @@ def encode(value: Any) -> Any:
         return {"scalar": np.array(value)}
     if isinstance(value, Kernel):
         return _encode_kernel(value)
-    if isinstance(value, Solver) and _SOLVERS.get(value.name) == kind.__name__ and _is_ours(kind):
+    if isinstance(value, Solver) and CLASSES.get(value.name) == kind.__name__ and _is_ours(kind):
         return {"solver": {"name": value.name, "arguments": encode_each(value.get_params(False))}}
     if kind.__module__.partition(".")[0] == "pandas" and kind.__name__ in _PANDAS:
         return {"pandas": [kind.__name__, *map(encode, _PANDAS[kind.__name__](value))]}
@@ -142,7 +137,7 @@ class Code:
             case "kernel" | "own_kernel":
                 return self._kernel(content["name"], content["arguments"], tag == "own_kernel")
             case "solver":
-                cls = getattr(solvers, _SOLVERS[content["name"]])
+                cls = getattr(solvers, CLASSES[content["name"]])
                 return cls(**self.decode_each(content["arguments"]))
             case "pandas" if content[0] in _PANDAS:
                 return getattr(require("pandas", "all"), content[0])(*self.decode(content[1:]))

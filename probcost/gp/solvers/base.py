@@ -109,7 +109,7 @@ class Posterior(ABC):
         """The joint latent covariance."""
 
     def joint(self, X: Array) -> tuple[Array, Array]:
-        """The conditional means and the covariance, for solvers whose work they share."""
+        """The conditional means and the covariance. A solver may share work between them."""
         return self.predict(X, False)[0], self.covariance(X)
 
     def draw(self, X: Array, count: int, rng: np.random.Generator) -> Array:

@@ -10,7 +10,7 @@ from ..objective import Data, Hyperparameters
 from .base import Solver
 from .exact import Exact
 
-_CLASSES = {
+CLASSES = {
     "exact": "Exact",
     "neighbors": "Neighbors",
     "inducing": "Inducing",
@@ -89,8 +89,8 @@ def _points_needed(best: Hyperparameters, data: Data, limit: int) -> int | None:
 def _read(setting: Any) -> Solver | None:
     if isinstance(setting, Solver):
         return clone(setting)
-    if not isinstance(setting, str) or setting not in ("auto", *_CLASSES):
+    if not isinstance(setting, str) or setting not in ("auto", *CLASSES):
         raise ValueError(
-            f"solver must be 'auto', one of {[*_CLASSES]} or a Solver, not {setting!r}."
+            f"solver must be 'auto', one of {[*CLASSES]} or a Solver, not {setting!r}."
         )
-    return getattr(solvers, _CLASSES[setting])() if setting in _CLASSES else None
+    return getattr(solvers, CLASSES[setting])() if setting in CLASSES else None
