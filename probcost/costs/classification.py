@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Array, Numbers, as_finite, refuse
-from .._chunks import CHUNK_SIZE, row_chunks
-from .._probabilities import as_table, check_logits, odds_against, softmax_rows
+from .._data.checks import Array, Numbers, as_finite, refuse
+from .._data.probabilities import as_table, check_logits, odds_against, softmax_rows
+from .._util.chunks import CHUNK_SIZE, row_chunks
 from .labels import Columns, as_columns, as_targets, check_distributions
 from .rows import mean_over_rows, shape_mismatch
 

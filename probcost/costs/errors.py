@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg.blas import daxpy, ddot, idamax
 
-from .._checks import Array, Numbers, as_finite, as_numbers
-from .._chunks import CHUNK_SIZE, map_chunks, row_chunks
+from .._data.checks import Array, Numbers, as_finite, as_numbers
+from .._util.chunks import CHUNK_SIZE, map_chunks, row_chunks
 from .rows import as_shares, as_weights, shape_mismatch, weigh
 
 Function: TypeAlias = Callable[[Any], ArrayLike]

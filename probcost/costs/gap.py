@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 from scipy import optimize
 from scipy.stats import qmc
 
-from .._callables import evaluate
-from .._checks import Array, as_box
-from .._constants import EPSILON
-from .._quadrature import Rays, integrate_rays
-from .._warnings import warn_accuracy
-from ..montecarlo import Estimate, integrate
+from .._data.callables import evaluate
+from .._data.checks import Array, as_box
+from .._numerics.constants import EPSILON
+from .._numerics.quadrature import Rays, integrate_rays
+from .._util.warnings import warn_accuracy
+from ..integration import integrate
+from ..sampling.estimate import Estimate
 
 _SCAN_SIZE = 65536
 _PEAKS = 64

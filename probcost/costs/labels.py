@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._checks import Numbers, as_finite, as_numbers, at_index, first_index, refuse
-from .._chunks import map_chunks
-from .._probabilities import sum_tolerance
+from .._data.checks import Numbers, as_finite, as_numbers, at_index, first_index, refuse
+from .._data.probabilities import sum_tolerance
+from .._util.chunks import map_chunks
 
 Columns: TypeAlias = NDArray[np.intp]
 

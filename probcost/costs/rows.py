@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Array, Numbers, as_finite, refuse
-from .._chunks import CHUNK_SIZE, row_chunks
+from .._data.checks import Array, Numbers, as_finite, refuse
+from .._util.chunks import CHUNK_SIZE, row_chunks
 
 
 def shape_mismatch(name: str, array: Numbers, other_name: str, other: Numbers) -> ValueError:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Array
+from .._data.checks import Array
 from .rows import mean_over_rows
 from .scores import crps, nll
 

@@ -8,7 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import erf
 
-from .._checks import Array, Numbers, as_finite, as_level, as_numbers, at_index, first_index, refuse
+from .._data.checks import (
+    Array,
+    Numbers,
+    as_finite,
+    as_level,
+    as_numbers,
+    at_index,
+    first_index,
+    refuse,
+)
 from .rows import mean_over_rows, shape_mismatch
 
 _ROOT_2PI = math.sqrt(2 * math.pi)

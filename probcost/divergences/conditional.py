@@ -6,8 +6,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
-from .._checks import Array, Numbers
-from .._probabilities import sum_tolerance
+from .._data.checks import Array, Numbers
+from .._data.probabilities import sum_tolerance
 from . import formulas
 from .table_arguments import as_rows, as_tables, check_entries, check_masses
 from .tables import table_divergence

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._probabilities import Axis
-from ..montecarlo.distributions import Distribution, as_distribution
-from ..montecarlo.scipy_families import as_gaussian, exact_entropy
+from .._data.probabilities import Axis
+from ..integration.distributions import Distribution, as_distribution
+from ..integration.scipy_families import as_gaussian, exact_entropy
 from . import formulas
 from .formulas import Formula
 from .gaussians import closed_form, simplest_pair

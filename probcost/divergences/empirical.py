@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Array, as_finite, at_index, first_index
-from .._probabilities import as_table, check_logits, log_softmax_rows
+from .._data.checks import Array, as_finite, at_index, first_index
+from .._data.probabilities import as_table, check_logits, log_softmax_rows
 from ..gaussian import Gaussian
-from ..montecarlo.distributions import as_distribution
-from ..montecarlo.scipy_families import is_discrete, is_univariate
-from ..montecarlo.spaces import outside
+from ..integration.distributions import as_distribution
+from ..integration.scipy_families import is_discrete, is_univariate
+from ..integration.spaces import outside
 from .operands import as_domain, check_domain_applies, is_function, is_table, log_of_function
 from .table_arguments import check_entries, check_masses
 

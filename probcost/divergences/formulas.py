@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._checks import Array
+from .._data.checks import Array
 
 # Below this |r|, the first 7 terms of the series for exp(-r) - 1 + r reach full precision.
 _SERIES_REACH = 0.02

@@ -5,10 +5,10 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-from .._checks import Seed
-from .._probabilities import Axis
-from ..montecarlo import Estimate
-from ..montecarlo.runs import Method
+from .._data.checks import Seed
+from .._data.probabilities import Axis
+from ..integration.runs import Method
+from ..sampling.estimate import Estimate
 from . import formulas
 from .dispatch import divergence
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .._checks import Array
+from .._data.checks import Array
 from ..gaussian import Gaussian
 from ..gaussian.cholesky import triangularise
 from . import formulas

@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._checks import Array
-from .._chunks import CHUNK_SIZE
-from .._quadrature import Indices, Rays, integrate_rays
+from .._data.checks import Array
+from .._numerics.quadrature import Indices, Rays, integrate_rays
+from .._util.chunks import CHUNK_SIZE
 from .formulas import Formula
 from .survey import Univariate, survey
 from .totals import Totals, conclude, summands

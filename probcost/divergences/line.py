@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .._checks import Array
-from .._constants import EPSILON
-from .._quadrature import Indices, Rays, integrate_rays
+from .._data.checks import Array
+from .._numerics.constants import EPSILON
+from .._numerics.quadrature import Indices, Rays, integrate_rays
 from .formulas import L1, Formula
 from .survey import Univariate, survey
 from .totals import MASS_TOLERANCE, Totals, conclude, summands

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Array, Numbers
-from .._chunks import row_chunks
-from .._probabilities import Axis, check_logits, log_softmax_rows
+from .._data.checks import Array, Numbers
+from .._data.probabilities import Axis, check_logits, log_softmax_rows
+from .._util.chunks import row_chunks
 from .formulas import KL, Formula, FromLogs
 from .table_arguments import as_rows
 from .tables import SHORTCUTS, add_up, total

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._callables import evaluate
-from .._checks import Array, as_box, first_index
+from .._data.callables import evaluate
+from .._data.checks import Array, as_box, first_index
 from ..gaussian import Gaussian
-from ..montecarlo.distributions import Distribution, as_distribution
-from ..montecarlo.scipy_families import family_of, is_univariate
+from ..integration.distributions import Distribution, as_distribution
+from ..integration.scipy_families import family_of, is_univariate
 from .lattice import Discrete
 from .survey import Univariate
 

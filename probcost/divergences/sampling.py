@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._checks import Array, Seed, as_count
-from ..montecarlo import Estimate, expectation, integrate
-from ..montecarlo.distributions import Distribution
-from ..montecarlo.runs import Method
+from .._data.checks import Array, Seed, as_count
+from ..integration import expectation, integrate
+from ..integration.distributions import Distribution
+from ..integration.runs import Method
+from ..sampling.estimate import Estimate
 from . import formulas
 from .formulas import Formula
 from .totals import MASS_TOLERANCE, UNDERFLOW, is_fading, wrong_mass

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import Array
+from .._data.checks import Array
 from .tails import LogDensity, continue_tail
 
 _REACH = 1e30

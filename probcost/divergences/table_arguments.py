@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .._checks import Array, Numbers, as_finite, at_index, first_index
-from .._probabilities import Axis, as_table, sum_tolerance
+from .._data.checks import Array, Numbers, as_finite, at_index, first_index
+from .._data.probabilities import Axis, as_table, sum_tolerance
 
 
 def as_tables(values: Sequence[Any]) -> list[Numbers]:

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._checks import Array, Numbers
-from .._chunks import row_chunks
-from .._constants import SMALLEST
-from .._probabilities import Axis
-from .._runtime import blas_threads, warm_allocator
+from .._data.checks import Array, Numbers
+from .._data.probabilities import Axis
+from .._numerics.constants import SMALLEST
+from .._util.chunks import row_chunks
+from .._util.runtime import blas_threads, warm_allocator
 from . import formulas
 from .formulas import Formula, FromProbabilities
 from .table_arguments import as_rows, check_masses

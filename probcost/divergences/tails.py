@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._checks import Array
+from .._data.checks import Array
 from .formulas import exp_remainder
 
 LogDensity: TypeAlias = Callable[[Array], Array]

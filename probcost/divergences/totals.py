@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import Array
-from .._warnings import warn_accuracy
+from .._data.checks import Array
+from .._util.warnings import warn_accuracy
 from .formulas import Formula
 from .survey import Univariate
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import cholesky, lapack
 
-from .._checks import Array, as_finite, as_real, at_index, first_index
-from .._constants import EPSILON
+from .._data.checks import Array, as_finite, as_real, at_index, first_index
+from .._numerics.constants import EPSILON
 from .cholesky import NotSemidefiniteError, Root, root_of_matrix
 from .covariance import Covariance, Dense, Diagonal, Indices, Matrix
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
-from .._checks import Array
-from .._constants import EPSILON
+from .._data.checks import Array
+from .._numerics.constants import EPSILON
 
 
 class Root(NamedTuple):

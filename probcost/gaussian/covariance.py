@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
-from .._checks import Array
-from .._chunks import CHUNK_SIZE, row_chunks
-from .._constants import EPSILON, LOG_2PI
+from .._data.checks import Array
+from .._numerics.constants import EPSILON, LOG_2PI
+from .._util.chunks import CHUNK_SIZE, row_chunks
 from .cholesky import (
     Root,
     regression,

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Array, Seed, as_count, as_finite, at_index, first_index
+from .._data.checks import Array, Seed, as_count, as_finite, at_index, first_index
 from . import updates
 from .arguments import (
     as_covariance,

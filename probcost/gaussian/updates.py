@@ -11,8 +11,8 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from .._checks import Array
-from .._constants import EPSILON
+from .._data.checks import Array
+from .._numerics.constants import EPSILON
 from .cholesky import regression, root_of_factor, solve_rows, triangularise
 from .covariance import (
     Covariance,

@@ -16,10 +16,10 @@ from typing import Any, ClassVar, Protocol, Self, TypeAlias
 
 import numpy as np
 
-from .._checks import Array
-from .._chunks import row_chunks
-from .._columns import Kind
-from .._table import Schema
+from .._data.checks import Array
+from .._data.columns import Kind
+from .._data.table import Schema
+from .._util.chunks import row_chunks
 from .hyperparameters import Fixed, Role, read_vector, show, unwrap
 from .pairs import ByRow, Contraction, Diagonal, Grid, Pairs, Points, Positions, Weights, times
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Array
-from .._columns import Kind, as_floats, kind_of_type
+from .._data.checks import Array
+from .._data.columns import Kind, as_floats, kind_of_type
 
 
 @dataclass(frozen=True, repr=False)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-from .._checks import Array
+from .._data.checks import Array
 
 Positions: TypeAlias = NDArray[np.intp]
 Weights: TypeAlias = Array | None  # None stands for ones

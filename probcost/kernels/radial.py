@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._checks import Array
-from .._table import Schema
+from .._data.checks import Array
+from .._data.table import Schema
 from .base import Leaf, Partial
 from .hyperparameters import Role
 from .pairs import Contraction, Pairs, Weights, times

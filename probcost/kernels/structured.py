@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import Array
-from .._columns import Kind
-from .._table import Schema
+from .._data.checks import Array
+from .._data.columns import Kind
+from .._data.table import Schema
 from .base import Leaf, Partial, per_entry, proportional
 from .hyperparameters import Role, read_vector, unwrap
 from .pairs import Contraction, Pairs, Weights, times

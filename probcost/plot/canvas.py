@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._checks import Array
-from .._runtime import require
+from .._data.checks import Array
+from .._util.runtime import require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import Array
-from ..gp.fit import Fit
-from ..gp.predictive import left_out
+from .._data.checks import Array
+from ..gp.inference.fit import Fit
+from ..gp.prediction.predictive import left_out
 from ..gp.solvers.workers import using_jobs
 from .canvas import INK, PLAIN, Legend, add_legend, axes, counted
 from .subject import Subject, some_of

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._checks import Array
+from .._data.checks import Array
 from .canvas import INK, PLAIN, Legend, add_heading, add_legend, palette, percent
 from .scales import Scale
 from .subject import Curve, some_of

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._checks import Array
+from .._data.checks import Array
 from .canvas import PLAIN, add_legend, palette
 from .subject import Subject
 from .view import View

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from .._checks import as_level
+from .._data.checks import as_level
 from ..gp.solvers.workers import using_jobs
 from .canvas import axes, panels
 from .curves import Curves

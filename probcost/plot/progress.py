@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._checks import Array
+from .._data.checks import Array
 from ..vi import VIResult
 from .canvas import INK, PLAIN, add_legend, axes
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import Array
-from .._columns import Column
+from .._data.checks import Array
+from .._data.columns import Column
 from .canvas import PLAIN
 
 if TYPE_CHECKING:

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from .._checks import Array
-from .._table import Schema
-from ..gp.estimator import GPEstimator
-from ..gp.fit import Fit
-from ..gp.likelihoods import GAUSSIAN
-from ..gp.logits import Logits
-from ..gp.predictive import Predictive, Query
+from .._data.checks import Array
+from .._data.table import Schema
+from ..gp.estimators.base import GPEstimator
+from ..gp.inference.fit import Fit
+from ..gp.model.likelihoods import GAUSSIAN
+from ..gp.prediction.logits import Logits
+from ..gp.prediction.predictive import Predictive, Query
 
 
 class Curve(NamedTuple):

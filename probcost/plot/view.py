@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._checks import Array
-from .._table import Schema
+from .._data.checks import Array
+from .._data.table import Schema
 from .canvas import counted
 from .scales import Scale, encode
 from .subject import Subject, column_name, some_of

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from .._runtime import require
+from .._util.runtime import require
 
 if TYPE_CHECKING:
     import optuna

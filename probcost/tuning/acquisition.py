@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import Array
-from ..gp.model import Model
+from .._data.checks import Array
+from ..gp.inference.process import Model
 from .history import History
 from .improvement import log_chance, log_improvement
 from .learner import Learner

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._checks import Array
+from .._data.checks import Array
 
 _ROUNDS = 10
 _TOLERANCE = 3e-3  # a gain in the log acquisition that is not worth another round

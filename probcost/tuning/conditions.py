@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import Array
+from .._data.checks import Array
 from .space import Space
 
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.polynomial import Legendre, Polynomial
 
-from .._checks import Array
+from .._data.checks import Array
 from ..kernels.base import Leaf, Partial
 from ..kernels.hyperparameters import Role
 from ..kernels.pairs import Contraction, Diagonal, Weights

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import Array
+from .._data.checks import Array
 from ._optuna import Direction, State, Trial
 from .space import Space
 

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import erfcx, log_ndtr, ndtr
 
-from .._checks import Array, as_finite, at_index, first_index
-from .._constants import LOG_2PI
+from .._data.checks import Array, as_finite, at_index, first_index
+from .._numerics.constants import LOG_2PI
 
 _FAR = 100.0  # beyond this many standard deviations, a series beats 1 - t Mills(t)
 

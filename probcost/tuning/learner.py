@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._checks import Array
-from ..gp.means import Trend
-from ..gp.model import Model
-from ..gp.objective import Data, Objective
+from .._data.checks import Array
+from .._numerics.trust_region import Climb
+from ..gp.inference.objective import Data, Objective
+from ..gp.inference.process import Model
+from ..gp.model.means import Trend
 from ..gp.solvers import Exact
-from ..gp.trust_region import Climb
 from .prior import Prior
 from .warping import RUNGS, warp
 

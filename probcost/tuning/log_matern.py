@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._checks import Array
+from .._data.checks import Array
 from ..kernels import Matern
 from ..kernels.base import Leaf, Partial, per_entry, proportional
 from ..kernels.hyperparameters import Role

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from .._checks import Array
-from ..gp.model import Model
+from .._data.checks import Array
+from ..gp.inference.process import Model
 from ..kernels.base import input_gradient
 from ..kernels.pairs import Grid, Points
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
-from .._checks import Array
-from ..gp.objective import Hyperparameters, Objective
-from ..gp.trust_region import Point
+from .._data.checks import Array
+from .._numerics.trust_region import Point
+from ..gp.inference.objective import Hyperparameters, Objective
 from ..kernels import Categorical, Kernel, Matern
 from .effects import MainEffects
 

@@ -7,8 +7,8 @@ from zlib import crc32
 import numpy as np
 from scipy.stats import qmc
 
-from .._checks import Array, as_count, as_real
-from .._runtime import blas_threads
+from .._data.checks import Array, as_count, as_real
+from .._util.runtime import blas_threads
 from ._optuna import (
     CONSTRAINTS,
     ENQUEUED,

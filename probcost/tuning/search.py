@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-from .._checks import Array
+from .._data.checks import Array
 from .acquisition import Acquisition
 from .ascent import ascend
 from .conditions import Condition, find_conditions, without_unused

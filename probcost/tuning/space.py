@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Array
+from .._data.checks import Array
 from ._optuna import Distribution, Trial, optuna
 
 _RECENT = 10  # a range that none of this many uses of a parameter had is forgotten

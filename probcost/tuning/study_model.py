@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import require
-from ..gp.regressor import GPRegressor
+from .._util.runtime import require
+from ..gp.estimators.regressor import GPRegressor
 from ..kernels import Categorical, Fixed, Kernel, Matern
 from ._optuna import Distribution, State, Trial, optuna, refuse_several_objectives
 from .history import without_penalty

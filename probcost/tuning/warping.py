@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import Array
+from .._data.checks import Array
 
 RUNGS = 7
 # Results are rounded to this, so that the last bits of a scaled or shifted objective steer nothing.

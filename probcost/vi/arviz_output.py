@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._checks import Array
-from .._runtime import require
+from .._data.checks import Array
+from .._util.runtime import require
 from .target import LogDensity
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Array, Seed, as_count
-from ..montecarlo.distributions import Distribution, as_distribution
-from ..montecarlo.estimate import Estimate
-from ..montecarlo.pareto import pareto_k
+from .._data.checks import Array, Seed, as_count
+from ..integration.distributions import Distribution, as_distribution
+from ..sampling.estimate import Estimate
+from ..sampling.pareto import pareto_k
 from .target import as_target
 
 _REPLICATES = 32

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import Array
-from .._chunks import row_chunks
+from .._data.checks import Array
+from .._util.chunks import row_chunks
 from .target import LogDensity, ShapeError
 
 # In standard deviations. That is far above rounding, even in single precision, and the error of a

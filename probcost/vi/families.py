@@ -15,10 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg.lapack import dtrtri
 
-from .._checks import Array
+from .._data.checks import Array
 from ..gaussian import Gaussian
 from ..gaussian.cholesky import triangularise
-from ..montecarlo.points import normal_points
+from ..sampling.points import normal_points
 
 # Limits on a curvature: in one step, a scale grows at most 1e4 times and shrinks at most 1e6 times.
 _FLATTEST, _SHARPEST = 1e-8, 1e12

@@ -6,12 +6,12 @@ from typing import Any, Literal, get_args
 import numpy as np
 from scipy.special import softmax
 
-from .._checks import Array, Seed, as_count
-from .._runtime import Progress, progress_bar
-from .._warnings import warn_accuracy
+from .._data.checks import Array, Seed, as_count
+from .._util.runtime import Progress, progress_bar
+from .._util.warnings import warn_accuracy
 from ..gaussian import Gaussian
-from ..montecarlo.distributions import Distribution
-from ..montecarlo.estimate import Estimate
+from ..integration.distributions import Distribution
+from ..sampling.estimate import Estimate
 from .bound import average, replicates
 from .evaluator import Evaluator
 from .families import Family, FullRank, LowRank

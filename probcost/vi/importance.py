@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from .._checks import Array
-from .._chunks import row_chunks
-from ..montecarlo.estimate import Estimate
-from ..montecarlo.pareto import k_limit, smooth_log_weights
+from .._data.checks import Array
+from .._util.chunks import row_chunks
+from ..sampling.estimate import Estimate
+from ..sampling.pareto import k_limit, smooth_log_weights
 from .proposal import Mixture
 
 _SAFE_K = 0.5  # below it, the weights have a variance

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._checks import Array
+from .._data.checks import Array
 from .evaluator import Evaluator
 from .families import Family
 from .optimize import Outcome, Search

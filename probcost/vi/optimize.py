@@ -7,8 +7,8 @@ from enum import Enum
 
 import numpy as np
 
-from .._checks import Array
-from .._constants import LOG_2PI
+from .._data.checks import Array
+from .._numerics.constants import LOG_2PI
 from .evaluator import Evaluator
 from .families import Family, FullRank
 

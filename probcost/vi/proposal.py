@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaincinv, gammaln, ndtri, softmax
 
-from .._checks import Array
-from .._constants import LOG_2PI
+from .._data.checks import Array
+from .._numerics.constants import LOG_2PI
 from ..gaussian import Gaussian
-from ..montecarlo.points import sobol_points
+from ..sampling.points import sobol_points
 
 _MOST_COMPONENTS = 12
 _EM_STEPS = 6

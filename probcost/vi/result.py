@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Array, Seed, as_count
-from .._text import Text, as_html
+from .._data.checks import Array, Seed, as_count
+from .._util.text import Text, as_html
 from ..gaussian import Gaussian
-from ..montecarlo.estimate import Estimate
+from ..sampling.estimate import Estimate
 from .arviz_output import to_arviz
 from .evaluator import Evaluator
 from .importance import Pool

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Array, as_count, as_finite, as_real
+from .._data.checks import Array, as_count, as_finite, as_real
 from ..gaussian import Gaussian
 
 # Users' functions often build (rows, data) arrays, so they never see more rows than this at once.
@@ -202,7 +202,7 @@ def as_target(target: Any, dim: int | None = None) -> LogDensity:
     """Adapt a `LogDensity`, a PyMC model, or a callable on `dim` parameters."""
     pymc = sys.modules.get("pymc")  # nobody holds a model without having imported PyMC
     if pymc and isinstance(target, pymc.Model):
-        from .pymc_model import ModelDensity
+        from .pymc.model import ModelDensity
 
         target = ModelDensity(target)
     if isinstance(target, LogDensity):

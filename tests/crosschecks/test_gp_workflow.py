@@ -11,8 +11,8 @@ from scipy import optimize, stats
 from scipy.special import log_softmax
 
 import probcost as pc
-from probcost.gp.bayes.density import Density
-from probcost.gp.bayes.priors import Prior
+from probcost.gp.hyperparameters.density import Density
+from probcost.gp.model.priors import Prior
 from probcost.kernels import (
     RBF,
     Categorical,

@@ -9,7 +9,7 @@ from scipy import stats
 
 import probcost as pc
 from probcost import divergences as div
-from probcost.montecarlo.distributions import as_distribution
+from probcost.integration.distributions import as_distribution
 
 PLANE = [(-np.inf, np.inf)] * 2
 P, Q = pc.Gaussian([0, 0], [[1, 0.5], [0.5, 1]]), pc.Gaussian([1, 1], 2)

@@ -13,8 +13,8 @@ from sklearn.base import clone
 from sklearn.gaussian_process import kernels as peer
 
 import probcost as pc
-from probcost._table import Schema
-from probcost.gp.objective import Hyperparameters
+from probcost._data.table import Schema
+from probcost.gp.inference.objective import Hyperparameters
 from probcost.kernels import (
     RBF,
     Categorical,

@@ -15,9 +15,9 @@ import numpy as np
 from scipy.linalg import blas, lapack
 from sklearn.base import BaseEstimator
 
-from ..._checks import Array
-from ..._chunks import row_chunks
-from ..._runtime import refuse_if_too_large
+from ..._data.checks import Array
+from ..._util.chunks import row_chunks
+from ..._util.runtime import refuse_if_too_large
 from ...gaussian import Gaussian
 from ...kernels import Kernel
 from .parts import Part

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from ..._checks import Array
-from ..._chunks import row_chunks
-from ..._runtime import blas_threads, refuse_if_too_large
+from ..._data.checks import Array
+from ..._util.chunks import row_chunks
+from ..._util.runtime import blas_threads, refuse_if_too_large
 from ...kernels import Kernel
 from ...kernels.base import Pullback, input_gradient
 from ...kernels.pairs import Diagonal, Grid, Points, RepeatedGrid, TimesVector, Total

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import i0e
 
-from ..._checks import Array
+from ..._data.checks import Array
 from ...kernels import Constant, Kernel, Periodic
 from ...kernels.base import Leaf
 

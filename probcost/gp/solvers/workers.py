@@ -19,8 +19,8 @@ from uuid import uuid4
 
 from joblib import cpu_count
 
-from ..._chunks import row_chunks
-from ..._runtime import blas_threads
+from ..._util.chunks import row_chunks
+from ..._util.runtime import blas_threads
 
 T = TypeVar("T")
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._checks import Array
-from ..objective import Data, Hyperparameters, Objective
-from ..settings import Settings
+from ..._data.checks import Array
+from ..._numerics.trust_region import Climb
+from ..hyperparameters.stage import Stage
+from ..inference.objective import Data, Hyperparameters, Objective
+from ..inference.settings import Settings
+from ..model.space import Space
 from ..solvers.base import Solver, residual_weights
-from ..space import Space
-from ..stage import Stage
-from ..trust_region import Climb
 from .table import Table
 from .terms import Structure
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...kernels import Linear, Matern, Periodic, Radial
-from ..likelihoods import Normal
+from ..model.likelihoods import Normal
 from .judge import Judge, Scored
 from .seasons import Lead, leads_in, with_season, worth_trying
 from .terms import SMOOTHNESS, Structure, drift, head, smoothness, with_leaf, with_smoothness

@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._runtime import blas_threads
+from ..._util.runtime import blas_threads
 from ...kernels import RBF
-from ..objective import Data, Hyperparameters
-from ..search import Tuned, subset
-from ..settings import Settings
+from ..hyperparameters.optimize import Tuned, subset
+from ..hyperparameters.starts import subset_order
+from ..inference.choice import QUICK_ROWS, Chooser
+from ..inference.objective import Data, Hyperparameters
+from ..inference.settings import Settings
+from ..model.space import Space
 from ..solvers.base import Solver
-from ..solvers.choice import QUICK_ROWS, Chooser
 from ..solvers.exact import Exact
 from ..solvers.state_space import state_size
-from ..space import Space
-from ..starts import subset_order
 from . import moves
 from .caution import with_wandering_slope
 from .judge import Judge, Scored

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._checks import Array
+from ..._data.checks import Array
 from ...kernels import Periodic, Radial
-from ..periods import detrended, peaks
+from ..hyperparameters.periods import detrended, peaks
 from .table import LEAST_CYCLES, Table, in_bulk
 from .terms import Structure, head
 

@@ -6,12 +6,12 @@ from operator import mul
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._checks import Array
-from ..._table import LARGEST, Schema
+from ..._data.checks import Array
+from ..._data.table import LARGEST, Schema
 from ...kernels import Categorical, Fixed, Kernel, Linear, Matern, Periodic, Radial
-from ..means import spread
-from ..objective import Data
-from ..periods import most_cycles
+from ..hyperparameters.periods import most_cycles
+from ..inference.objective import Data
+from ..model.means import spread
 from .terms import Structure, drift, head, smoothness
 
 LEAST_CYCLES = 2.5  # any smooth curve can pass for fewer

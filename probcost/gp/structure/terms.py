@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...kernels import RBF, Fixed, Kernel, Matern, Radial
-from ..objective import Hyperparameters
+from ..inference.objective import Hyperparameters
 
 SMOOTHNESS = (0.5, 1.5, 2.5, 3.5, np.inf)
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import multivariate_normal
 
 import probcost as pc
-from probcost._table import Schema
+from probcost._data.table import Schema
 from probcost.gp.solvers import Inducing
 from probcost.gp.solvers.inducing import basis, points_needed, posterior
 from probcost.gp.solvers.inducing.bound import Bound

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
 import probcost as pc
-from probcost._table import Schema
+from probcost._data.table import Schema
 from probcost.gp.solvers.inducing import basis, smoothing
 from probcost.gp.solvers.state_space import chain, system
 from probcost.kernels import Linear, Matern

@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import probcost as pc
-from probcost._table import Schema
+from probcost._data.table import Schema
 from probcost.gp.solvers.state_space import chain, matern, state_size
 from probcost.kernels import RBF, Constant, Linear, Matern, Periodic
 from tests.gp.problems import Cauchy, central_differences

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from ...._checks import Array
-from ...._chunks import row_chunks
+from ...._data.checks import Array
+from ...._util.chunks import row_chunks
 from ....kernels import Kernel
 from ....kernels.pairs import Diagonal, Points
 from ..base import NEGLIGIBLE, NOT_POSITIVE_DEFINITE

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_solve, cholesky
 
-from ...._checks import Array
+from ...._data.checks import Array
 from ....kernels import Kernel
 from ..base import NOT_POSITIVE_DEFINITE, Evidence, residual_weights
 from ..workers import Shared

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...._checks import Array
+from ...._data.checks import Array
 from ....kernels.base import Pullback, input_gradient
 from ....kernels.pairs import ByRow, Diagonal, Grid, Points, TimesVector, Total
 from ..base import Evidence, Noise

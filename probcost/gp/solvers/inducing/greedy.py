@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 
-from ...._checks import Array
-from ...._runtime import blas_threads
+from ...._data.checks import Array
+from ...._util.runtime import blas_threads
 from ....kernels import Kernel
 from ..base import NEGLIGIBLE
 from .basis import (

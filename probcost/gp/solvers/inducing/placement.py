@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from scipy.optimize import minimize
 
-from ...._checks import Array
+from ...._data.checks import Array
 from ....kernels import Kernel
 from ..workers import Shared
 from .basis import Resolution, label_columns

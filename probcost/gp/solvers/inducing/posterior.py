@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ...._checks import Array
-from ...._runtime import blas_threads
+from ...._data.checks import Array
+from ...._util.runtime import blas_threads
 from ....kernels import Kernel
 from ....kernels.base import input_gradient
 from ....kernels.pairs import Grid, Points

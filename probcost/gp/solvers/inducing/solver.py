@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...._checks import Array, as_count, as_finite
-from ...._runtime import blas_threads, refuse_if_too_large
+from ...._data.checks import Array, as_count, as_finite
+from ...._util.runtime import blas_threads, refuse_if_too_large
 from ....kernels import Kernel
 from ..base import Choices, Evidence, Noise, Plan, Posterior, Solver, batch_rows
 from ..workers import Shared, job_count

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...._checks import Array
-from ...._chunks import row_chunks
+from ...._data.checks import Array
+from ...._util.chunks import row_chunks
 from ....kernels import Kernel
 from ....kernels.pairs import Contraction, Pairs, Positions, Weights, times
 from ..base import NOT_POSITIVE_DEFINITE

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from ...._checks import Array
+from ...._data.checks import Array
 from ....kernels import Kernel
 from ....kernels.base import input_gradient
 from ....kernels.pairs import Pairs, Positions

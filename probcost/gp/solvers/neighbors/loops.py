@@ -6,7 +6,7 @@ matrix is its lower triangle packed by rows: entry (i, j) is at i (i + 1) / 2 + 
 
 import numpy as np
 
-from ...._checks import Array
+from ...._data.checks import Array
 from ....kernels.pairs import Positions
 from ..compiled import compiled
 

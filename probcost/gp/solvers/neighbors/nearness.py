@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from ...._checks import Array
-from ...._chunks import row_chunks
+from ...._data.checks import Array
+from ...._util.chunks import row_chunks
 from ....kernels import Categorical, Kernel, Linear, Periodic, Product, Radial, Sum
 from ..workers import job_count
 

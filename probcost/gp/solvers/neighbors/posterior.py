@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve_triangular
 
-from ...._checks import Array
+from ...._data.checks import Array
 from ....kernels import Kernel
 from ..base import Choices, Evidence, Posterior, residual_weights
 from ..parts import Part

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...._checks import Array
+from ...._data.checks import Array
 from ....kernels import Kernel
 from ..workers import Shared
 from . import kriging

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...._checks import Array
-from ...._runtime import refuse_if_too_large
+from ...._data.checks import Array
+from ...._util.runtime import refuse_if_too_large
 from ..base import NOT_POSITIVE_DEFINITE, Evidence, residual_weights
 from .recursion import UNROLLED_COLUMNS, UNROLLED_SIZES, sweep
 from .system import System

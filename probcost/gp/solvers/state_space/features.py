@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ive
 
-from ...._checks import Array
+from ...._data.checks import Array
 from ....kernels import Linear, Periodic
 from ....kernels.base import Leaf
 

@@ -6,7 +6,7 @@ At each row, [P | m] takes in that row and [N | r] all later ones.
 
 import numpy as np
 
-from ...._checks import Array
+from ...._data.checks import Array
 from .chain import Filtered, ForwardPass, Smoothed
 from .features import log_derivative
 from .terms import Term, tuned_slots

@@ -5,8 +5,8 @@ from itertools import product
 import numpy as np
 from scipy.linalg import lapack
 
-from ...._checks import Array
-from ...._chunks import row_chunks
+from ...._data.checks import Array
+from ...._util.chunks import row_chunks
 from .chain import Chain, ForwardPass, Timeline
 from .smoother import Smoother
 from .system import System

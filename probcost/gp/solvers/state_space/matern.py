@@ -11,7 +11,7 @@ from math import comb, factorial
 
 import numpy as np
 
-from ...._checks import Array
+from ...._data.checks import Array
 
 _FORGOTTEN = 100.0  # after this long a step, nothing of the state remains
 _SERIES_TERMS = 17  # reach rounding error for a Poisson mean below 1

@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ...._checks import Array
+from ...._data.checks import Array
 
 # A slice if the rows are sorted, so that none is copied.
 Order: TypeAlias = NDArray[np.intp] | slice

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...._checks import Array
-from ...._runtime import blas_threads
+from ...._data.checks import Array
+from ...._util.runtime import blas_threads
 from ..base import Posterior
 from ..parts import Part
 from . import joint

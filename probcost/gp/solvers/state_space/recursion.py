@@ -24,7 +24,7 @@ first, which tiny noise would magnify.
 import numpy as np
 from numpy.typing import NDArray
 
-from ...._checks import Array
+from ...._data.checks import Array
 from ..compiled import compiled
 
 # With two columns of targets, these sizes get their own machine code, without inner loops. Each

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...._checks import Array
-from ...._chunks import row_chunks
+from ...._data.checks import Array
+from ...._util.chunks import row_chunks
 from ..parts import Part
 from .chain import ForwardPass
 from .recursion import ROUNDING

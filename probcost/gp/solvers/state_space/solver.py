@@ -1,6 +1,6 @@
 """The state-space solver's public face."""
 
-from ...._checks import Array
+from ...._data.checks import Array
 from ....kernels import Kernel
 from ..base import Choices, Plan, Solver
 from ..exact import Exact

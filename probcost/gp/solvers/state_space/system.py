@@ -11,7 +11,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from ...._checks import Array
+from ...._data.checks import Array
 from ....kernels import Kernel
 from ..parts import Part
 from .features import level_features, time_derivative

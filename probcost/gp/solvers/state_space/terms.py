@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from ...._checks import Array
+from ...._data.checks import Array
 from ....kernels import Constant, Kernel, Linear, Matern, Periodic, Product, Sum
 from ....kernels.base import Leaf
 from . import matern
@@ -23,7 +23,7 @@ def state_size(kernel: Kernel) -> int | None:
 
     Examples
     --------
-    >>> from probcost._table import Schema
+    >>> from probcost._data.table import Schema
     >>> from probcost.kernels import RBF, Linear, Matern
     >>> schema = Schema.read([0.0, 1.0])[0]
     >>> state_size((Matern(nu=2.5) + Linear()).bind(schema)), state_size(RBF().bind(schema))

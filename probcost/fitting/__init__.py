@@ -1,0 +1,1 @@
+"""Fitting functions to data under a cost, and densities under a divergence."""

@@ -1,0 +1,200 @@
+"""A user's function of parameters, with derivatives that do not depend on their units."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from .._data.checks import Array, as_finite, as_real
+from .._numerics.constants import EPSILON
+
+STALLED = "the search stopped before it reached a minimum. Try another w0"
+
+
+class Solution(NamedTuple):
+    w: Array
+    rank: int
+    problem: str | None = None  # Why w is not a minimum, and what to try.
+    normal_residual: float | None = None
+
+
+class Tangent(NamedTuple):
+    """The directions in which the parameters can move the predictions.
+
+    The step ``steps @ u`` changes the predictions by ``basis @ u``, to first order.
+    """
+
+    basis: Array  # (m, rank), orthonormal
+    steps: Array  # (p, rank)
+    strengths: Array  # (rank,): singular values, once every parameter has the same effect
+
+
+def tangent(jacobian: Array) -> Tangent:
+    scales = column_norms(jacobian)
+    basis, strengths, axes = _decomposed(jacobian / scales)
+    rank = np.count_nonzero(strengths > 8 * len(scales) * EPSILON * strengths[0])
+    steps = axes[:rank].T / strengths[:rank] / scales[:, None]
+    return Tangent(basis[:, :rank], steps, strengths[:rank])
+
+
+def _decomposed(matrix: Array) -> tuple[Array, Array, Array]:
+    """The thin SVD. Far from singular, the Gram matrix gives it ten times as fast."""
+    squares, axes = (part[..., ::-1] for part in np.linalg.eigh(matrix.T @ matrix))
+    if not squares[-1] > 1e-4 * squares[0]:
+        return np.linalg.svd(matrix, full_matrices=False)
+    strengths = np.sqrt(squares)
+    return matrix @ (axes / strengths), strengths, axes.T
+
+
+def idle_parameters(jacobian: Array) -> str | None:
+    """On a plateau every test of a minimum passes, so a plateau is a problem of its own."""
+    idle = np.flatnonzero(~jacobian.any(axis=0)).tolist()
+    if not idle:
+        return None
+    return f"the parameters at {idle} have no effect where the search ended. Try another w0"
+
+
+def column_norms(matrix: Array) -> Array:
+    """Each column's norm, or 1 for a column of zeros."""
+    return np.array([norm(column) or 1.0 for column in matrix.T])
+
+
+def norm(vector: Array) -> float:
+    """The Euclidean norm. BLAS's own avoids overflow, but takes several times as long."""
+    squares = np.vdot(vector, vector)
+    if 1e-280 < squares < np.inf:
+        return math.sqrt(squares)
+    return float(linalg.norm(vector, check_finite=False))
+
+
+class Model:
+    """``f(w, x)`` as a map from a flat w to flat predictions.
+
+    Attributes
+    ----------
+    first : array
+        The predictions at the start, in their own shape.
+    design : array of shape (m, p), or None
+        The Jacobian, for as long as f is taken to be linear in w.
+    """
+
+    def __init__(
+        self, f: Callable[[Any, Any], Any], x: Any, w0: Array, z_shape: tuple[int, ...]
+    ) -> None:
+        self._f, self._w_shape = f, w0.shape
+        self._x = _as_inputs(x, np.float64)
+        try:
+            first = f(w0.copy(), self._x)
+        except (IndexError, TypeError):  # Integers in x may be indices.
+            self._x = _as_inputs(x, np.int64)
+            first = f(w0.copy(), self._x)
+        self.first = as_finite(first, "f(w0, x)")
+        self._repeats = 1
+        if self.first.shape in {(), (1,)} and math.prod(z_shape) > 1:  # one constant for all rows
+            self._repeats, self.first = math.prod(z_shape), np.full(z_shape, self.first.item())
+        self.start = w0.ravel()
+        self._steps = 1e-5 * np.where(self.start == 0, 1, np.abs(self.start))
+        self._offset = self(np.zeros(w0.size))
+        self.design = self._find_design()
+        self.confirm_linear(self.start)
+
+    def __call__(self, w: Array) -> Array:
+        """The predictions; NaN where w is outside the function's domain."""
+        try:
+            values = self._f(w.reshape(self._w_shape).copy(), self._x)
+            values = as_real(values, "f(w, x)")
+            return values.repeat(self._repeats) if self._repeats > 1 else values.flatten()
+        except (ArithmeticError, ValueError):
+            return np.full(self.first.size, np.nan)
+
+    def _find_design(self) -> Array | None:
+        design = np.empty((self.first.size, len(self.start)), order="F")
+        for j, unit in enumerate(np.eye(len(self.start))):
+            # The huge step drowns the offset, whose rounding would otherwise blur the column.
+            step = 2.0**100 if self._offset.any() else 1.0
+            design[:, j] = (self(step * unit) - self._offset) / step
+            if not np.isfinite(design[:, j]).all():
+                return None
+        return design
+
+    def confirm_linear(self, w: Array) -> bool:
+        """Whether f is linear at w and at scattered points around it. If not, forget the design."""
+        if self.design is None:
+            return False
+        reach = np.abs(w) + (norm(self.first.ravel()) or 1) / column_norms(self.design)
+        scatter = reach * np.random.default_rng(0).uniform(0.5, 2, len(w))
+        for point in (w, w + scatter, w - scatter):
+            slack = 64 * self.rounding(point, self._offset, self.design)
+            if not norm(self(point) - self._offset - self.design @ point) <= slack < np.inf:
+                self.design = None
+                return False
+        return True
+
+    @staticmethod
+    def rounding(w: Array, values: Array, jacobian: Array) -> float:
+        """The norm of the error to expect in predictions, whose terms may have cancelled."""
+        effects = np.array([norm(column) for column in jacobian.T])
+        return EPSILON * (norm(values) + float(effects @ np.abs(w)))
+
+    def rank(self, plane: Tangent) -> int:
+        """How many of the plane's directions are real, and not errors of finite differences."""
+        return int(np.count_nonzero(plane.strengths > (1e-7 if self.design is None else 0)))
+
+    def jacobian(self, w: Array) -> Array:
+        if self.design is not None:
+            return self.design
+        values = self(w)
+        return np.array([self._derivative(w, j, values) for j in range(len(w))]).T
+
+    def _derivative(self, w: Array, j: int, values: Array) -> Array:
+        """Search for the step that balances rounding against curvature, and remember it.
+
+        SciPy's steps are in proportion to max(1, |w|). That fails for a rate of 1e-9 a second,
+        and for the time of a peak some seconds wide, counted from 1970.
+        """
+        step, least, best = self._steps[j], np.inf, np.zeros(len(values))
+        for _ in range(10):
+            step = max(step, 4 * EPSILON * abs(w[j]))
+            slope, truncation, rounding = self._difference(w, j, values, step)
+            if truncation + rounding < least:
+                least, best, self._steps[j] = truncation + rounding, slope, step
+            change = np.clip(np.cbrt(rounding / (2 * truncation + 1e-300)), 1e-3, 1e3)
+            if least < 1e-9 or 1 / 3 < change < 3:
+                break
+            step *= change
+        return best
+
+    def _difference(
+        self, w: Array, j: int, values: Array, step: float
+    ) -> tuple[Array, float, float]:
+        """A second-order slope, with its relative errors from truncation and from rounding."""
+        slopes = []
+        for move in (-step, 2 * step):  # Uneven, so that an odd function shows its curvature.
+            moved = w.copy()
+            moved[j] += move
+            slopes.append((self(moved) - values) / (moved[j] - w[j]))
+        finite = [slope for slope in slopes if np.isfinite(slope).all()]
+        if len(finite) < 2:  # The edge of the function's domain: one side will have to do.
+            return (finite[0], 1e6, 0.0) if finite else (values, np.inf, 0.0)
+        slope = (2 * slopes[0] + slopes[1]) / 3
+        size = norm(slope)
+        if not size:
+            return slope, 0.0, 1.0
+        bend = norm(slopes[1] - slopes[0]) / size
+        rounding = EPSILON * (norm(values) / size + abs(w[j])) / step
+        return slope, bend**2, rounding
+
+
+def _as_inputs(x: Any, integer_type: type) -> Any:
+    """Numbers as a wide, read-only array, so that x**2 cannot wrap around; the rest as it is."""
+    if x is None or isinstance(x, dict | tuple) or hasattr(x, "columns"):
+        return x
+    array = np.asarray(x)
+    if array.dtype.kind in "fiu":
+        wide = as_finite(x, "x")
+        array = wide if array.dtype.kind == "f" else array.astype(integer_type)
+    array = array.view()
+    array.flags.writeable = False
+    return array

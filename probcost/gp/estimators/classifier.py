@@ -1,0 +1,153 @@
+"""Gaussian process classification as a scikit-learn estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from ..._data.checks import Array
+from ..._data.table import Schema
+from ..._util.runtime import Progress
+from ...kernels import Fixed
+from ..inference.settings import Settings
+from ..model.likelihoods import Bernoulli, Softmax
+from ..prediction.logits import Logits
+from ..solvers.workers import using_jobs
+from .base import GPEstimator
+from .observations import read_labels
+
+
+class GPClassifier(ClassifierMixin, GPEstimator):
+    r"""Gaussian process classification, tuned by the ELBO.
+
+    With two classes, :math:`P(y = 1) = 1 / (1 + e^{-f(x)})` and :math:`f \sim GP(m, k)`. With
+    more, each class has a function, all share the kernel, and
+    :math:`P(y = c) = e^{f_c} / \sum_j e^{f_j}`. Probabilities average over the posterior of f.
+
+    Parameters
+    ----------
+    kernel, mean, optimize, average, n_jobs, progress, random_state
+        As for `GPRegressor`, on the scale of log odds. `mean` cannot be "linear".
+    solver : {"auto", "exact", "inducing", "state_space"} or Solver, default "auto"
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+        The sorted labels, in the order of the columns of `predict_proba`.
+    kernel_, mean_, theta_, theta_names_, solver_, converged_, log_marginal_likelihood_value_
+        As for `GPRegressor`. The last is the ELBO.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import probcost as pc
+    >>> depth = np.linspace(0, 900, 60)
+    >>> rock = np.where(abs(depth - 450) < 200, "shale", "sand")
+    >>> gp = pc.GPClassifier().fit(depth, rock)
+    >>> gp.predict([100, 450]).tolist()
+    ['sand', 'shale']
+    >>> gp.predict_proba([100, 450]).round(1)
+    array([[1., 0.],
+           [0., 1.]])
+    """
+
+    _classes: np.ndarray
+
+    def __init__(
+        self,
+        kernel: Any = None,
+        *,
+        mean: Any = "constant",
+        solver: Any = "auto",
+        optimize: bool = True,
+        average: bool = False,
+        n_jobs: int | None = None,
+        progress: Progress = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.mean = mean
+        self.solver = solver
+        self.optimize = optimize
+        self.average = average
+        self.n_jobs = n_jobs
+        self.progress = progress
+        self.random_state = random_state
+
+    @property
+    def classes_(self) -> np.ndarray:
+        self._fitted()
+        return self._classes.copy()
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Tune the hyperparameters and find the posterior.
+
+        If this fails, an earlier fit stays as it was.
+
+        Parameters
+        ----------
+        X : array, list or data frame of shape (n, d) or (n,)
+        y : labels of shape (n,)
+            Text, whole numbers, booleans, or anything else that can be sorted.
+        """
+        if isinstance(self.mean, str) and self.mean == "linear":
+            raise ValueError(
+                "With labels, the slopes of mean='linear' grow without bound wherever a plane "
+                "separates classes. Add a Linear term to the kernel instead."
+            )
+        inputs, X = Schema.read(X)
+        outputs, classes, codes = read_labels(y, len(X))
+        likelihood = Bernoulli() if len(classes) == 2 else Softmax(len(classes))
+        settings = Settings.of(self, inputs, likelihood, noise=Fixed(0.0))
+        self._fit(settings, X, outputs, codes[:, None], np.zeros((len(X), 1)))
+        self._classes = classes
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each row, of shape (m,)."""
+        (fit,) = self._fitted()
+        if len(fit.models) > 1 or fit.average is not None:
+            return self._classes[self.predict_proba(X).argmax(axis=1)]
+        with using_jobs(self.n_jobs):  # the sign of the mean decides, whatever the variance
+            log_odds = fit.models[0].predict(self._encode(X)[1], variance=False)[0]
+        return self._classes[(log_odds > 0).astype(int)]
+
+    def predict_proba(self, X: Any) -> Array:
+        r"""The probability of each class, :math:`E_q[P(y = c \mid f(x))]`.
+
+        Returns
+        -------
+        ndarray of shape (m, classes)
+        """
+        return self._posterior(X).probabilities()
+
+    def predict_latent(self, X: Any) -> tuple[Array, Array]:
+        """The posterior of f, which tells a row that is unfamiliar from one that is borderline.
+
+        Returns
+        -------
+        mean, std : ndarray of shape (m,) or (m, classes)
+            With two classes, of the log odds of the second.
+
+        Examples
+        --------
+        >>> import probcost as pc
+        >>> gp = pc.GPClassifier().fit(range(20), [0] * 10 + [1] * 10)
+        >>> mean, std = gp.predict_latent([9.5, 100])
+        >>> bool(std[0] < std[1])
+        True
+        """
+        mean, variance = self._posterior(X).moments()
+        return (mean[0], np.sqrt(variance[0])) if len(mean) == 1 else (mean.T, np.sqrt(variance.T))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose class is predicted, for labels of any type."""
+        predicted, labels = self.predict(X), np.asarray(y).ravel()
+        if len(labels) != len(predicted):
+            raise ValueError(f"X has {len(predicted)} rows, but y has {len(labels)}.")
+        return float(np.average(predicted == labels, weights=sample_weight))
+
+    def _posterior(self, X: Any) -> Logits:
+        X = self._encode(X)[1]
+        with using_jobs(self.n_jobs):
+            return Logits.at(self._fits[0], X)

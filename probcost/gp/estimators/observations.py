@@ -1,0 +1,63 @@
+"""Reading the observations that go with a table of inputs."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import column_or_1d
+
+from ..._data.checks import Array, as_finite, at_index, first_index
+from ..._data.table import Schema
+from ..model.likelihoods import Likelihood
+
+
+def read_y(y: Any, rows: int, trained: Schema | None = None) -> tuple[Schema, Array]:
+    """The observations as floats of shape (rows, outputs), in the order of a `trained` schema."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    schema, values = trained.encode(y, "the model", "y") if trained else Schema.read(y, "y")
+    for column in schema.columns:
+        if column.kind not in ("numbers", "booleans"):
+            raise ValueError(
+                f"y must hold numbers, but column {column.name!r} holds {column.kind}."
+            )
+    if len(values) != rows:
+        raise ValueError(f"X has {rows} rows, but y has {len(values)}.")
+    return schema, values
+
+
+def read_y_var(y_var: Any, shape: tuple[int, ...], likelihood: Likelihood) -> Array:
+    """Known noise variances, for all rows, each row or each cell, with shape (rows, outputs)."""
+    rows, outputs = shape
+    if y_var is None:
+        return np.zeros((rows, outputs))
+    if not likelihood.has_noise:
+        raise ValueError(
+            f"With likelihood={likelihood.name!r} the rate sets the variance; omit y_var."
+        )
+    values = as_finite(y_var, "y_var")
+    if values.shape not in ((), (rows,), (rows, 1), (rows, outputs)):
+        raise ValueError(
+            f"y_var must have one variance for each of {rows} rows, not {values.shape}."
+        )
+    if (values < 0).any():
+        raise ValueError(f"y_var is negative{at_index(first_index(values < 0))}.")
+    return np.full((rows, outputs), values.reshape(-1, 1) if values.ndim < 2 else values)
+
+
+def read_labels(y: Any, rows: int) -> tuple[Schema, np.ndarray, Array]:
+    """A column of labels: its schema, the sorted classes, and each row's place among them."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    schema = Schema.read(y, "y")[0]  # refuses missing values, and mixed kinds
+    labels = column_or_1d(np.asarray(y), warn=True)
+    if len(labels) != rows:
+        raise ValueError(f"X has {rows} rows, but y has {len(labels)}.")
+    classes, codes = np.unique(labels, return_inverse=True)
+    if classes.dtype.kind == "f" and (classes % 1).any() and len(classes) > min(rows**0.5, 20):
+        raise ValueError(
+            f"Unknown label type: y looks continuous, with {len(classes)} distinct values. "
+            "Use GPRegressor for numbers."
+        )
+    if len(classes) < 2:
+        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}, but needs two or more.")
+    return schema, classes, codes.astype(float)

@@ -1,0 +1,326 @@
+"""Gaussian process regression as a scikit-learn estimator."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from ..._data.checks import Array, as_count, as_level
+from ..._data.table import Schema
+from ..._util.runtime import Progress
+from ..inference.settings import Settings, read_likelihood
+from ..prediction.components import Additive
+from ..prediction.predictive import Query, left_out
+from ..solvers.workers import using_jobs
+from .base import GPEstimator
+from .fitting import extend_fit
+from .observations import read_y, read_y_var
+
+
+class GPRegressor(MultiOutputMixin, RegressorMixin, Additive, GPEstimator):
+    r"""Gaussian process regression, tuned by marginal likelihood.
+
+    The model is :math:`y = f(x) + \epsilon`, with :math:`f \sim GP(m, k)` and
+    :math:`\epsilon \sim N(0, \sigma^2)`. Give it raw data: starts and bounds come from the data,
+    and every number in or out is in the data's units.
+
+    Each column of a 2-D `y` gets its own hyperparameters, and gives results an axis for outputs,
+    after the rows, even if there is only one column.
+
+    Parameters
+    ----------
+    kernel : Kernel or "auto", optional
+        By default ``Matern(nu=2.5)`` with one length scale a column. Text, boolean and
+        categorical columns get a `Categorical` factor. "auto" searches over smoothness, scales,
+        trends and periods.
+    noise : None, float or Fixed, default None
+        The noise variance: tuned from the data, tuned from this start, or fixed.
+        ``Fixed(0)`` interpolates.
+    mean : {"constant", "linear"}, float or callable, default "constant"
+        The prior mean. The first two are estimated by generalised least squares, and predictions
+        include their uncertainty. A callable gets the inputs as floats of shape (n, d).
+    likelihood : {"gaussian", "student_t", "poisson"}, default "gaussian"
+        "student_t" discounts outliers: the noise is Student's t with 4 degrees of freedom, and
+        `noise` is its squared scale. "poisson" is for counts, and f is the log of their rate.
+    solver : {"auto", "exact", "state_space", "inducing", "neighbors"} or Solver, default "auto"
+        "auto" chooses from the rows, the columns and the kernel; `summary` says why.
+    optimize : bool, default True
+        If False, hyperparameters stay as given, and any that are None stay at their starts.
+    average : bool, default False
+        If True, predictions average over the posterior of the hyperparameters, which keeps
+        intervals honest when there are few rows for each of them.
+    n_jobs : int, optional
+        The most threads to use. By default, all cores.
+    progress : bool or "auto", default "auto"
+        With "auto", a bar appears in terminals and notebooks once a fit proves long.
+    random_state : int, Generator or None, default 0
+        Seeds the search's starts and subsets.
+
+    Attributes
+    ----------
+    kernel_, noise_, mean_, jitter_
+        The fitted values; with several outputs, one for each.
+    theta_, theta_names_
+        The logs of the tunable hyperparameters, noise last, and their names.
+    solver_, converged_, log_marginal_likelihood_value_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import probcost as pc
+    >>> x = np.linspace(0, 1000, 50)
+    >>> y = np.sin(x / 100) + np.random.default_rng(0).normal(0, 0.1, 50)
+    >>> gp = pc.GPRegressor().fit(x, y)
+    >>> mean, std = gp.predict([150, 470], return_std=True)
+    >>> mean.round(1), std.round(1)
+    (array([ 1., -1.]), array([0.1, 0.1]))
+    """
+
+    def __init__(
+        self,
+        kernel: Any = None,
+        noise: Any = None,
+        mean: Any = "constant",
+        likelihood: str = "gaussian",
+        solver: Any = "auto",
+        optimize: bool = True,
+        average: bool = False,
+        *,
+        n_jobs: int | None = None,
+        progress: Progress = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.noise = noise
+        self.mean = mean
+        self.likelihood = likelihood
+        self.solver = solver
+        self.optimize = optimize
+        self.average = average
+        self.n_jobs = n_jobs
+        self.progress = progress
+        self.random_state = random_state
+
+    @property
+    def noise_(self) -> Any:
+        """The noise variance, not counting `y_var`."""
+        return self._each(lambda fit: fit.hyperparameters.noise)
+
+    def fit(self, X: Any, y: Any, y_var: Any = None) -> Self:
+        """Tune the hyperparameters and condition on the data.
+
+        If this fails, an earlier fit stays as it was.
+
+        Parameters
+        ----------
+        X : array, list or data frame of shape (n, d) or (n,)
+            Numbers, dates, durations, booleans or labels.
+        y : array of shape (n,) or (n, outputs)
+        y_var : float or array of shape (n,) or (n, outputs), optional
+            Known noise variances, which add to `noise`.
+        """
+        likelihood = read_likelihood(self.likelihood)
+        inputs, X = Schema.read(X)
+        outputs, Y = read_y(y, len(X))
+        Y_var = read_y_var(y_var, Y.shape, likelihood)
+        self._fit(Settings.of(self, inputs, likelihood, self.noise), X, outputs, Y, Y_var)
+        return self
+
+    def update(self, X: Any, y: Any, y_var: Any = None) -> Self:
+        """Add rows, keeping the hyperparameters. Arguments are as for `fit`.
+
+        On average the exact solver takes O(n^2) time for each; the others make one pass over all
+        rows. Other likelihoods than the Gaussian solve anew, from the present posterior.
+
+        Examples
+        --------
+        >>> import probcost as pc
+        >>> gp = pc.GPRegressor(noise=pc.Fixed(0)).fit([0, 1, 2], [0, 1, 0])
+        >>> gp.update([3], [5]).predict([3]).round(6)
+        array([5.])
+        """
+        inputs, X = self._encode(X)
+        Y = read_y(y, len(X), self._outputs)[1]
+        Y_var = read_y_var(y_var, Y.shape, self._fits[0].likelihood)
+        with using_jobs(self.n_jobs):
+            columns = zip(self._fits, Y.T, Y_var.T, strict=True)
+            fits = [extend_fit(fit, X, column, variances) for fit, column, variances in columns]
+        self._fits, self._inputs = fits, inputs
+        return self
+
+    def predict(
+        self,
+        X: Any,
+        return_std: bool = False,
+        return_cov: bool = False,
+        latent: bool = False,
+        y_var: Any = None,
+    ) -> Any:
+        r"""The predictive mean, :math:`m(x) + k_*^T (K + \sigma^2 I)^{-1} (y - m)`.
+
+        Parameters
+        ----------
+        X : table of shape (m, d) or (m,)
+        return_std, return_cov : bool, default False
+            Also give the standard deviation, or the covariance, of new observations.
+        latent : bool, default False
+            Give those of the function instead, without noise. For counts that is the log rate.
+        y_var : float or array of shape (m,) or (m, outputs), optional
+            Known noise variances of the new observations. The training ones never apply.
+
+        Returns
+        -------
+        mean : ndarray of shape (m,) or (m, outputs)
+        std : ndarray with the shape of `mean`
+        cov : ndarray of shape (m, m) or (m, m, outputs)
+        """
+        if return_std and return_cov:
+            raise ValueError("Ask for at most one of return_std and return_cov.")
+        queries = self._queries(X, latent, y_var)
+        if return_cov:
+            return self._per_output(Query.joint, queries)
+        if not return_std:
+            return self._per_output(lambda query: (query.mean(),), queries)[0]
+        mean, variance = self._per_output(Query.moments, queries)
+        return mean, np.sqrt(variance)
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, latent: bool = False, y_var: Any = None
+    ) -> tuple[Array, Array]:
+        """The central interval that holds a new observation with probability `level`.
+
+        Its ends are quantiles of the observation's own distribution; for counts, whole numbers.
+        The other arguments, and the shapes of `lower` and `upper`, are as for `predict`.
+
+        Examples
+        --------
+        >>> import probcost as pc
+        >>> gp = pc.GPRegressor().fit([0, 1, 2, 3, 4, 5], [0.1, 0.7, 1.0, 0.8, 0.1, -0.4])
+        >>> lower, upper = gp.predict_interval([2.5])
+        >>> bool(lower[0] < 0.95 < upper[0])
+        True
+        """
+        level, queries = as_level(level), self._queries(X, latent, y_var)
+        lower, upper = self._per_output(lambda query: query.marginals().interval(level), queries)
+        return lower, upper
+
+    def log_predictive_density(self, X: Any, y: Any, y_var: Any = None) -> Array:
+        """log p(y | training data) of each new observation, with the shape of `predict`'s mean.
+
+        Examples
+        --------
+        >>> import probcost as pc
+        >>> gp = pc.GPRegressor().fit([0, 1, 2, 3, 4, 5], [0.1, 0.7, 1.0, 0.8, 0.1, -0.4])
+        >>> likely, unlikely = gp.log_predictive_density([2.5, 2.5], [0.95, 3.0])
+        >>> bool(likely > unlikely)
+        True
+        """
+        queries = self._queries(X, y_var=y_var)
+        Y = read_y(y, len(queries[0].X), self._outputs)[1]
+        for column in Y.T:
+            self._fits[0].likelihood.check(column)
+        return self._per_output(lambda q, y: (q.marginals().log_density(y),), queries, [*Y.T])[0]
+
+    def posterior(self, X: Any) -> Any:
+        """The joint distribution of the function at X: a `Gaussian`, or a list with one an output.
+
+        With ``average=True`` it has the mean and covariance of the mixture.
+
+        Examples
+        --------
+        >>> import probcost as pc
+        >>> gp = pc.GPRegressor().fit([0, 1, 2, 3, 4, 5], [0.1, 0.7, 1.0, 0.8, 0.1, -0.4])
+        >>> rise = gp.posterior([0.5, 1.5]).affine([[-1, 1]])
+        >>> bool(rise.mean[0] > 2 * rise.std[0])
+        True
+        """
+        with using_jobs(self.n_jobs):
+            gaussians = [query.gaussian() for query in self._queries(X, latent=True)]
+        return gaussians[0] if self._outputs.is_vector else gaussians
+
+    def sample_y(
+        self,
+        X: Any,
+        n_samples: int = 1,
+        random_state: Any = 0,
+        latent: bool = False,
+        y_var: Any = None,
+    ) -> Array:
+        """Joint draws of new observations, or with `latent` of the function.
+
+        Returns
+        -------
+        ndarray of shape (m, n_samples) or (m, outputs, n_samples)
+
+        Examples
+        --------
+        >>> import probcost as pc
+        >>> pc.GPRegressor().fit([0, 1, 2, 3], [1, 3, 2, 0]).sample_y([0.5, 1.5], 100).shape
+        (2, 100)
+        """
+        count, rng = as_count(n_samples, "n_samples"), np.random.default_rng(random_state)
+        with using_jobs(self.n_jobs):
+            draws = [query.sample(count, rng) for query in self._queries(X, latent, y_var)]
+        return self._stack(draws, axis=1)
+
+    def loo(self) -> tuple[Array, Array]:
+        r"""Leave-one-out predictions of the training observations, in closed form.
+
+        With :math:`P = (K + \sigma^2 I)^{-1}`, row i has mean :math:`y_i - (P y)_i / P_{ii}` and
+        variance :math:`1 / P_{ii}`. An estimated mean is estimated without the row. With
+        other likelihoods, the row's Gaussian stand-in is left out, which is an approximation.
+
+        Returns
+        -------
+        mean, std : ndarray of shape (n,) or (n, outputs)
+
+        Examples
+        --------
+        >>> import probcost as pc
+        >>> mean, std = pc.GPRegressor().fit([0, 1, 2, 3], [1, 3, 2, 0]).loo()
+        >>> mean.shape
+        (4,)
+        """
+        mean, variance = self._per_output(lambda fit: left_out(fit).moments(), self._fitted())
+        return mean, np.sqrt(variance)
+
+    def predict_gradient(self, X: Any) -> tuple[Array, Array]:
+        """The gradients in x of the predictive mean and variance.
+
+        They are per day for dates, and 0 for categorical columns.
+
+        Returns
+        -------
+        d_mean, d_var : ndarray of shape (m, d) or (m, d, outputs)
+
+        Examples
+        --------
+        >>> import probcost as pc
+        >>> gp = pc.GPRegressor().fit([0, 1, 2, 3, 4], [1, 3, 5, 7, 9])
+        >>> gp.predict_gradient([1.5])[0].round(2)
+        array([[2.]])
+        """
+        d_mean, d_var = self._per_output(Query.gradients, self._queries(X))
+        return d_mean, d_var
+
+    def _per_output(self, function: Callable[..., tuple], *arguments: Sequence) -> tuple:
+        """Each of a function's results, stacked over the outputs."""
+        with using_jobs(self.n_jobs):
+            results = list(map(function, *arguments))
+        if self._outputs.is_vector:
+            return results[0]
+        return tuple(map(self._stack, zip(*results, strict=True)))
+
+    def _stack(self, parts: Sequence[Array], axis: int = -1) -> Array:
+        return parts[0] if self._outputs.is_vector else np.stack(parts, axis)
+
+    def _queries(self, X: Any, latent: bool = False, y_var: Any = None) -> list[Query]:
+        """One for each output."""
+        X = self._encode(X)[1]
+        if y_var is None:
+            return [Query(fit, X, latent) for fit in self._fits]
+        if latent:
+            raise ValueError("y_var is noise, so it has no meaning with latent=True.")
+        known = read_y_var(y_var, (len(X), len(self._fits)), self._fits[0].likelihood).T
+        return [Query(fit, X, False, v) for fit, v in zip(self._fits, known, strict=True)]

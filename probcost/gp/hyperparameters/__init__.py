@@ -1,0 +1,1 @@
+"""Optimising the hyperparameters, and averaging over their posterior."""

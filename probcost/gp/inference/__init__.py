@@ -1,0 +1,1 @@
+"""Conditioning on data at given hyperparameters: the evidence and the posterior."""

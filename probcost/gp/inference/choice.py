@@ -1,0 +1,96 @@
+"""Which solver to use, for all rows and for the subsets that a search goes through."""
+
+from typing import Any
+
+from sklearn.base import clone
+
+from .. import solvers
+from ..solvers.base import Solver
+from ..solvers.exact import Exact
+from .elbo import LatentData
+from .objective import Data, Hyperparameters
+
+CLASSES = {
+    "exact": "Exact",
+    "neighbors": "Neighbors",
+    "inducing": "Inducing",
+    "state_space": "StateSpace",
+}
+QUICK_ROWS = 1500  # so quick to solve exactly that nothing else is worth loading
+_EXACT_ROWS = 5000
+_INDUCING_POINTS = 500  # with more, neighbours are much faster
+_ROWS_PER_POINT = 50  # with fewer, neighbours can average out the noise just as well
+_STATE_SIZE = 64
+
+
+class Chooser:
+    """Gives each stage of a search its solver. A solver that the user named is checked at once."""
+
+    def __init__(self, setting: Any, start: Hyperparameters, data: Data) -> None:
+        self.data = data
+        self.requested = _read(setting)
+        self.reason = "as requested"
+        self._is_latent = isinstance(data, LatentData)
+        if self._is_latent and self.requested and self.requested.name == "neighbors":
+            raise ValueError(
+                "The neighbors solver needs Gaussian noise. Use solver='auto' or 'inducing'."
+            )
+        if self.requested:
+            self.requested.check(len(data.X), start.kernel)
+
+    def __call__(self, rows: int, best: Hyperparameters) -> Solver:
+        """The solver for this many of the rows, given the best hyperparameters so far."""
+        if rows < len(self.data.X) and rows <= QUICK_ROWS:
+            return Exact()
+        if self.requested:
+            return self.requested
+        solver, self.reason = self._automatic(rows, best)
+        solver.check(rows, best.kernel)
+        return solver
+
+    def _automatic(self, rows: int, best: Hyperparameters) -> tuple[Solver, str]:
+        total = len(self.data.X)
+        if total > QUICK_ROWS and _suits_state_space(best, total):
+            return solvers.StateSpace(), "since the kernel has a short state in one column"
+        if self._is_latent and total > QUICK_ROWS:
+            return self._for_many_solves(rows, best)
+        if total <= _EXACT_ROWS:
+            return Exact(), f"since there are at most {_EXACT_ROWS:,} rows"
+        limit = min(_INDUCING_POINTS, total // _ROWS_PER_POINT)
+        # Subsets use neighbours, which see detail that inducing points would put down to noise.
+        if rows == total and (points := _points_needed(best, self.data, limit)):
+            return solvers.Inducing(), f"since about {points} points capture the kernel"
+        return solvers.Neighbors(), "since the kernel has too much detail for inducing points"
+
+    def _for_many_solves(self, rows: int, best: Hyperparameters) -> tuple[Solver, str]:
+        """Other likelihoods cannot use neighbours, and their noisy sites need few points."""
+        total = len(self.data.X)
+        if rows > (_EXACT_ROWS if rows == total else _EXACT_ROWS / 2):
+            return solvers.Inducing(), f"since there are over {_EXACT_ROWS:,} rows"
+        if points := _points_needed(best, self.data, rows // 6):
+            return solvers.Inducing(), f"since about {points} points capture the kernel"
+        return Exact(), "since the kernel has too much detail for inducing points"
+
+
+def _suits_state_space(best: Hyperparameters, rows: int) -> bool:
+    from ..solvers.state_space import state_size
+
+    size = state_size(best.kernel)
+    return size is not None and size <= _STATE_SIZE and 30 * size**3 < rows**2
+
+
+def _points_needed(best: Hyperparameters, data: Data, limit: int) -> int | None:
+    from ..solvers.inducing import points_needed
+
+    noise = data.solved_noise(best.row_noise(data, solvers.Inducing()).variance)
+    return points_needed(best.kernel, data.X, noise, limit)
+
+
+def _read(setting: Any) -> Solver | None:
+    if isinstance(setting, Solver):
+        return clone(setting)
+    if not isinstance(setting, str) or setting not in ("auto", *CLASSES):
+        raise ValueError(
+            f"solver must be 'auto', one of {[*CLASSES]} or a Solver, not {setting!r}."
+        )
+    return getattr(solvers, CLASSES[setting])() if setting in CLASSES else None

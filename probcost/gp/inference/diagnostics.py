@@ -1,0 +1,75 @@
+"""Reasons not to trust a fit, each with what to do. An empty one means that there is none."""
+
+import numpy as np
+
+from ..._data.checks import Array
+from ..._data.table import Schema
+from ...kernels import Kernel
+from .fit import Fit
+from .objective import Objective
+
+_FEW_HYPERPARAMETERS = 12
+
+
+def about_tuning(objective: Objective, converged: bool) -> str:
+    tuned, rows = len(objective.template.theta), len(objective.data.X)
+    is_restrained = not objective.data.likelihood.has_noise
+    if tuned > max(rows / 2, _FEW_HYPERPARAMETERS) and not is_restrained:
+        return (
+            f"{rows} rows cannot settle {tuned} hyperparameters, so intervals will be too narrow. "
+            "Use average=True, fewer columns, or one shared length scale, as in "
+            "Matern(lengthscale=1.0)."
+        )
+    if not converged:
+        return (
+            "The search for hyperparameters ended before it reached an optimum. "
+            "Try a simpler kernel, or fix the hyperparameters that you know."
+        )
+    return ""
+
+
+def about_periods(kernel: Kernel, inputs: Schema, X: Array) -> str:
+    """Of a bound kernel as it was given. Twelve, on monthly dates, is seldom meant as 12 days."""
+    for leaf in kernel.leaves():
+        if (periods := getattr(leaf, "period", None)) is None:
+            continue
+        for column, period in np.broadcast(leaf.positions, periods):
+            gaps = np.diff(np.unique(X[:, column]))
+            if inputs.columns[column].kind == "dates" and len(gaps) and period < gaps.min():
+                return (
+                    f"Dates count in days, and a period of {period:.4g} days is shorter than any "
+                    f"gap between rows, {gaps.min():.4g} or more. For a year, give period=365.25."
+                )
+    return ""
+
+
+def about_posterior(fit: Fit) -> str:
+    of_solver = next((model.posterior.doubt for model in fit.models if model.posterior.doubt), "")
+    return of_solver or _about_jitter(fit) or fit.data.doubt() or _about_mean(fit)
+
+
+def _about_mean(fit: Fit) -> str:
+    """A slope that alone separates zeros from other counts grows without bound."""
+    if fit.likelihood.has_noise or fit.data.targets.shape[1] <= 2:
+        return ""
+    prior = fit.hyperparameters.kernel.diagonal(fit.data.X).max()
+    if all(model.mean_covariance.max() < 1e3 * (1 + prior) for model in fit.models):
+        return ""
+    return (
+        "The data leave the slopes of mean='linear' unbounded, so predictions are far too vague. "
+        "Use mean='constant' with a Linear term in the kernel."
+    )
+
+
+def _about_jitter(fit: Fit) -> str:
+    """If jitter, not the noise, is what explains the data, intervals are too narrow."""
+    if not fit.jitter.any():
+        return ""
+    model, y = fit.models[0], fit.data.targets[:, -1]
+    missed = np.abs(fit.jitter * (model.posterior.solved @ model.weights)).max()
+    if missed <= 1e-3 * np.abs(y).max():
+        return ""
+    return (
+        f"With so little noise this kernel cannot pass through the data: it misses by up to "
+        f"{missed:.3g}, and its intervals are too narrow. Use noise=None, or a rougher kernel."
+    )

@@ -1,0 +1,1 @@
+"""Fits in files, and as PyMC models."""

@@ -1,0 +1,86 @@
+"""The built-in kernels in PyMC, by PyMC's own formulas where it has them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.gp import cov
+
+from ... import kernels
+from ..._data.checks import Array
+from ...kernels.base import Leaf
+
+
+def check_kernel(kernel: kernels.Kernel) -> None:
+    for leaf in kernel.leaves():
+        if type(leaf) not in _FORMULAS:
+            known = ", ".join(kind.__name__ for kind in _FORMULAS)
+            raise ValueError(
+                f"to_pymc cannot translate the kernel {type(leaf).__name__}; it knows {known}. "
+                "hyperposterior() works with any kernel."
+            )
+
+
+def covariance(kernel: Any, X: Array, variables: Iterator[Any]) -> Any:
+    """A bound kernel's matrix, with the next variables in place of its tunable numbers."""
+    if isinstance(kernel, kernels.Sum | kernels.Product):
+        left, right = (covariance(part, X, variables) for part in (kernel.left, kernel.right))
+        return left + right if isinstance(kernel, kernels.Sum) else left * right
+    values = {name: _value(kernel, name, variables) for name in kernel.roles}
+    columns = X[:, kernel.positions]
+    # PyMC expands squared distances, which loses every digit of inputs as far out as timestamps.
+    origin = kernel.center if isinstance(kernel, kernels.Linear) else np.median(columns, axis=0)
+    return _FORMULAS[type(kernel)](kernel, columns - origin, **values)
+
+
+def _value(leaf: Leaf, name: str, variables: Iterator[Any]) -> Any:
+    """A scalar, or a vector with an entry for each column."""
+    numbers = np.ravel(getattr(leaf, name))
+    entries = [next(variables) if name in leaf.tuned else np.float64(x) for x in numbers]
+    if not leaf.roles[name].is_per_column:
+        return pt.as_tensor(entries[0])
+    return pt.stack(entries * (len(leaf.positions) // len(entries)))
+
+
+def _rbf(leaf: Any, X: Array, lengthscale: Any, variance: Any) -> Any:
+    return variance * cov.ExpQuad(X.shape[1], ls=lengthscale)(X)
+
+
+def _matern(leaf: Any, X: Array, lengthscale: Any, variance: Any) -> Any:
+    if leaf.nu == 3.5:
+        s = 7**0.5 * cov.Matern52(X.shape[1], ls=lengthscale).euclidean_dist(X, None)
+        return variance * (1 + s + 2 * s**2 / 5 + s**3 / 15) * pt.exp(-s)
+    kind = {0.5: cov.Matern12, 1.5: cov.Matern32, 2.5: cov.Matern52}[leaf.nu]
+    return variance * kind(X.shape[1], ls=lengthscale)(X)
+
+
+def _rational_quadratic(leaf: Any, X: Array, alpha: Any, lengthscale: Any, variance: Any) -> Any:
+    return variance * cov.RatQuad(X.shape[1], alpha=alpha, ls=lengthscale)(X)
+
+
+def _periodic(leaf: Any, X: Array, period: Any, lengthscale: Any, variance: Any) -> Any:
+    return variance * cov.Periodic(X.shape[1], period=period, ls=lengthscale / 2)(X)
+
+
+def _linear(leaf: Any, X: Array, variance: Any) -> Any:
+    return cov.Linear(X.shape[1], c=0.0)(pt.sqrt(variance) * X)
+
+
+def _constant(leaf: Any, X: Array, variance: Any) -> Any:
+    return variance * np.ones((len(X), len(X)))
+
+
+def _categorical(leaf: Any, X: Array, lengthscale: Any, variance: Any) -> Any:
+    return variance * pt.exp(-pt.sum(pt.as_tensor(X[:, None] != X) / lengthscale, axis=2))
+
+
+_FORMULAS: dict[type, Callable[..., Any]] = {
+    kernels.RBF: _rbf,
+    kernels.Matern: _matern,
+    kernels.RationalQuadratic: _rational_quadratic,
+    kernels.Periodic: _periodic,
+    kernels.Linear: _linear,
+    kernels.Constant: _constant,
+    kernels.Categorical: _categorical,
+}

@@ -1,0 +1,1 @@
+"""Monte Carlo methods that know only log densities."""
