@@ -4,7 +4,8 @@ import numpy as np
 from scipy import optimize
 
 from .._data.checks import Array
-from .model import STALLED, Model, Solution, column_norms, idle_parameters, norm, tangent
+from .._numerics.norms import column_norms, norm
+from .model import STALLED, Model, Solution, idle_parameters, tangent
 
 
 def least_squares(model: Model, z: Array, weights: Array) -> Solution:

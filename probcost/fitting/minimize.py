@@ -6,12 +6,12 @@ and differential evolution at a wall.
 """
 
 from collections.abc import Callable
-from itertools import combinations_with_replacement
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from .._data.checks import Array
+from .._numerics.differences import hessian
 
 Cost: TypeAlias = Callable[[Array], float]  # infinite wherever it is not defined
 
@@ -27,7 +27,6 @@ _EVOLUTION: dict[str, Any] = {
     "polish": False,
     "rng": 0,
 }
-_CORNERS = ((1, 1), (1, -1), (-1, 1), (-1, -1))
 _UNBOUNDED = "the cost keeps falling as the model nears a limit"
 
 
@@ -87,14 +86,11 @@ def _along_valleys(cost: Cost, best: Minimum, unit: float) -> Minimum:
 
     An intercept beside the slope on a timestamp makes one.
     """
-    moves = np.diag(1e-3 * best.scales)
-    hessian = np.zeros_like(moves)
-    for i, j in combinations_with_replacement(range(len(moves)), 2):
-        corners = [(a * b, best.theta + a * moves[i] + b * moves[j]) for a, b in _CORNERS]
-        hessian[j, i] = sum(sign * cost(corner) for sign, corner in corners)
-    if not np.isfinite(hessian).all():
+    origin = np.zeros(len(best.theta))
+    matrix = hessian(lambda z: cost(best.theta + best.scales * z), origin, origin + 1e-3)
+    if not np.isfinite(matrix).all():
         return best
-    curvatures, axes = np.linalg.eigh(hessian)
+    curvatures, axes = np.linalg.eigh(matrix)
     if curvatures[0] > 1e-6 * curvatures[-1]:
         return best
 
@@ -105,7 +101,7 @@ def _along_valleys(cost: Cost, best: Minimum, unit: float) -> Minimum:
     def fenced(z: Array) -> float:
         return cost(turned(z)) if np.abs(z).max() < 1e11 else np.inf
 
-    trial = _by_rounds(fenced, np.zeros(len(axes)), unit)
+    trial = _by_rounds(fenced, origin, unit)
     return (
         trial._replace(theta=turned(trial.theta))
         if trial.value < best.value - 1e-4 * unit

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from .._data.checks import Array, as_finite, as_real
 from .._numerics.constants import EPSILON
+from .._numerics.differences import AdaptiveJacobian
+from .._numerics.norms import column_norms, norm
 
 STALLED = "the search stopped before it reached a minimum. Try another w0"
 
@@ -56,19 +57,6 @@ def idle_parameters(jacobian: Array) -> str | None:
     return f"the parameters at {idle} have no effect where the search ended. Try another w0"
 
 
-def column_norms(matrix: Array) -> Array:
-    """Each column's norm, or 1 for a column of zeros."""
-    return np.array([norm(column) or 1.0 for column in matrix.T])
-
-
-def norm(vector: Array) -> float:
-    """The Euclidean norm. BLAS's own avoids overflow, but takes several times as long."""
-    squares = np.vdot(vector, vector)
-    if 1e-280 < squares < np.inf:
-        return math.sqrt(squares)
-    return float(linalg.norm(vector, check_finite=False))
-
-
 class Model:
     """``f(w, x)`` as a map from a flat w to flat predictions.
 
@@ -95,7 +83,7 @@ class Model:
         if self.first.shape in {(), (1,)} and math.prod(z_shape) > 1:  # one constant for all rows
             self._repeats, self.first = math.prod(z_shape), np.full(z_shape, self.first.item())
         self.start = w0.ravel()
-        self._steps = 1e-5 * np.where(self.start == 0, 1, np.abs(self.start))
+        self._differences = AdaptiveJacobian(self, self.start)
         self._offset = self(np.zeros(w0.size))
         self.design = self._find_design()
         self.confirm_linear(self.start)
@@ -145,46 +133,7 @@ class Model:
     def jacobian(self, w: Array) -> Array:
         if self.design is not None:
             return self.design
-        values = self(w)
-        return np.array([self._derivative(w, j, values) for j in range(len(w))]).T
-
-    def _derivative(self, w: Array, j: int, values: Array) -> Array:
-        """Search for the step that balances rounding against curvature, and remember it.
-
-        SciPy's steps are in proportion to max(1, |w|). That fails for a rate of 1e-9 a second,
-        and for the time of a peak some seconds wide, counted from 1970.
-        """
-        step, least, best = self._steps[j], np.inf, np.zeros(len(values))
-        for _ in range(10):
-            step = max(step, 4 * EPSILON * abs(w[j]))
-            slope, truncation, rounding = self._difference(w, j, values, step)
-            if truncation + rounding < least:
-                least, best, self._steps[j] = truncation + rounding, slope, step
-            change = np.clip(np.cbrt(rounding / (2 * truncation + 1e-300)), 1e-3, 1e3)
-            if least < 1e-9 or 1 / 3 < change < 3:
-                break
-            step *= change
-        return best
-
-    def _difference(
-        self, w: Array, j: int, values: Array, step: float
-    ) -> tuple[Array, float, float]:
-        """A second-order slope, with its relative errors from truncation and from rounding."""
-        slopes = []
-        for move in (-step, 2 * step):  # Uneven, so that an odd function shows its curvature.
-            moved = w.copy()
-            moved[j] += move
-            slopes.append((self(moved) - values) / (moved[j] - w[j]))
-        finite = [slope for slope in slopes if np.isfinite(slope).all()]
-        if len(finite) < 2:  # The edge of the function's domain: one side will have to do.
-            return (finite[0], 1e6, 0.0) if finite else (values, np.inf, 0.0)
-        slope = (2 * slopes[0] + slopes[1]) / 3
-        size = norm(slope)
-        if not size:
-            return slope, 0.0, 1.0
-        bend = norm(slopes[1] - slopes[0]) / size
-        rounding = EPSILON * (norm(values) / size + abs(w[j])) / step
-        return slope, bend**2, rounding
+        return self._differences(w)
 
 
 def _as_inputs(x: Any, integer_type: type) -> Any:

@@ -4,8 +4,9 @@ import numpy as np
 from scipy import optimize
 
 from .._data.checks import Array, Numbers
+from .._numerics.norms import column_norms
 from ..costs.classification import softmax, softmax_loss
-from .model import Model, Solution, column_norms, tangent
+from .model import Model, Solution, tangent
 
 _STILL_FALLING = (
     "the loss is still falling. If some classes can be told apart without error, it has no "
