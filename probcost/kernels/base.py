@@ -2,7 +2,7 @@
 
 Users build kernels whose arguments are None, numbers, timedeltas or `Fixed`. `Kernel.bind` checks
 those against a table and gives a *bound* copy, with plain floats and column positions. Solvers
-see only bound kernels.
+see only bound kernels. A pullback is the vector-Jacobian product of reverse-mode differentiation.
 """
 
 from abc import ABC, abstractmethod
@@ -21,12 +21,15 @@ from .._data.columns import Kind
 from .._data.table import Schema
 from .._util.chunks import row_chunks
 from .hyperparameters import Fixed, Role, read_vector, show, unwrap
+from .metric import Metric, measured_rate
 from .pairs import ByRow, Contraction, Diagonal, Grid, Pairs, Points, Positions, Weights, times
+from .state_space import Form
+from .subclassing import forget_shortcuts, refuse_overrides
 
 # Sums of weights times the derivatives of a formula in one argument: one for each of its entries.
 Partial: TypeAlias = Callable[[Weights, Contraction], Any]
 
-_STRIP_PAIRS = 2**15  # a few arrays of this size stay in a core's cache
+_STRIP_PAIRS = 2**15  # evaluated at once; a few arrays of this size stay in a core's cache
 
 
 class Pullback(Protocol):
@@ -51,6 +54,10 @@ class Kernel(ABC):
            [3.607, 4.   ]])
     """
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        refuse_overrides(cls, ["__call__", "matrix", "diagonal"], Kernel)
+
     @abstractmethod
     def evaluate(self, pairs: Pairs) -> tuple[Array, Pullback]:
         """A bound kernel's values, broadcastable to the pairs' shape, and their pullback."""
@@ -62,6 +69,14 @@ class Kernel(ABC):
     @abstractmethod
     def map(self, function: Callable[["Leaf"], "Leaf"]) -> "Kernel":
         """The same sums and products of ``function(leaf)``, called from left to right."""
+
+    @abstractmethod
+    def products(self, first: int = 0) -> list[dict[int, "Leaf"]]:
+        """The kernel multiplied out: each term's factors, by their place counted from `first`."""
+
+    @abstractmethod
+    def metric(self, X: Array, weight: float) -> Metric:
+        """How a bound kernel, times `weight`, measures distance among rows like X."""
 
     def __call__(self, X: Any, Z: Any = None) -> Array:
         """The matrix of k(x, z), with any hyperparameter that is None taken as 1.
@@ -190,6 +205,12 @@ class _Pair(Kernel):
     left: Kernel
     right: Kernel
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for parent in cls.__mro__:
+            if _Pair in parent.__bases__:  # solvers take sums and products apart
+                refuse_overrides(cls, ["evaluate"], parent)
+
     def leaves(self) -> list["Leaf"]:
         return self.left.leaves() + self.right.leaves()
 
@@ -216,6 +237,12 @@ class Sum(_Pair):
 
         return a + b, pullback
 
+    def products(self, first: int = 0) -> list[dict[int, "Leaf"]]:
+        return self.left.products(first) + self.right.products(first + len(self.left.leaves()))
+
+    def metric(self, X: Array, weight: float) -> Metric:
+        return self.left.metric(X, weight) + self.right.metric(X, weight)
+
     def __repr__(self) -> str:
         return f"{self.left!r} + {self.right!r}"
 
@@ -239,6 +266,15 @@ class Product(_Pair):
 
         return a * b, pullback
 
+    def products(self, first: int = 0) -> list[dict[int, "Leaf"]]:
+        rights = self.right.products(first + len(self.left.leaves()))
+        return [left | right for left in self.left.products(first) for right in rights]
+
+    def metric(self, X: Array, weight: float) -> Metric:
+        """By the product rule, each factor's metric counts by the other's variance."""
+        left, right = (weight * factor.diagonal(X).mean() for factor in (self.left, self.right))
+        return self.left.metric(X, right) + self.right.metric(X, left)
+
     def __repr__(self) -> str:
         factors = (self.left, self.right)
         return " * ".join(f"({k!r})" if isinstance(k, Sum) else repr(k) for k in factors)
@@ -249,6 +285,9 @@ class Leaf(Kernel):
 
     Once bound, a hyperparameter whose role is per column is an array, with one entry if it is
     shared, and any other is a float.
+
+    Only `formula` is required. `metric`, `state_space` and `level` tell solvers what follows from
+    it, so a subclass that changes the formula does not inherit them.
     """
 
     roles: ClassVar[dict[str, Role]]
@@ -257,9 +296,26 @@ class Leaf(Kernel):
     positions: Positions  # once bound, the columns that it reads
     tuned: tuple[str, ...]  # once bound, the hyperparameters that are not fixed
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for formula in ("formula", "evaluate"):
+            forget_shortcuts(cls, formula, ["metric", "state_space", "level"], Leaf)
+
     @abstractmethod
     def formula(self, pairs: Pairs) -> tuple[Array, dict[str, Partial]]:
         """The values, and partials for the log of each hyperparameter and for "inputs"."""
+
+    def metric(self, X: Array, weight: float) -> Metric:
+        rates = np.array([measured_rate(self.matrix, X, column) for column in self.positions])
+        return Metric.along(X, self.positions, weight * rates)
+
+    def state_space(self) -> Form | None:
+        """The form that a Kalman filter takes over one column, or None if there is none."""
+        return None
+
+    def level(self) -> "Leaf":
+        """The kernel of the function's average over a period; without a period, this kernel."""
+        return self
 
     def evaluate(self, pairs: Pairs) -> tuple[Array, Pullback]:
         values, partials = self.formula(pairs)
@@ -278,6 +334,9 @@ class Leaf(Kernel):
 
     def map(self, function: Callable[["Leaf"], "Leaf"]) -> Kernel:
         return function(self)
+
+    def products(self, first: int = 0) -> list[dict[int, "Leaf"]]:
+        return [{first: self}]
 
     def bound_to(self, schema: Schema) -> Self:
         bound = self.replacing(positions=np.array(self.select_columns(schema), dtype=np.intp))

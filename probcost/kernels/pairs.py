@@ -18,7 +18,8 @@ from .._data.checks import Array
 Positions: TypeAlias = NDArray[np.intp]
 Weights: TypeAlias = Array | None  # None stands for ones
 
-# Expanding (x - z)^2 loses the digits of x^2. Allow that up to these squared length scales.
+# Expanding (x - z)^2 as x^2 - 2 x z + z^2 is fast, but has the rounding error of x^2. It is used
+# only while x^2 + z^2, in squared length scales, is below these limits for values and gradients.
 _DISTANCE_LIMIT = 2e2
 _GRADIENT_LIMIT = 1e3
 
@@ -114,7 +115,7 @@ class Grid(Pairs):
 
 
 class RepeatedGrid(Grid):
-    """A grid that is evaluated so often that its points' powers are worth keeping."""
+    """A grid that is evaluated many times, so that it pays to find distances from powers."""
 
     @cached_property
     def reach(self) -> Array:
@@ -196,7 +197,7 @@ class Total(_Expanding):
         return float(np.broadcast_to(times(weights, factor), self.pairs.shape).sum())
 
     def _expanded(self, weights: Array) -> Array:
-        return _square_out(self.pairs.right, self.pairs.left.powers @ weights).sum(axis=1)
+        return _expand_squares(self.pairs.right, self.pairs.left.powers @ weights).sum(axis=1)
 
 
 class TimesVector(_Expanding):
@@ -221,12 +222,12 @@ class TimesVector(_Expanding):
     def _expanded(self, weights: Array) -> Array:
         x, z = self.pairs.left, self.pairs.right
         if self.left is None:  # symmetric, and the product is faster this way round
-            return _square_out(x, (z.powers * self.right) @ weights)
-        near = _square_out(x, (z.powers * self.right) @ weights.T)
-        return np.hstack([near, _square_out(z, (x.powers * self.left) @ weights)])
+            return _expand_squares(x, (z.powers * self.right) @ weights)
+        near = _expand_squares(x, (z.powers * self.right) @ weights.T)
+        return np.hstack([near, _expand_squares(z, (x.powers * self.left) @ weights)])
 
 
-def _square_out(points: Points, moments: Array) -> Array:
+def _expand_squares(points: Points, moments: Array) -> Array:
     """The sums of w (x - z)^2 by column and point x, from those of w, w z and w z^2."""
     split = 1 + len(points.origin)
     x, x_squared = points.powers[1:split], points.powers[split:]

@@ -1,4 +1,7 @@
-"""Kernels that depend on the distance between points, measured in length scales."""
+"""Kernels that depend on the distance between points, measured in length scales.
+
+The formulas are those of Rasmussen and Williams (2006), section 4.2.
+"""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -10,11 +13,14 @@ import numpy as np
 
 from .._data.checks import Array
 from .._data.table import Schema
+from .._numerics.differences import derivative
 from .base import Leaf, Partial
 from .hyperparameters import Role
+from .metric import Metric
 from .pairs import Contraction, Pairs, Weights, times
+from .state_space import Form
+from .subclassing import forget_shortcuts
 
-_STEP = 1e-5  # for central differences in a logarithm
 _COINCIDENT = 1e-18  # squared distances below this count as zero, where a slope may be singular
 
 
@@ -23,6 +29,7 @@ class Radial(Leaf):
     r"""The base of kernels :math:`v\,f(r^2)`, with :math:`r^2 = \sum_c (x_c - z_c)^2 / l_c^2`.
 
     Subclass it and define `profile` to add a kernel. Defining `slope` too makes tuning faster.
+    A subclass of any radial kernel that redefines `profile` does not inherit its parent's `slope`.
 
     Parameters
     ----------
@@ -53,6 +60,8 @@ class Radial(Leaf):
         super().__init_subclass__(**options)
         shapes = dict.fromkeys(cls.shapes, Role.SHAPE)
         cls.roles = {**shapes, "lengthscale": Role.LENGTH, "variance": Role.VARIANCE}
+        shortcuts = ["slope", "shape_slope", "profile_and_slope", "_is_smooth", "state_space"]
+        forget_shortcuts(cls, "profile", shortcuts, Radial)
 
     @abstractmethod
     def profile(self, r2: Array) -> Array:
@@ -60,22 +69,20 @@ class Radial(Leaf):
 
     def slope(self, r2: Array, profile: Array) -> Array:
         """The derivative of f in `r2`, given f there. It may be infinite or NaN at zero."""
-        rise = self.profile(r2 * np.exp(_STEP)) - self.profile(r2 * np.exp(-_STEP))
-        return rise / (2 * _STEP * r2)
+        return derivative(lambda h: self.profile(r2 * np.exp(h))) / r2
 
     def shape_slope(self, name: str, r2: Array, profile: Array) -> Array:
         """The derivative of f in the log of one of `shapes`."""
         value = getattr(self, name)
-        above, below = (self.replacing(**{name: value * np.exp(h)}) for h in (_STEP, -_STEP))
-        return (above.profile(r2) - below.profile(r2)) / (2 * _STEP)
+        return derivative(lambda h: self.replacing(**{name: value * np.exp(h)}).profile(r2))
 
     @property
     def _is_smooth(self) -> bool:
         """Whether the slope is known to be finite at 0."""
-        return type(self).profile in (RBF.profile, RationalQuadratic.profile)
+        return False
 
-    def _curve(self, r2: Array) -> tuple[Array, Callable[[], Array]]:
-        """The profile, and a function for its finite slope. Both may share their work."""
+    def profile_and_slope(self, r2: Array) -> tuple[Array, Callable[[], Array]]:
+        """The profile, and a function for its finite slope, which may reuse the profile's work."""
         profile = self.profile(r2)
 
         def slope() -> Array:
@@ -90,7 +97,7 @@ class Radial(Leaf):
         scale = np.full(len(self.positions), self.lengthscale**-2.0)
         measure = pairs.quick_squared_distance if self._is_smooth else pairs.squared_distance
         r2 = measure(self.positions, scale)
-        profile, find_slope = self._curve(r2)
+        profile, find_slope = self.profile_and_slope(r2)
         v = self.variance
         slopes: list[Array] = []
 
@@ -118,6 +125,9 @@ class Radial(Leaf):
             "inputs": inputs,
         }
 
+    def metric(self, X: Array, weight: float) -> Metric:
+        return Metric.along(X, self.positions, weight * self.variance / self.lengthscale**2)
+
 
 class RBF(Radial):
     r"""The squared exponential kernel, :math:`v \exp(-r^2 / 2)`, for very smooth functions.
@@ -133,6 +143,8 @@ class RBF(Radial):
     >>> RBF(lengthscale=2.0, variance=3.0)([0], [0, 2]).round(4)
     array([[3.    , 1.8196]])
     """
+
+    _is_smooth = True
 
     def profile(self, r2: Array) -> Array:
         exponent = -0.5 * r2
@@ -184,9 +196,12 @@ class Matern(Radial):
         return self.nu > 1
 
     def profile(self, r2: Array) -> Array:
-        return self._curve(r2)[0]
+        return Matern.profile_and_slope(self, r2)[0]  # a subclass's own would call this again
 
-    def _curve(self, r2: Array) -> tuple[Array, Callable[[], Array]]:
+    def state_space(self) -> Form | None:
+        return Form(self, self.nu)
+
+    def profile_and_slope(self, r2: Array) -> tuple[Array, Callable[[], Array]]:
         nu = self.nu
         s = np.multiply(r2, 2 * nu)
         np.sqrt(s, out=s)
@@ -224,6 +239,7 @@ class RationalQuadratic(Radial):
     alpha: Any = None
 
     shapes: ClassVar[tuple[str, ...]] = ("alpha",)
+    _is_smooth = True
 
     def profile(self, r2: Array) -> Array:
         return np.exp(-self.alpha * np.log1p(r2 / (2 * self.alpha)))

@@ -6,20 +6,26 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import i0e
 
 from .._data.checks import Array
 from .._data.columns import Kind
 from .._data.table import Schema
 from .base import Leaf, Partial, per_entry, proportional
 from .hyperparameters import Role, read_vector, unwrap
+from .metric import Metric, Sinusoids
 from .pairs import Contraction, Pairs, Weights, times
+from .state_space import Form, FourierForm, LinearForm
+
+_HASH = np.array([1009.0, 7919.0, 104729.0])  # frequencies so high that they scatter whole numbers
+_UNRELATED = 4  # 1 / lengthscale at which labels share under 2%, and can be no farther apart
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Periodic(Leaf):
     r"""Exact repetition, :math:`v \prod_c \exp(-2 \sin^2(\pi (x_c - z_c) / p_c) / l_c^2)`.
 
-    Multiply it by an `RBF` to let the pattern drift.
+    This is the kernel of MacKay (1998). Multiply it by an `RBF` to let the pattern drift.
 
     Parameters
     ----------
@@ -76,6 +82,22 @@ class Periodic(Leaf):
             "variance": proportional(values),
             "inputs": inputs,
         }
+
+    def metric(self, X: Array, weight: float) -> Metric:
+        """Each column is wound round a circle."""
+        std, phases = (weight * self.variance) ** 0.5, np.array([0, np.pi / 2])
+        terms = np.broadcast(self.positions, self.period, self.lengthscale)
+        circles = (Sinusoids(c, std / length, 2 * np.pi / p, phases) for c, p, length in terms)
+        return Metric(np.zeros(X.shape[1]), tuple(circles))
+
+    def state_space(self) -> Form | None:
+        return FourierForm(self)
+
+    def level(self) -> Leaf:
+        """The mean of exp(-2 sin^2 / l^2) over a period is e^-z I_0(z), for z = 1 / l^2."""
+        shares = np.broadcast_to(i0e(self.lengthscale**-2.0), self.positions.shape)
+        constant = Constant(variance=self.variance * shares.prod())
+        return constant.replacing(positions=self.positions[:0], tuned=())
 
 
 def _sine(pairs: Pairs, column: int, period: float, multiple: int = 1) -> Array:
@@ -150,6 +172,12 @@ class Linear(Leaf):
         values = pairs.inner_product(self.positions, self.center, self.variance)
         return values, {"variance": variance, "inputs": inputs}
 
+    def metric(self, X: Array, weight: float) -> Metric:
+        return Metric.along(X, self.positions, weight * self.variance)
+
+    def state_space(self) -> Form | None:
+        return LinearForm(self)
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Constant(Leaf):
@@ -176,6 +204,9 @@ class Constant(Leaf):
     def formula(self, pairs: Pairs) -> tuple[Array, dict[str, Partial]]:
         values = np.full(1, self.variance)
         return values, {"variance": proportional(values)}
+
+    def state_space(self) -> Form | None:
+        return Form(self)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -223,3 +254,9 @@ class Categorical(Leaf):
 
         values = self.variance * np.exp(sum(-rate * differs(c) for c, rate in terms))
         return values, {"lengthscale": lengthscale, "variance": proportional(values)}
+
+    def metric(self, X: Array, weight: float) -> Metric:
+        """Labels are scattered in a cube, since their codes have no order."""
+        variances = weight * self.variance * np.minimum(1 / self.lengthscale, _UNRELATED)
+        terms = np.broadcast(self.positions, variances**0.5)
+        return Metric(np.zeros(X.shape[1]), tuple(Sinusoids(c, s, _HASH, _HASH) for c, s in terms))

@@ -28,7 +28,7 @@ class LogMatern(Leaf):
     def formula(self, pairs: Pairs) -> tuple[Array, dict[str, Partial]]:
         terms = list(np.broadcast(self.positions, self.lengthscale))
         gaps = [np.subtract(*pairs.sides(column, _log)) / length for column, length in terms]
-        profile, slope = Matern()._curve(np.sum(np.square(gaps), axis=0))
+        profile, slope = Matern().profile_and_slope(np.sum(np.square(gaps), axis=0))
         values = self.variance * profile
 
         def lengthscale(weights: Weights, over: Contraction) -> list:

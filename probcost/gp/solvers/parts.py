@@ -4,12 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-from scipy.special import i0e
-
 from ..._data.checks import Array
-from ...kernels import Constant, Kernel, Periodic
-from ...kernels.base import Leaf
+from ...kernels import Kernel
 
 
 @dataclass(frozen=True)
@@ -26,7 +22,7 @@ class Piece:
 
     @cached_property
     def kernel(self) -> Kernel:
-        return self.term.map(_averaged) if self.is_level else self.term
+        return self.term.map(lambda leaf: leaf.level()) if self.is_level else self.term
 
 
 @dataclass(frozen=True)
@@ -43,12 +39,3 @@ class Part:
 
     def _total(self, function: Any) -> Any:
         return sum(piece.sign * function(piece.kernel) for piece in self.pieces)
-
-
-def _averaged(leaf: Leaf) -> Leaf:
-    """The mean of exp(-2 sin^2 / l^2) over a period is e^-z I_0(z), for z = 1 / l^2."""
-    if type(leaf) is not Periodic:
-        return leaf
-    shares = np.broadcast_to(i0e(leaf.lengthscale**-2.0), leaf.positions.shape)
-    constant = Constant(variance=leaf.variance * shares.prod())
-    return constant.replacing(positions=leaf.positions[:0], tuned=())

@@ -318,9 +318,9 @@ def test_a_hopeless_kernel_is_given_up_early():
     pairs = []
 
     class Counting(Matern):
-        def _curve(self, r2):
+        def profile_and_slope(self, r2):
             pairs.append(r2.size)
-            return super()._curve(r2)
+            return super().profile_and_slope(r2)
 
     assert needed(Counting(), np.random.default_rng(0).normal(size=(50_000, 8)), 1000) is None
     assert sum(pairs) < 4000 * 1000  # one sample of rows against all the points

@@ -317,6 +317,9 @@ def test_a_large_state_is_not_stored_for_every_row(little_memory):
 class Tapered(Matern):
     """A user's kernel, whose formula is no longer a Matern's."""
 
+    def profile(self, r2):
+        return super().profile(r2) / (1 + r2)
+
 
 @pytest.mark.parametrize(
     ("kernel", "cause"),

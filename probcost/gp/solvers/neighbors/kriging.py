@@ -12,7 +12,7 @@ from ....kernels.base import input_gradient
 from ....kernels.pairs import Pairs, Positions
 from ..exact import Exact
 from .blocks import Blocks, batches
-from .nearness import ABSENT, Indices, Metric, nearest
+from .nearness import ABSENT, Embedding, Indices, nearest
 
 _BATCHED = 150  # with more neighbours a batch overflows the cache, and LAPACK is faster
 _KNOWN = 1e-10  # the noise, relative to the prior variance, of a function value drawn earlier
@@ -23,12 +23,12 @@ class Training(NamedTuple):
     X: Array
     targets: Array
     noise: Array
-    metric: Metric
+    embedding: Embedding
     tree: KDTree
 
     def neighbours(self, X: Array, count: int) -> Indices:
         """Row numbers of shape (count, points)."""
-        return nearest(self.tree, self.metric(X), count).T
+        return nearest(self.tree, self.embedding(X), count).T
 
 
 class _Batch:

@@ -1,7 +1,6 @@
 """Which points are near each other, as the kernel sees it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,65 +8,39 @@ from scipy.spatial import KDTree
 
 from ...._data.checks import Array
 from ...._util.chunks import row_chunks
-from ....kernels import Categorical, Kernel, Linear, Periodic, Product, Radial, Sum
+from ....kernels import Kernel
+from ....kernels.metric import Metric
 from ..workers import job_count
 
 Indices = NDArray[np.int32]
 
 ABSENT = -1  # in place of a neighbour that does not exist
 _LEVEL_GROWTH = 1.4
-_HASH = np.array([1009.0, 7919.0, 104729.0])
-
-
-class _Wave(NamedTuple):
-    """Coordinates size * sin(frequencies * x + phases) of one column."""
-
-    column: int
-    size: float
-    frequencies: Array
-    phases: Array
 
 
 @dataclass(frozen=True)
-class Metric:
-    """Coordinates in which squared distance is about the prior variance of f(x) - f(z)."""
+class Embedding:
+    """Coordinates in which squared distance is about Var[f(x) - f(z)] / Var[f(x)]."""
 
+    metric: Metric
     origin: Array
-    scales: Array
-    waves: list[_Wave]
 
     @classmethod
-    def of(cls, kernel: Kernel, X: Array) -> "Metric":
-        sample, squares, waves = _sample(X), np.zeros(X.shape[1]), []
-
-        def add(part: Kernel, weight: float) -> None:
-            if isinstance(part, Sum):
-                add(part.left, weight)
-                add(part.right, weight)
-            elif isinstance(part, Product):
-                add(part.left, weight * part.right.diagonal(sample).mean())
-                add(part.right, weight * part.left.diagonal(sample).mean())
-            elif isinstance(part, Radial):
-                squares[part.positions] += weight * part.variance / part.lengthscale**2
-            elif isinstance(part, Linear):
-                squares[part.positions] += weight * part.variance
-            elif isinstance(part, Periodic | Categorical):
-                waves.extend(_waves(part, weight * part.variance))
-
-        add(kernel, 1 / (kernel.diagonal(sample).mean() or 1))
-        return cls(sample.mean(axis=0), np.sqrt(squares), waves)
+    def of(cls, kernel: Kernel, X: Array) -> "Embedding":
+        sample = _sample(X)
+        variance = kernel.diagonal(sample).mean() or 1
+        return cls(kernel.metric(sample, 1 / variance), sample.mean(axis=0))
 
     def __call__(self, X: Array) -> Array:
-        used = self.scales > 0
-        parts = [(X[:, used] - self.origin[used]) * self.scales[used]]
-        parts += [w.size * np.sin(X[:, [w.column]] * w.frequencies + w.phases) for w in self.waves]
-        coordinates = np.hstack(parts) if used.any() or self.waves else np.zeros((len(X), 1))
+        coordinates = self.metric.coordinates(X, self.origin)
+        if not coordinates.shape[1]:
+            return np.zeros((len(X), 1))
         # Rounding settles ties, as on a grid, in the same way whatever the units.
         return np.clip(coordinates, -1e30, 1e30).astype(np.float32).astype(float)
 
-    def differs_from(self, other: "Metric", X: Array) -> bool:
+    def differs_from(self, other: "Embedding", X: Array) -> bool:
         """Whether the two would choose noticeably different neighbours."""
-        ours, theirs = (metric(_sample(X)) for metric in (self, other))
+        ours, theirs = (embed(_sample(X)) for embed in (self, other))
         ours, theirs = (x - x.mean(axis=0) for x in (ours, theirs))
         ours, theirs = (x / (np.linalg.norm(x) or 1) for x in (ours, theirs))
         return bool(np.linalg.norm(ours - theirs) > 0.15)
@@ -75,18 +48,6 @@ class Metric:
 
 def _sample(X: Array) -> Array:
     return X[:: max(len(X) // 2000, 1)]
-
-
-def _waves(leaf: Periodic | Categorical, variance: float) -> list[_Wave]:
-    if isinstance(leaf, Periodic):  # a circle
-        return [
-            _Wave(column, variance**0.5 / length, 2 * np.pi / p, np.array([0, np.pi / 2]))
-            for column, p, length in np.broadcast(leaf.positions, leaf.period, leaf.lengthscale)
-        ]
-    return [  # labels scattered in a cube, since their codes have no order
-        _Wave(column, (variance * min(1 / length, 4)) ** 0.5, _HASH, _HASH)
-        for column, length in np.broadcast(leaf.positions, leaf.lengthscale)
-    ]
 
 
 def tree_of(coordinates: Array) -> KDTree:

@@ -114,7 +114,7 @@ class NeighborsPosterior(Posterior):
     def _colouring(self, X: Array) -> Callable[[Array], Array]:
         """A map from standard normals to draws: each new point depends on earlier ones near it."""
         earlier = min(max(self.plan.count, _DRAWN_NEIGHBOURS), len(X) - 1)
-        blocks = earlier_neighbours(self.predictor.training.metric(X), earlier)
+        blocks = earlier_neighbours(self.predictor.training.embedding(X), earlier)
         rank = np.argsort(ordering(len(X)))
         blocks = blocks[:, np.argsort(rank[blocks[-1]])]
         fitted = self.predictor.run(

@@ -11,7 +11,7 @@ from ....kernels import Kernel
 from ..workers import Shared
 from . import kriging
 from .blocks import tasks
-from .nearness import Metric, tree_of
+from .nearness import Embedding, tree_of
 
 _MOST = 360
 _MOST_IN_GAPS = 120
@@ -22,8 +22,10 @@ class Predictor:
     """Predicts new points, or training rows as if they were left out."""
 
     def __init__(self, kernel: Kernel, X: Array, targets: Array, noise: Array) -> None:
-        metric = Metric.of(kernel, X)
-        self.training = kriging.Training(kernel, X, targets, noise, metric, tree_of(metric(X)))
+        embedding = Embedding.of(kernel, X)
+        self.training = kriging.Training(
+            kernel, X, targets, noise, embedding, tree_of(embedding(X))
+        )
         self._shared = Shared(self.training)
         self._sample = np.random.default_rng(0).choice(len(X), min(len(X), _LEFT_OUT), False)
 
@@ -81,7 +83,7 @@ class Predictor:
         if count >= in_gaps:
             return np.full(len(X), count)
         distance = self.training.tree.query(
-            self.training.metric(X), eps=1, distance_upper_bound=self._reach
+            self.training.embedding(X), eps=1, distance_upper_bound=self._reach
         )[0]
         return np.where(np.isinf(distance), in_gaps, count)
 

@@ -13,7 +13,7 @@ from ....kernels import Kernel
 from ..base import Choices, Evidence, Noise, Plan, Posterior, Solver, residual_weights
 from ..workers import Shared, added
 from .blocks import Blocks, batches, tasks
-from .nearness import ABSENT, Indices, Metric, earlier_neighbours
+from .nearness import ABSENT, Embedding, Indices, earlier_neighbours
 from .posterior import NeighborsPosterior
 from .predictor import Predictor
 
@@ -85,14 +85,14 @@ class NeighborsPlan(Plan):
         self, X: Array, targets: Array, kernel: Kernel, count: int, refreshes: int = 0
     ) -> None:
         self.X, self.targets, self.count, self.refreshes = X, targets, count, refreshes
-        self.kernel, self.metric = kernel, Metric.of(kernel, X)
+        self.kernel, self.embedding = kernel, Embedding.of(kernel, X)
         self.tasks = tasks(len(X), min(count + 1, len(X)))
         self._last_weights: Array | None = None
 
     @cached_property
     def rows(self) -> Shared[_Rows]:
         """Found on first use, since a loaded model can predict without them."""
-        blocks = earlier_neighbours(self.metric(self.X), min(self.count, len(self.X) - 1))
+        blocks = earlier_neighbours(self.embedding(self.X), min(self.count, len(self.X) - 1))
         return Shared(_Rows(self.X, self.targets, blocks))
 
     def evidence(self, kernel: Kernel, noise: Noise, order: int) -> Evidence:
@@ -137,7 +137,7 @@ class NeighborsPlan(Plan):
     def refreshed(self, kernel: Kernel, noise: Array) -> Plan | None:
         if self.refreshes >= _MAX_REFRESHES or self.count >= len(self.X) - 1:
             return None
-        if not Metric.of(kernel, self.X).differs_from(self.metric, self.X):
+        if not Embedding.of(kernel, self.X).differs_from(self.embedding, self.X):
             return None
         return NeighborsPlan(self.X, self.targets, kernel, self.count, self.refreshes + 1)
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from ...._data.checks import Array
 from .chain import Filtered, ForwardPass, Smoothed
-from .features import log_derivative
 from .terms import Term, tuned_slots
 
 
@@ -56,7 +55,7 @@ class _Stretch:
             if (place, name) in rates:
                 gradient[entry] = -np.einsum("pjk,jk->p", in_drift, term.drift(place))
             elif place in term.factors:
-                factor = log_derivative(term.factors[place], name, self.times, self.origin)
+                factor = term.factors[place].log_derivative(name, self.times, self.origin)
                 slopes = term.features(self.times, {place: factor})
                 gradient[entry] = [np.einsum("jn,jn->", part, slopes) for part in in_loadings]
         return gradient

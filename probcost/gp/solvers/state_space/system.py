@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from ...._data.checks import Array
 from ....kernels import Kernel
 from ..parts import Part
-from .features import level_features, time_derivative
 from .recursion import UNROLLED_SIZES
 from .terms import expand, objection
 
@@ -48,7 +47,7 @@ class System:
         for piece, term in product(part.pieces, self.terms):
             if piece.places >= term.factors.keys():
                 factors = term.factors.items() if piece.is_level else ()
-                levels = {place: level_features(leaf, times) for place, leaf in factors}
+                levels = {place: form.level_features(times) for place, form in factors}
                 loadings[term.observed] += piece.sign * term.features(times, levels)
         return loadings
 
@@ -56,8 +55,8 @@ class System:
         """The derivative of h in time."""
         slopes = np.zeros((self.size, len(times)))
         for term in self.terms:
-            for place, leaf in term.factors.items():
-                slopes[term.observed] += term.features(times, {place: time_derivative(leaf, times)})
+            for place, form in term.factors.items():
+                slopes[term.observed] += term.features(times, {place: form.time_derivative(times)})
         return slopes
 
     def transitions(self, gaps: Array) -> Array:

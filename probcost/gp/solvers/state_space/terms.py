@@ -1,19 +1,14 @@
 """A kernel multiplied out into a sum of products, each of which is one block of the state."""
 
-from collections.abc import Iterator
 from functools import reduce
-from itertools import count
 from math import prod
 
 import numpy as np
 
 from ...._data.checks import Array
-from ....kernels import Constant, Kernel, Linear, Matern, Periodic, Product, Sum
-from ....kernels.base import Leaf
+from ....kernels import Kernel
+from ....kernels.state_space import MAX_STATES, Form
 from . import matern
-from .features import MAX_STATES, feature_count, features
-
-_SUPPORTED = (Matern, Periodic, Linear, Constant)  # not their subclasses, whose formulas may differ
 
 
 def state_size(kernel: Kernel) -> int | None:
@@ -34,7 +29,7 @@ def state_size(kernel: Kernel) -> int | None:
 
 def objection(kernel: Kernel) -> str:
     """Why a bound kernel has no usable state-space form; empty if it has one."""
-    unsupported = [leaf for leaf in kernel.leaves() if type(leaf) not in _SUPPORTED]
+    unsupported = [leaf for leaf in kernel.leaves() if leaf.state_space() is None]
     if unsupported:
         reason = (
             f"{type(unsupported[0]).__name__}: it takes sums and products of Matern, Periodic, "
@@ -64,22 +59,18 @@ class Term:
     multiplies an independent copy of that process.
     """
 
-    def __init__(self, factors: dict[int, Leaf], start: int) -> None:
+    def __init__(self, factors: dict[int, Form], start: int) -> None:
         self.factors = factors  # by their place among the kernel's leaves
-        self.materns = {  # the size of each one's state, and its rate
-            place: (_order(leaf), (2 * leaf.nu) ** 0.5 / leaf.lengthscale.item())
-            for place, leaf in factors.items()
-            if isinstance(leaf, Matern)
-        }
-        self.order = prod(size for size, _ in self.materns.values())
-        self.copies = prod(map(feature_count, factors.values()))
+        self.materns = {place: (f.order, f.rate) for place, f in factors.items() if f.nu}
+        self.order = prod(form.order for form in factors.values())
+        self.copies = prod(form.feature_count for form in factors.values())
         self.states = slice(start, start + self.copies * self.order)
         self.observed = slice(start, self.states.stop, self.order)  # each copy's function value
 
     def features(self, times: Array, replaced: dict[int, Array] | None = None) -> Array:
         """Every product of the factors' features, or of what has `replaced` some of them."""
         given = replaced or {}
-        parts = (given[i] if i in given else features(k, times) for i, k in self.factors.items())
+        parts = (given[i] if i in given else f.features(times) for i, f in self.factors.items())
         return reduce(lambda a, b: (a[:, None] * b).reshape(len(a) * len(b), -1), parts)
 
     def transition(self, gaps: Array) -> Array:
@@ -98,36 +89,24 @@ class Term:
             rate * matern.drift(size) if i == place else np.eye(size)
             for i, (size, rate) in self.materns.items()
         )
-        return reduce(np.kron, parts)
+        return reduce(lambda a, b: np.kron(a, b), parts)
 
 
 def expand(kernel: Kernel) -> list[Term]:
     terms: list[Term] = []
-    for factors in _products(kernel, count()):
-        terms.append(Term(factors, terms[-1].states.stop if terms else 0))
+    for leaves in kernel.products():
+        forms = {place: form for place, leaf in leaves.items() if (form := leaf.state_space())}
+        terms.append(Term(forms, terms[-1].states.stop if terms else 0))
     return terms
 
 
-def _products(kernel: Kernel, places: Iterator[int]) -> list[dict[int, Leaf]]:
-    if not isinstance(kernel, Sum | Product):
-        return [{next(places): kernel.leaves()[0]}]
-    left, right = _products(kernel.left, places), _products(kernel.right, places)
-    return left + right if isinstance(kernel, Sum) else [a | b for a in left for b in right]
-
-
 def _size(kernel: Kernel) -> int:
-    if not isinstance(kernel, Sum | Product):
-        return _order(kernel) if isinstance(kernel, Matern) else feature_count(kernel.leaves()[0])
-    left, right = _size(kernel.left), _size(kernel.right)
-    return left + right if isinstance(kernel, Sum) else left * right
-
-
-def _order(leaf: Matern) -> int:
-    return round(leaf.nu + 0.5)
+    return expand(kernel)[-1].states.stop
 
 
 def _formula(kernel: Kernel) -> str:
-    return repr(kernel.map(lambda leaf: type(leaf)())).replace("(nu=2.5)", "").replace("()", "")
+    terms = (" * ".join(type(k).__name__ for k in term.values()) for term in kernel.products())
+    return " + ".join(terms)
 
 
 def _kronecker(a: Array, b: Array) -> Array:
