@@ -11,14 +11,15 @@ from .._util.runtime import Progress, progress_bar
 from .._util.warnings import warn_accuracy
 from ..gaussian import Gaussian
 from ..integration.distributions import Distribution
+from ..sampling.adaptive import WeightedSample
 from ..sampling.estimate import Estimate
+from ..sampling.mixture import Mixture, Normal
 from .bound import average, replicates
 from .evaluator import Evaluator
 from .families import Family, FullRank, LowRank
-from .importance import Pool, improve
+from .importance import improve, is_usable, log_evidence, problem
 from .modes import find_modes, find_start, tiny_scale
 from .optimize import Outcome, Search
-from .proposal import Mixture
 from .result import VIResult
 from .target import LogDensity, as_target
 
@@ -190,22 +191,22 @@ def _judge(modes: list[Search], family: str, rng: np.random.Generator) -> VIResu
     if len(components := [mode.q.gaussian() for mode in modes] + guides) > 1:
         masses = softmax([mode.value for mode in modes] + [-np.inf] * len(guides))
         mixture = Mixture(components, (masses + 1 / len(components)) / 2)
-        pool = Pool.draw(evaluator.logp, mixture, len(pool.points), rng)
+        pool = WeightedSample.draw(evaluator.logp, mixture, len(pool.points), rng)
     if best.outcome is not Outcome.DIVERGED:
         sizes = [n for n in later if n <= most]
         adapt = family == "fullrank" and q.dim <= _FULL_RANK_PILOT_LIMIT
         pool = improve(pool, evaluator.logp, sizes, budget.wanted_error, adapt, rng)
         for doublings in range(1, evaluator.target.patience + 1):
-            if pool.usable and pool.problem(budget.allowed_error):
+            if is_usable(pool) and problem(pool, budget.allowed_error):
                 n = min(later[-1] << doublings, most)
                 pool = improve(pool, evaluator.logp, [n], 0.0, adapt, rng)
 
-    reason = _reason(modes, elbo, pool.problem(budget.allowed_error), family)
+    reason = _reason(modes, elbo, problem(pool, budget.allowed_error), family)
     return VIResult(
         q=q,
         family=family,
         elbo=elbo,
-        log_evidence=pool.log_evidence(reason),
+        log_evidence=log_evidence(pool, reason),
         pareto_k=pool.pareto_k,
         ess=pool.ess,
         converged=best.outcome is Outcome.CONVERGED and bool(np.isfinite(elbo.value)),
@@ -214,18 +215,18 @@ def _judge(modes: list[Search], family: str, rng: np.random.Generator) -> VIResu
         n_values=evaluator.n_values,
         n_gradients=evaluator.n_gradients,
         _target=evaluator.target,
-        _pool=pool if pool.usable else None,
+        _pool=pool if is_usable(pool) else None,
     )
 
 
 def _own_draws(
     evaluator: Evaluator, q: Gaussian, n: int, rng: np.random.Generator
-) -> tuple[Estimate, Pool]:
+) -> tuple[Estimate, WeightedSample]:
     """The ELBO on fresh draws from q, which are also the first importance sample."""
     distribution = Distribution((q.dim,), q.logpdf, q.sample, q.unwhiten, q.dim)
     points, sets = zip(*replicates(evaluator.logp, distribution, n, rng), strict=True)
-    own = Mixture([q], np.ones(1), heavy_share=0)
-    return average(list(sets)), Pool(own, np.vstack(points), np.concatenate(sets))
+    own = Mixture([q], np.ones(1), [Normal(1.0)])
+    return average(list(sets)), WeightedSample(own, np.vstack(points), np.concatenate(sets))
 
 
 def _reason(modes: list[Search], elbo: Estimate, poor_weights: str, family: str) -> str:

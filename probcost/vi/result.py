@@ -8,11 +8,11 @@ import numpy as np
 from .._data.checks import Array, Seed, as_count
 from .._util.text import Text, as_html
 from ..gaussian import Gaussian
+from ..sampling.adaptive import WeightedSample
 from ..sampling.estimate import Estimate
+from ..sampling.weights import resample as resampled_indices
 from .arviz_output import to_arviz
 from .evaluator import Evaluator
-from .importance import Pool
-from .proposal import resample as resampled_indices
 from .target import LogDensity
 
 
@@ -68,7 +68,7 @@ class VIResult:
     n_values: int
     n_gradients: int
     _target: LogDensity
-    _pool: Pool | None
+    _pool: WeightedSample | None
 
     @property
     def reliable(self) -> bool:
@@ -157,7 +157,7 @@ class VIResult:
         if n > len(pool.points) and not self._target.costly:
             logp = Evaluator(self._target, forgiving=True).logp
             with np.errstate(all="ignore"):
-                pool = Pool.draw(logp, pool.proposal, n, generator)
+                pool = WeightedSample.draw(logp, pool.proposal, n, generator)
         return pool.points[resampled_indices(pool.weights, n, generator)]
 
 

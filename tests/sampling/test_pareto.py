@@ -3,7 +3,6 @@ import pytest
 from scipy import stats
 from scipy.special import logsumexp
 
-from probcost.integration.logs import evenness
 from probcost.sampling import pareto
 
 
@@ -61,12 +60,8 @@ def test_one_overwhelming_weight_is_as_bad_as_can_be(odd):
     assert pareto.pareto_k(logs) == np.inf
 
 
-def test_zero_weights_count_for_nothing():
-    logs = np.append(np.zeros(300), np.full(700, -np.inf))
-    assert evenness(logs[None]) == pytest.approx(0.3)
-    with np.errstate(divide="ignore"):
-        assert evenness(logs[None, 300:]) == 0
-    assert pareto.pareto_k(logs[300:]) == np.inf
+def test_zero_weights_have_no_known_tail():
+    assert pareto.pareto_k(np.full(700, -np.inf)) == np.inf
 
 
 def test_the_largest_weights_are_enough():

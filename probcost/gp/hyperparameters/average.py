@@ -9,13 +9,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from ..._data.checks import Array
 from ..._data.table import Schema
 from ..._numerics.trust_region import Point
 from ...gaussian import Gaussian
-from ...vi.proposal import Mixture
+from ...sampling.adaptive import WeightedSample, adaptive_samples
+from ...sampling.mixture import Mixture
+from ...sampling.weights import effective_size, resample
 from ..inference.fit import Average, Fit
 from ..model.priors import Prior
 from .chain import run_chain
@@ -57,58 +58,32 @@ def _laplace(mode: Point, prior: Prior) -> Gaussian:
 def _weighed(
     density: Density, shapes: list[Gaussian], count: int, rng: np.random.Generator
 ) -> tuple[Array, Array] | None:
-    """Draws worth `count`, and their weights; or None if they stay worth less than half that.
+    """Weighted draws by adaptive importance sampling, of effective size `count` if possible.
 
-    Each round draws from the moments found so far. All draws are kept, and weighed against the
-    mixture of all rounds.
+    None if the effective sample size stays below count / 2.
     """
-    size, latest = 1 << count.bit_length(), shapes[0]
+    size = 1 << count.bit_length()
     components, shares = [*shapes], [1 / len(shapes)] * len(shapes)
     if count == _MOST_MEMBERS:
         components.append(density.prior.outline)
         shares = [*((1 - _PRIOR_SHARE) * share for share in shares), _PRIOR_SHARE]
-    points = Mixture(components, np.array(shares)).sample(size, rng)
-    values = density.values(points)
-    for rounds in range(1, _ROUNDS + 1):
-        logs = values - Mixture(components, np.array(shares) / rounds).logpdf(points)
-        if not np.isfinite(logs.max()):
-            return None
-        weights = softmax(logs)
-        if _worth(weights) >= count or rounds == _ROUNDS:
+    first = WeightedSample.draw(density.values, Mixture(components, np.array(shares)), size, rng)
+    sizes = [size] * (_ROUNDS - 1)
+    for sample in adaptive_samples(density.values, first, sizes, rng, em_steps=1, memory=_ROUNDS):
+        if sample.ess >= count:
             break
-        latest = _matched(latest, points, weights)
-        components.append(latest)
-        shares.append(1.0)
-        new = Mixture([latest], np.ones(1)).sample(size, rng)
-        points, values = np.vstack([points, new]), np.append(values, density.values(new))
-    return (points, weights) if _worth(weights) >= count / 2 else None
-
-
-def _matched(old: Gaussian, points: Array, weights: Array) -> Gaussian:
-    """The weighted moments, with the old ones counting as `dim` + 2 more points."""
-    z, kept = old.whiten(points), (old.dim + 2) / (old.dim + 2 + _worth(weights))
-    mean = (1 - kept) * weights @ z
-    second = (1 - kept) * (z.T * weights) @ z + kept * np.eye(old.dim)
-    factor = old.factor @ np.linalg.cholesky(second - np.outer(mean, mean))
-    return Gaussian.from_factor(old.unwhiten(mean), factor)
+    return (sample.points, sample.weights) if sample.ess >= count / 2 else None
 
 
 def _thinned(thetas: Array, weights: Array, count: int, rng: np.random.Generator) -> Average:
     """Systematic resampling in order of the last entry, the noise, on which intervals hang most."""
-    order = np.argsort(thetas[:, -1])
-    edges = np.cumsum(weights[order])
-    picks = np.searchsorted(edges, (np.arange(count) + rng.random()) / count * edges[-1])
-    members, repeats = np.unique(thetas[order[picks]], axis=0, return_counts=True)
+    picks = resample(weights, count, rng, order=np.argsort(thetas[:, -1]))
+    members, repeats = np.unique(thetas[picks], axis=0, return_counts=True)
     return Average(members, repeats / count)
 
 
-def _worth(weights: Array) -> float:
-    """The effective number of draws."""
-    return float(1 / (weights @ weights))
-
-
 def _doubt(weights: Array, count: int) -> str:
-    if _worth(weights) >= count / 5:
+    if effective_size(weights) >= count / 5:
         return ""
     return (
         "The posterior of the hyperparameters could not be explored, so intervals may be too "
