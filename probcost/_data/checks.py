@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[np.float64]
 Numbers: TypeAlias = NDArray[Any]  # of any real type
-Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | np.random.SeedSequence | None
 
 
 def as_real(value: ArrayLike, name: str) -> Array:
@@ -74,6 +74,13 @@ def as_count(value: Any, name: str, minimum: int = 1) -> int:
     if not whole or isinstance(value, bool) or value < minimum:
         raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
     return int(value)
+
+
+def as_rng(seed: Seed) -> np.random.Generator:
+    """A generator from any kind of seed. A `RandomState` is advanced, as in scikit-learn."""
+    if isinstance(seed, np.random.RandomState):  # which `default_rng` takes only since NumPy 2.2
+        return np.random.default_rng(seed.randint(2**32, size=4, dtype=np.uint32))
+    return np.random.default_rng(seed)
 
 
 def as_level(level: Any) -> float:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._data.checks import Array, Seed, as_count
+from .._data.checks import Array, Seed, as_count, as_rng
 from ..integration import expectation, integrate
 from ..integration.distributions import Distribution
 from ..integration.runs import Method
@@ -58,7 +58,7 @@ def sampled_divergence(
     sampled = 1 if formula is formulas.CROSS_ENTROPY else len(sides)
     boxed = {i: side for i, side in enumerate(sides) if isinstance(side, Boxed)}
     budget = as_count(n, "n", 8) // (sampled + len(boxed))
-    each = (budget, np.random.default_rng(rng), method)
+    each = (budget, as_rng(rng), method)
     masses = {i: _log_mass(side, normalize, each) for i, side in boxed.items()}
     # Each further row moves one normalizer by its error, to see what that does to the result.
     nudges = np.zeros((1, len(sides)))

@@ -14,7 +14,8 @@ from .._data.checks import Array, Numbers
 from .._data.probabilities import Axis
 from .._numerics.constants import SMALLEST
 from .._util.chunks import row_chunks
-from .._util.runtime import blas_threads, warm_allocator
+from .._util.memory import warm_allocator
+from .._util.threads import blas_threads
 from . import formulas
 from .formulas import Formula, FromProbabilities
 from .table_arguments import as_rows, check_masses

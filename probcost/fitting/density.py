@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.checks import Array, as_finite
+from .._data.checks import Array, as_finite, as_rng
 from .._util.warnings import AccuracyWarning, warn_accuracy
 from ..divergences import functions
 from ..divergences.empirical import as_samples, empirical_cross_entropy
@@ -112,7 +112,7 @@ def fit_density(
         raise ValueError(f"cost must be a callable or one of {list(_DIVERGENCES)}, not {cost!r}.")
     inputs = () if x is None else (np.asarray(x) if isinstance(x, list | tuple) else x,)
     if "rng" in options:  # every evaluation must see the same draws
-        options["rng"] = int(np.random.default_rng(options["rng"]).integers(2**63))
+        options["rng"] = int(as_rng(options["rng"]).integers(2**63))
 
     def model(theta: Array) -> Any:
         return family(theta.reshape(start.shape).copy(), *inputs)

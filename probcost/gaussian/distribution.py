@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.checks import Array, Seed, as_count, as_finite, at_index, first_index
+from .._data.checks import Array, Seed, as_count, as_finite, as_rng, at_index, first_index
 from . import updates
 from .arguments import (
     as_covariance,
@@ -198,7 +198,7 @@ class Gaussian:
 
     def sample(self, n: int, rng: Seed = 0) -> Array:
         """Draws of shape (n, dim). A seed repeats its draws; a Generator or None gives new ones."""
-        generator = np.random.default_rng(rng)
+        generator = as_rng(rng)
         draws = np.empty((as_count(n, "n", minimum=0), self.dim))
         for rows in self._covariance.chunks(len(draws)):
             z = generator.standard_normal((len(draws[rows]), self.rank))

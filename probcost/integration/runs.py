@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 from scipy.special import stdtrit
 
-from .._data.checks import Seed, as_count
+from .._data.checks import Seed, as_count, as_rng
 from ..sampling.points import Sobol, power_of_two
 from .adaptation import LEAST_BUDGET, MAX_DIM, Choice, choose, reconsider
 from .integrand import Integrand
@@ -50,7 +50,7 @@ class Plan(NamedTuple):
                 isinstance(tolerance, Real) and float(tolerance) >= 0
             ):
                 raise ValueError(f"{name} must be a number of at least 0, not {tolerance!r}.")
-        return cls(as_count(n, "n", 2), np.random.default_rng(rng), rtol or 0, atol or 0, method)
+        return cls(as_count(n, "n", 2), as_rng(rng), rtol or 0, atol or 0, method)
 
     @property
     def has_tolerance(self) -> bool:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._data.checks import Array
-from .._util.runtime import require
+from .._util.optional import require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from .._util.runtime import require
+from .._util.optional import require
 
 if TYPE_CHECKING:
     import optuna

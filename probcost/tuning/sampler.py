@@ -7,8 +7,8 @@ from zlib import crc32
 import numpy as np
 from scipy.stats import qmc
 
-from .._data.checks import Array, as_count, as_real
-from .._util.runtime import blas_threads
+from .._data.checks import Array, Seed, as_count, as_real, as_rng
+from .._util.threads import blas_threads
 from ._optuna import (
     CONSTRAINTS,
     ENQUEUED,
@@ -43,7 +43,7 @@ class GPSampler(optuna.samplers.BaseSampler):
 
     Parameters
     ----------
-    seed : int or None, default 0
+    seed : int, Generator, RandomState or None, default 0
         With the trial's number, it decides every random choice, so workers may share a seed.
         None draws a fresh one.
     n_startup_trials : int, optional
@@ -67,11 +67,13 @@ class GPSampler(optuna.samplers.BaseSampler):
 
     def __init__(
         self,
-        seed: int | None = 0,
+        seed: Seed = 0,
         n_startup_trials: int | None = None,
         constraints_func: Callable[[Trial], Sequence[float]] | None = None,
     ) -> None:
-        if seed is not None:
+        if isinstance(seed, np.random.Generator | np.random.RandomState | np.random.SeedSequence):
+            seed = int(as_rng(seed).integers(2**63))
+        elif seed is not None:
             seed = as_count(seed, "seed", minimum=0)
         if n_startup_trials is not None:
             n_startup_trials = as_count(n_startup_trials, "n_startup_trials", minimum=0)
@@ -142,7 +144,7 @@ class GPSampler(optuna.samplers.BaseSampler):
         # A wrapper such as PartialFixedSampler withholds the parameters that it holds still.
         withheld = set() if needed else _settled(recent).keys() - distributions.keys()
         held = {name: t.params[name] for name in withheld for t in trials if name in t.params}
-        fixed = space.encode([held | trial.system_attrs.get(ENQUEUED, {}) | trial.params])[0]
+        fixed = space.encode([held | _enqueued(trial, space) | trial.params])[0]
         rng = self._rng(trial.number, crc32(repr(needed).encode()))
         return Search(space, History.read(trials, space, study.direction), fixed, rng, needed)
 
@@ -180,6 +182,12 @@ def _settled(recent: dict[str, list[Distribution]]) -> dict[str, Distribution]:
         for name, (*earlier, latest) in recent.items()
         if not latest.single() and all(each == latest for each in earlier)
     }
+
+
+def _enqueued(trial: Trial, space: Space) -> dict[str, Any]:
+    """The values that the user fixed. One that the trial will never ask for may be anything."""
+    given = trial.system_attrs.get(ENQUEUED, {})
+    return {name: value for name, value in given.items() if space.can_encode(name, value)}
 
 
 def _others(study: optuna.Study, trial: Trial) -> list[Trial]:

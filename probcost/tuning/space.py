@@ -121,6 +121,13 @@ class Space:
     def __len__(self) -> int:
         return len(self.axes)
 
+    def can_encode(self, name: str, value: Any) -> bool:
+        try:
+            distribution = self.axes[self.names.index(name)].distribution
+            return bool(np.isfinite(distribution.to_internal_repr(value)))
+        except (TypeError, ValueError):
+            return False
+
     def encode(self, settings: Sequence[Mapping[str, Any]]) -> Array:
         X = np.empty((len(settings), len(self)))
         for column, name, axis in zip(X.T, self.names, self.axes, strict=True):

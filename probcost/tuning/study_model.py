@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._util.runtime import require
+from .._util.optional import require
 from ..gp.estimators.regressor import GPRegressor
 from ..kernels import Categorical, Fixed, Kernel, Matern
 from ._optuna import Distribution, State, Trial, optuna, refuse_several_objectives

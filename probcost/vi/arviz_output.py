@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._data.checks import Array
-from .._util.runtime import require
+from .._util.optional import require
 from .target import LogDensity
 
 

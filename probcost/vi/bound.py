@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.checks import Array, Seed, as_count
+from .._data.checks import Array, Seed, as_count, as_rng
 from ..integration.distributions import Distribution, as_distribution
 from ..sampling.estimate import Estimate
 from ..sampling.pareto import pareto_k
@@ -59,7 +59,7 @@ def elbo(target: Any, q: Any, n: int = 4096, rng: Seed = 0) -> Estimate:
     if distribution.nullity:
         raise ValueError("q has a singular covariance, so it has no density and no finite ELBO.")
     density = as_target(target, distribution.dim)
-    draws = replicates(density.logp, distribution, n, np.random.default_rng(rng))
+    draws = replicates(density.logp, distribution, n, as_rng(rng))
     return average([log_weights for _, log_weights in draws]).warn_if_unreliable()
 
 

@@ -6,8 +6,8 @@ from typing import Any, Literal, get_args
 import numpy as np
 from scipy.special import softmax
 
-from .._data.checks import Array, Seed, as_count
-from .._util.runtime import Progress, progress_bar
+from .._data.checks import Array, Seed, as_count, as_rng
+from .._util.progress import Progress, progress_bar
 from .._util.warnings import warn_accuracy
 from ..gaussian import Gaussian
 from ..integration.distributions import Distribution
@@ -111,7 +111,7 @@ def fit_vi(
     if family == "auto":
         family = "fullrank" if density.dim <= _FULL_RANK_LIMIT and rank is None else "lowrank"
     rank = min(int(rank or _DEFAULT_RANK), density.dim) if family == "lowrank" else 0
-    generator = np.random.default_rng(rng)
+    generator = as_rng(rng)
     # Trial steps overflow as a matter of course; what is not finite is rejected or counted.
     with progress_bar(progress, "fit_vi", unit=" points") as bar, np.errstate(all="ignore"):
         evaluator = Evaluator(density, bar.update)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.checks import Array, Seed, as_count
+from .._data.checks import Array, Seed, as_count, as_rng
 from .._util.text import Text, as_html
 from ..gaussian import Gaussian
 from ..sampling.adaptive import WeightedSample
@@ -151,7 +151,7 @@ class VIResult:
         ]
 
     def _points(self, n: int, rng: Seed, resample: bool) -> Array:
-        generator, pool = np.random.default_rng(rng), self._pool
+        generator, pool = as_rng(rng), self._pool
         if pool is None or not resample:
             return self.q.sample(n, generator)
         if n > len(pool.points) and not self._target.costly:

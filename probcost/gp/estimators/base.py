@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from ..._data.checks import Array, as_finite
 from ..._data.table import Schema
-from ..._util.runtime import Progress, progress_bar
+from ..._util.progress import Progress, progress_bar
 from ..._util.text import Text
 from ...kernels import Kernel
 from ..inference.fit import Fit

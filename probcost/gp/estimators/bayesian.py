@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..._data.checks import Seed
-from ..._util.runtime import require
+from ..._util.optional import require
 from ..solvers.workers import using_jobs
 
 

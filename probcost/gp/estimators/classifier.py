@@ -7,7 +7,7 @@ from sklearn.base import ClassifierMixin
 
 from ..._data.checks import Array
 from ..._data.table import Schema
-from ..._util.runtime import Progress
+from ..._util.progress import Progress
 from ...kernels import Fixed
 from ..inference.settings import Settings
 from ..model.likelihoods import Bernoulli, Softmax

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._data.checks import Array
+from ..._data.checks import Array, as_rng
 from ..._util.warnings import warn_accuracy
 from ..hyperparameters.optimize import Tuned, search
 from ..inference import diagnostics as doubts
@@ -25,7 +25,7 @@ Tick = Callable[[], Any]  # advances the progress bar
 
 def fit_output(settings: Settings, X: Array, y: Array, y_var: Array, tick: Tick) -> Fit:
     """Tune if the settings ask for it, and condition on the data."""
-    likelihood, rng = settings.likelihood, np.random.default_rng(settings.random_state)
+    likelihood, rng = settings.likelihood, as_rng(settings.random_state)
     likelihood.check(y)
     mean = read_mean(settings.mean, settings.inputs, X, likelihood.guess(y)[0])
     data = _rows(likelihood, mean, X, y, y_var)

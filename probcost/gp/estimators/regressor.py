@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from ..._data.checks import Array, as_count, as_level
+from ..._data.checks import Array, as_count, as_level, as_rng
 from ..._data.table import Schema
-from ..._util.runtime import Progress
+from ..._util.progress import Progress
 from ..inference.settings import Settings, read_likelihood
 from ..prediction.components import Additive
 from ..prediction.predictive import Query, left_out
@@ -259,7 +259,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Additive, GPEstimator):
         >>> pc.GPRegressor().fit([0, 1, 2, 3], [1, 3, 2, 0]).sample_y([0.5, 1.5], 100).shape
         (2, 100)
         """
-        count, rng = as_count(n_samples, "n_samples"), np.random.default_rng(random_state)
+        count, rng = as_count(n_samples, "n_samples"), as_rng(random_state)
         with using_jobs(self.n_jobs):
             draws = [query.sample(count, rng) for query in self._queries(X, latent, y_var)]
         return self._stack(draws, axis=1)

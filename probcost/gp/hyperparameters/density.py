@@ -13,7 +13,7 @@ import numpy as np
 from ..._data.checks import Array
 from ..._numerics.constants import LOG_2PI
 from ..._numerics.trust_region import Climb, Point
-from ..._util.runtime import blas_threads
+from ..._util.threads import blas_threads
 from ..inference.elbo import LatentObjective
 from ..inference.fit import Fit
 from ..inference.objective import Hyperparameters

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._data.checks import Array
 from ..._numerics.trust_region import Climb
-from ..._util.runtime import blas_threads
+from ..._util.threads import blas_threads
 from ...kernels import Kernel
 from ..inference.choice import QUICK_ROWS, Chooser
 from ..inference.objective import Data, Objective

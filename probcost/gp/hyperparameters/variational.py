@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._data.checks import Array, Seed
-from ..._util.runtime import Progress
+from ..._util.progress import Progress
 from ...gaussian import Gaussian
 from ...vi import LogDensity, VIResult, fit_vi
 from ..inference.fit import Fit

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._data.checks import Array
 from ..._data.table import Schema
-from ..._util.runtime import warm_allocator
+from ..._util.memory import warm_allocator
 from ...kernels import Kernel
 from ...kernels.base import Leaf
 from ...kernels.pairs import ByRow, Diagonal

@@ -16,7 +16,7 @@ from uuid import UUID
 import numpy as np
 
 from ... import kernels
-from ..._util.runtime import require
+from ..._util.optional import require
 from ...kernels import Fixed, Kernel
 from .. import solvers
 from ..inference.choice import CLASSES

@@ -17,7 +17,7 @@ from sklearn.base import BaseEstimator
 
 from ..._data.checks import Array
 from ..._util.chunks import row_chunks
-from ..._util.runtime import refuse_if_too_large
+from ..._util.memory import refuse_if_too_large
 from ...gaussian import Gaussian
 from ...kernels import Kernel
 from .parts import Part

@@ -15,7 +15,8 @@ from scipy.linalg import blas, lapack
 
 from ..._data.checks import Array
 from ..._util.chunks import row_chunks
-from ..._util.runtime import blas_threads, refuse_if_too_large
+from ..._util.memory import refuse_if_too_large
+from ..._util.threads import blas_threads
 from ...kernels import Kernel
 from ...kernels.base import Pullback, input_gradient
 from ...kernels.pairs import Diagonal, Grid, Points, RepeatedGrid, TimesVector, Total

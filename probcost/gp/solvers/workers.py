@@ -20,7 +20,7 @@ from uuid import uuid4
 from joblib import cpu_count
 
 from ..._util.chunks import row_chunks
-from ..._util.runtime import blas_threads
+from ..._util.threads import blas_threads
 
 T = TypeVar("T")
 
@@ -48,7 +48,8 @@ def job_count() -> int:
     jobs = _jobs.get()
     if not isinstance(jobs, Integral) or not jobs:
         raise ValueError(f"n_jobs must be None or a whole number other than 0, not {jobs!r}.")
-    return jobs if jobs > 0 else max(_cores() + 1 + jobs, 1)
+    count = int(jobs)  # BLAS would refuse a NumPy integer
+    return count if count > 0 else max(_cores() + 1 + count, 1)
 
 
 class Shared(Generic[T]):

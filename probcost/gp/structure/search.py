@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._util.runtime import blas_threads
+from ..._util.threads import blas_threads
 from ...kernels import RBF
 from ..hyperparameters.optimize import Tuned, subset
 from ..hyperparameters.starts import subset_order

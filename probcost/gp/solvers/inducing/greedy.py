@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 
 from ...._data.checks import Array
-from ...._util.runtime import blas_threads
+from ...._util.threads import blas_threads
 from ....kernels import Kernel
 from ..base import NEGLIGIBLE
 from .basis import (

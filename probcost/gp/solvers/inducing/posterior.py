@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ...._data.checks import Array
-from ...._util.runtime import blas_threads
+from ...._util.threads import blas_threads
 from ....kernels import Kernel
 from ....kernels.base import input_gradient
 from ....kernels.pairs import Grid, Points

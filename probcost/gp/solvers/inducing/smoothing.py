@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ...._data.checks import Array
-from ...._util.runtime import blas_threads
+from ...._util.threads import blas_threads
 from ..base import Marginals
 from ..workers import Shared
 from .basis import Basis, column_squares, lower_times

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...._data.checks import Array, as_count, as_finite
-from ...._util.runtime import blas_threads, refuse_if_too_large
+from ...._util.memory import refuse_if_too_large
+from ...._util.threads import blas_threads
 from ....kernels import Kernel
 from ..base import Choices, Evidence, Noise, Plan, Posterior, Solver, batch_rows
 from ..workers import Shared, job_count

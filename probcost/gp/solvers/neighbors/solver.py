@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...._data.checks import Array, as_count
-from ...._util.runtime import refuse_if_too_large
+from ...._util.memory import refuse_if_too_large
 from ....kernels import Kernel
 from ..base import Choices, Evidence, Noise, Plan, Posterior, Solver, residual_weights
 from ..workers import Shared, added

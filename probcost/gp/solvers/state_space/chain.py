@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...._data.checks import Array
-from ...._util.runtime import refuse_if_too_large
+from ...._util.memory import refuse_if_too_large
 from ..base import NOT_POSITIVE_DEFINITE, Evidence, residual_weights
 from .recursion import UNROLLED_COLUMNS, UNROLLED_SIZES, sweep
 from .system import System

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from ...._data.checks import Array
-from ...._util.runtime import blas_threads
+from ...._util.threads import blas_threads
 from ....kernels import Kernel
 from ..base import Evidence, Marginals, Noise, Plan, Posterior, Smoother
 from .chain import Chain, ForwardPass, Timeline

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...._data.checks import Array
-from ...._util.runtime import blas_threads
+from ...._util.threads import blas_threads
 from ..base import Posterior
 from ..parts import Part
 from . import joint
