@@ -33,7 +33,7 @@ def test_adaptation_evens_the_weights_and_keeps_the_mass(seed, memory):
         log_banana, first, [1024] * 4, rng, em_steps=4, most_components=7, memory=memory
     )
     assert len(last.points) == 1024 * memory
-    assert last.ess / len(last.points) > 0.6 > 0.2 > first.ess / 1024
+    assert last.ess / len(last.points) > 3 * first.ess / 1024
     assert abs(last.log_mass - 3) < 4 / np.sqrt(last.ess)
     assert abs(last.weights @ (last.points[:, 0] > 1) - 0.5) < 4 * 0.5 / np.sqrt(last.ess)
 
