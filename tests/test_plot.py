@@ -125,7 +125,7 @@ def test_labels_get_a_tick_and_an_interval_each():
 
 def test_many_labels_are_cut_to_the_most_common():
     shops = [f"s{i:02}" for i in range(30) for _ in range(1 + (i >= 6))]
-    ax = draw(pc.plot.fit, untuned().fit(shops, Y[: len(shops)]))
+    ax = draw(pc.plot.fit, untuned().fit(pd.Series(shops, dtype="category"), Y[: len(shops)]))
     assert [label.get_text() for label in ax.get_xticklabels()] == sorted(set(shops))[6:]
     assert ax.get_xlabel() == "x (the 24 most common of 30)"
     assert_allclose(ax.lines[1].get_ydata(), Y[6 : len(shops)])

@@ -1,9 +1,10 @@
-"""One column of a user's table, read as floats: numbers, dates in days, or codes of labels."""
+"""One column of a user's table, read as floats: numbers, dates in days, or codes of labels.
+
+A missing value of any kind becomes NaN.
+"""
 
 import datetime
-import re
 from collections.abc import Hashable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
@@ -12,14 +13,13 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .._util.warnings import warn_accuracy
+from . import text
 from .checks import Array
 
 Kind: TypeAlias = Literal["numbers", "dates", "durations", "booleans", "labels"]
 
 _EPOCH = np.datetime64("1970-01-01")
 _DAY = np.timedelta64(1, "D")
-_FIGURES = re.compile(r"[-+$ ]*\d[-\d.,/:%QW ]*")
 _DTYPE_KINDS: dict[str, Kind] = {
     **dict.fromkeys("iuf", "numbers"),
     "b": "booleans",
@@ -48,42 +48,65 @@ class Column:
         return self.kind in ("booleans", "labels")
 
     @classmethod
-    def infer(cls, name: Hashable, values: NDArray, table: str) -> "Column":
+    def infer(cls, name: Hashable, values: NDArray, table: str, parse_text: bool) -> "Column":
         where = f"column {name!r} of {table}"
-        kind = _kind(values, where)
-        return cls(name, _kind_behind_text(values, where) if kind == "labels" else kind)
+        present = _present(values, where)
+        kind = _kind(values, present, where)
+        if kind == "labels" and parse_text:
+            kind = text.kind_behind(values[present].tolist(), where)
+        return cls(name, kind)
 
-    def encode(self, values: NDArray, table: str) -> tuple["Column", Array]:
-        """The values as floats, and this column with any new labels added."""
+    def encode(
+        self, values: NDArray, table: str, is_category: bool = False
+    ) -> tuple["Column", Array]:
+        """The values as floats, and this column with any new labels added.
+
+        `is_category` tells that the values' own type declares them to be labels.
+        """
         where = f"column {self.name!r} of {table}"
+        present, floats, column = _present(values, where), np.full(len(values), np.nan), self
         if self.kind == "labels":
-            return self._encode_labels(values, where)
-        kind = _kind(values, where)
-        if kind == "labels":
-            with suppress(ValueError):
-                values, kind = _parse_text(values, self.kind), self.kind
-        if kind != self.kind and {kind, self.kind} != {"numbers", "booleans"}:
-            example = f", such as {_unreadable(values, self.kind)!r}" if kind == "labels" else ""
-            hint = ' Text must be like "2024-03-31".' if example and self.kind == "dates" else ""
-            raise ValueError(
-                f"Expected {self.kind} in {where}, but it holds {kind}{example}.{hint}"
-            )
-        return self, as_floats(values, kind)
+            column, floats[present] = self._encode_labels(values[present], where, is_category)
+        elif present.any():
+            floats[present] = self._read(values[present], _kind(values, present, where), where)
+        return column, floats
 
-    def _encode_labels(self, values: NDArray, where: str) -> tuple["Column", Array]:
+    def _read(self, values: NDArray, kind: Kind, where: str) -> Array:
+        """Values of some `kind` as floats of this column's kind, which is not labels."""
+        mismatch = f"Expected {self.kind} in {where}, but it holds {kind}"
+        if kind == self.kind or {kind, self.kind} == {"numbers", "booleans"}:
+            return as_floats(values, kind)
+        if kind != "labels":
+            raise ValueError(f"{mismatch}.")
+        parsed = [text.parse(value, self.kind) for value in values.tolist()]
+        if None in parsed:
+            hint = ' Text must be like "2024-03-31".' if self.kind == "dates" else ""
+            raise ValueError(f"{mismatch}, such as {str(values[parsed.index(None)])!r}.{hint}")
+        return as_floats(np.array(parsed), self.kind)
+
+    def _encode_labels(
+        self, values: NDArray, where: str, is_category: bool
+    ) -> tuple["Column", Array]:
         if values.dtype.kind in "Mm":  # the same instant must give the same label in any unit
             values = as_floats(values, _DTYPE_KINDS[values.dtype.kind])
         labels = values.tolist()
         levels = tuple(dict.fromkeys([*self.levels, *labels]))
-        _refuse_missing(labels, levels, where)
-        textual = {isinstance(level, str) for level in self.levels}
-        for level in levels[len(self.levels) :]:
-            if textual and isinstance(level, str) not in textual:
-                raise ValueError(
-                    f"Expected labels like {self.levels[0]!r} in {where}, but it holds {level!r}."
-                )
+        if new := levels[len(self.levels) :]:
+            self._refuse_other_types(new, where)
+            text.warn_of_lookalikes(self.levels, new, where)
+            if not is_category:
+                text.warn_of_new_figures(self.levels, new[0], where)
         codes = {level: code for code, level in enumerate(levels)}
         return replace(self, levels=levels), np.array([codes[x] for x in labels], dtype=float)
+
+    def _refuse_other_types(self, labels: tuple[Hashable, ...], where: str) -> None:
+        """Text where the known labels are not text, or the reverse, can only be a mistake."""
+        textual = {isinstance(level, str) for level in self.levels}
+        for label in labels:
+            if textual and isinstance(label, str) not in textual:
+                raise ValueError(
+                    f"Expected labels like {self.levels[0]!r} in {where}, but it holds {label!r}."
+                )
 
 
 def as_floats(values: NDArray, kind: Kind) -> Array:
@@ -105,70 +128,36 @@ def kind_of_type(cls: type) -> Kind:
     return next((kind for kind, types in _OBJECT_KINDS.items() if issubclass(cls, types)), "labels")
 
 
-def _kind(values: NDArray, where: str) -> Kind:
+def _present(values: NDArray, where: str) -> NDArray[np.bool_]:
+    """Which cells are not missing. Cells that hold several values are refused."""
+    types = set(map(type, values)) if values.dtype == object else set()
+    if values.ndim > 1 or not all(issubclass(cls, Hashable) for cls in types):
+        raise ValueError(
+            f"The cells in {where} hold vectors or other collections. "
+            "Give each of their entries a column of its own."
+        )
+    if types <= {str, int, bool, float}:
+        return values == values
+    return ~np.array([_is_missing(value) for value in values])
+
+
+def _kind(values: NDArray, present: NDArray[np.bool_], where: str) -> Kind:
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, in {where}.")
     if values.dtype != object:
         return _DTYPE_KINDS.get(values.dtype.kind, "labels")
-    examples = {type(value): value for value in values}
-    _refuse_missing(values, examples.values(), where)
-    kinds = {kind_of_type(cls) for cls in examples}
-    if kinds == {"numbers", "booleans"}:
+    kinds = {kind_of_type(cls) for cls in set(map(type, values[present]))}
+    if not kinds or kinds == {"numbers", "booleans"}:
         return "numbers"
     if len(kinds) > 1:
-        _refuse_missing(values, values, where)
-        first = kind_of_type(type(values[0]))
-        row = next(i for i, value in enumerate(values) if kind_of_type(type(value)) != first)
+        first, *rows = np.flatnonzero(present)
+        kind = kind_of_type(type(values[first]))
+        other = next(row for row in rows if kind_of_type(type(values[row])) != kind)
         raise ValueError(
             f"Values of different kinds are mixed in {where}: "
-            f"{values[0]!r} at row 0, but {values[row]!r} at row {row}."
+            f"{values[first]!r} at row {first}, but {values[other]!r} at row {other}."
         )
     return kinds.pop()
-
-
-def _kind_behind_text(values: NDArray, where: str) -> Kind:
-    """Text that seldom repeats is of no use as labels; it may be numbers or dates from a file."""
-    if len(set(values.tolist())) > max(len(values) / 2, 8):
-        for kind in ("numbers", "dates"):
-            if _is_readable(values, kind):
-                return kind
-        sample = values[:100]
-        if sum(bool(_FIGURES.fullmatch(str(text))) for text in sample) > len(sample) / 2:
-            is_numeric = _is_readable(values[:1], "numbers")
-            culprit = _unreadable(values, "numbers" if is_numeric else "dates")
-            warn_accuracy(
-                f"The text in {where} looks like numbers or dates, but {culprit!r} "
-                "cannot be read as either, so it is taken for labels, which have no order. Convert "
-                "it, as with pd.to_numeric or pd.to_datetime; or make it a category, or drop it."
-            )
-    return "labels"
-
-
-def _is_readable(values: NDArray, kind: Kind) -> bool:
-    with suppress(ValueError):
-        _parse_text(values, kind)
-        return True
-    return False
-
-
-def _unreadable(values: NDArray, kind: Kind) -> str:
-    """The first value that is not of this kind."""
-    return next(str(x) for i, x in enumerate(values) if not _is_readable(values[i : i + 1], kind))
-
-
-def _parse_text(values: NDArray, kind: Kind) -> NDArray:
-    if kind == "numbers":
-        return values.astype(str).astype(np.float64)
-    if kind == "dates":
-        return np.array([_parse_date(str(text)) for text in values])
-    raise ValueError(f"Text cannot be read as {kind}.")
-
-
-def _parse_date(text: str) -> datetime.datetime:
-    """ISO 8601, in which a year or a month stands for its first day."""
-    if re.fullmatch(r"\d{4}(-\d\d)?", text):
-        text = f"{text}-01-01"[:10]
-    return datetime.datetime.fromisoformat(text)
 
 
 def _without_zone(moment: Any) -> Any:
@@ -181,12 +170,3 @@ def _without_zone(moment: Any) -> Any:
 def _is_missing(value: Any) -> bool:
     equal = value == value  # pandas' NA gives NA, which is neither true nor false
     return value is None or not isinstance(equal, bool | np.bool_) or not equal
-
-
-def _refuse_missing(values: Any, suspects: Any, where: str) -> None:
-    if any(map(_is_missing, suspects)):
-        raise missing_value(where, next(i for i, x in enumerate(values) if _is_missing(x)))
-
-
-def missing_value(where: str, row: int) -> ValueError:
-    return ValueError(f"There is a missing value (NaN) in {where}, at row {row}. Drop or fill it.")

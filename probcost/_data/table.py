@@ -1,6 +1,5 @@
 """Tables as people hold them (arrays, lists, data frames), read into one array of floats."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,8 +12,9 @@ from narwhals.dependencies import is_pandas_dataframe, is_pandas_index, is_panda
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
+from .._util.warnings import warn_accuracy
 from .checks import Array, first_index
-from .columns import Column, missing_value
+from .columns import Column
 
 LARGEST = 1e120  # squares of larger values, or of smaller spreads' reciprocals, come near overflow
 
@@ -25,12 +25,16 @@ class _Cells:
 
     columns: Any  # a list of arrays, or one array of shape (columns, rows)
     names: list[Hashable] | None = None
-    declared_labels: frozenset[int] = frozenset()
+    categories: frozenset[int] = frozenset()  # the columns whose type declares them to be labels
     is_vector: bool = False
 
     @property
     def is_numeric_array(self) -> bool:
         return isinstance(self.columns, np.ndarray) and self.columns.dtype.kind in "iuf"
+
+    def take(self, order: list[int]) -> "_Cells":
+        categories = frozenset(i for i, place in enumerate(order) if place in self.categories)
+        return _Cells([self.columns[place] for place in order], None, categories, self.is_vector)
 
 
 @dataclass(frozen=True)
@@ -42,46 +46,78 @@ class Schema:
     is_vector: bool
 
     @classmethod
-    def read(cls, table: Any, what: str = "X") -> tuple["Schema", Array]:
-        """A table's schema, and a copy of its values as floats of shape (rows, columns)."""
+    def read(cls, table: Any, what: str = "X", parse_text: bool = True) -> tuple["Schema", Array]:
+        """A table's schema, and a copy of its values as floats of shape (rows, columns).
+
+        Without `parse_text`, all text is labels.
+        """
         cells = _split(table, what)
         names = cells.names or range(len(cells.columns))
         columns = tuple(
-            Column(name, "labels") if i in cells.declared_labels else Column.infer(name, data, what)
-            for i, (name, data) in enumerate(zip(names, cells.columns, strict=True))
+            Column(name, "labels")
+            if i in cells.categories
+            else Column.infer(name, values, what, parse_text)
+            for i, (name, values) in enumerate(zip(names, cells.columns, strict=True))
         )
         return cls(columns, cells.names is not None, cells.is_vector)._encode(cells, what)
 
     def encode(self, table: Any, reader: str, what: str = "X") -> tuple["Schema", Array]:
-        """Another table's values, and this schema with that table's new labels added."""
+        """Another table's values, and this schema with that table's new labels added.
+
+        Columns are matched by name if both tables have names, and otherwise by position.
+        """
         cells = self._at_once(table) or _split(table, what)
-        if self.is_named and cells.names and not (cells.is_vector or self.is_vector):
-            cells = self._in_own_order(cells, what)
+        may_be_a_row = cells.is_vector and len(self.columns) > 1
+        if self.is_named and cells.names and not may_be_a_row:
+            cells = cells.take(self.order_of(cells.names, what))
         if len(cells.columns) != len(self.columns):
-            advice = " Reshape your data: one row is [[a, b, ...]]." if cells.is_vector else ""
+            advice = " Reshape your data: one row is [[a, b, ...]]." if may_be_a_row else ""
             raise ValueError(
                 f"{what} has {len(cells.columns)} features, but {reader} is expecting "
                 f"{len(self.columns)} features as input.{advice}"
             )
         return self._encode(cells, what)
 
+    def order_of(self, names: list[Hashable], what: str) -> list[int]:
+        """Where each column is among another table's `names`, which must be the same ones."""
+        places = {name: place for place, name in enumerate(names)}
+        if places.keys() != set(self.names):
+            missing = [name for name in self.names if name not in places]
+            unknown = [name for name in names if name not in self.names]
+            raise ValueError(
+                f"The columns of {what} differ from the training columns. Missing: {missing}. "
+                f"Unknown: {unknown}. Rename them, or pass an array to match them by position."
+            )
+        return [places[name] for name in self.names]
+
     @cached_property
     def names(self) -> list[Hashable]:
         return [column.name for column in self.columns]
 
     def position(self, key: Any) -> int:
-        """The position of a column given by position or by name."""
-        if isinstance(key, Integral) and not isinstance(key, bool):
-            if -len(self.columns) <= int(key) < len(self.columns):
-                return int(key) % len(self.columns)
-        elif self.is_named and key in self.names:
-            return self.names.index(key)
-        raise ValueError(f"X has no column {key!r}; its columns are {self.names}.")
+        """The position of a column given by position or by name. A position comes first."""
+        named = self.names.index(key) if self.is_named and key in self.names else None
+        count = len(self.columns)
+        if isinstance(key, Integral) and not isinstance(key, bool) and -count <= int(key) < count:
+            position = int(key) % count
+            if named not in (None, position):
+                warn_accuracy(
+                    f"Column {key} is taken as a position, which is the column named "
+                    f"{self.names[position]!r}, though another is named {key}. "
+                    "To go by name, make the names text, as with X.rename(columns=str)."
+                )
+            return position
+        if named is None:
+            raise ValueError(f"X has no column {key!r}; its columns are {self.names}.")
+        return named
 
     def key(self, position: int) -> Any:
         """How a user would refer to a column: the inverse of `position`."""
-        name = self.columns[position].name
-        return name if isinstance(name, str) else int(position)
+        name, position = self.names[position], int(position)
+        if isinstance(name, str):
+            return name
+        is_ambiguous = name != position and position in self.names
+        return position - len(self.columns) if is_ambiguous else position
 
     @cached_property
     def _is_numeric(self) -> bool:
@@ -92,64 +128,52 @@ class Schema:
         if not self._is_numeric or isinstance(table, np.ndarray):
             return None
         is_frame = is_pandas_dataframe(table)
-        if not (table.columns.tolist() == self.names if is_frame else is_pandas_series(table)):
+        if not (is_frame or is_pandas_series(table)):
+            return None
+        names = table.columns.tolist() if is_frame else [table.name]
+        if names not in (self.names, [None]):
             return None
         array = table.to_numpy()
         if array.dtype.kind not in "iuf" or not array.size:
             return None
         return _Cells(array.reshape(len(array), -1).T, is_vector=not is_frame)
 
-    def _in_own_order(self, cells: _Cells, what: str) -> _Cells:
-        given = dict(zip(cells.names or (), cells.columns, strict=True))
-        missing = [name for name in self.names if name not in given]
-        unknown = [name for name in given if name not in self.names]
-        if missing or unknown:
-            raise ValueError(
-                f"The columns of {what} differ from the training columns. "
-                f"Missing: {missing}. Unknown: {unknown}."
-            )
-        return _Cells([given[name] for name in self.names])
-
     def _encode(self, cells: _Cells, what: str) -> tuple["Schema", Array]:
         if self._is_numeric and cells.is_numeric_array:
             schema, values = self, np.array(cells.columns.T, dtype=np.float64, order="C")
         else:
-            encoded = [c.encode(x, what) for c, x in zip(self.columns, cells.columns, strict=True)]
+            pairs = enumerate(zip(self.columns, cells.columns, strict=True))
+            encoded = [column.encode(x, what, i in cells.categories) for i, (column, x) in pairs]
             schema = replace(self, columns=tuple(column for column, _ in encoded))
             values = np.column_stack([floats for _, floats in encoded])
         if not np.abs(values).max() <= LARGEST:
-            row, position = first_index(~(np.abs(values) <= LARGEST))
-            where = f"column {self.names[position]!r} of {what}"
-            if np.isnan(values[row, position]):
-                raise missing_value(where, row)
-            found = "an infinity" if np.isinf(values[row, position]) else f"a value over {LARGEST}"
-            raise ValueError(f"There is {found} in {where}, at row {row}.")
+            self._refuse_missing_or_huge(values, what)
         return schema, values
+
+    def _refuse_missing_or_huge(self, values: Array, what: str) -> None:
+        row, position = first_index(~(np.abs(values) <= LARGEST))
+        where = f"in column {self.names[position]!r} of {what}, at row {row}"
+        if np.isnan(values[row, position]):
+            raise ValueError(f"There is a missing value (NaN) {where}. Drop or fill it.")
+        found = "an infinity" if np.isinf(values[row, position]) else f"a value over {LARGEST}"
+        raise ValueError(f"There is {found} {where}.")
 
 
 def _split(table: Any, what: str) -> _Cells:
     if not isinstance(table, np.ndarray | list | tuple):
-        if is_pandas_index(table) and table.name is not None:
-            table = table.to_series()
-        if issparse(table):
-            raise TypeError(f"{what} is sparse; pass {what}.toarray() instead.")
-        repeated = [name for name, n in Counter(getattr(table, "columns", ())).items() if n > 1]
-        if repeated:
-            raise ValueError(f"{what} has several columns named {repeated[0]!r}.")
-        frame = nw.from_native(table, eager_only=True, allow_series=True, pass_through=True)
+        frame = _as_frame(table, what)
         if isinstance(frame, nw.DataFrame):
             _refuse_empty(frame.shape, what)
-            return _split_series(
-                [frame.get_column(name) for name in frame.columns], list(frame.columns)
-            )
+            names = list(frame.columns)
+            return _split_series([frame.get_column(name) for name in names], names)
         if isinstance(frame, nw.Series):
             _refuse_empty((len(frame), 1), what)
-            names: Any = [frame.name] if frame.name else None
-            return replace(_split_series([frame], names), is_vector=True)
+            cells = _split_series([frame], None if frame.name in (None, "") else [frame.name])
+            return replace(cells, is_vector=True)
     array = _as_array(table, what)
     if array.dtype.names:
         _refuse_empty(array.shape, what)
-        return _Cells([array[name].ravel() for name in array.dtype.names], [*array.dtype.names])
+        return _Cells([array.ravel()[name] for name in array.dtype.names], [*array.dtype.names])
     if array.ndim > 2:
         raise ValueError(f"{what} must have one or two dimensions, but has shape {array.shape}.")
     matrix = array if array.ndim == 2 else array.reshape(-1, 1)
@@ -157,9 +181,31 @@ def _split(table: Any, what: str) -> _Cells:
     return _Cells(matrix.T, is_vector=array.ndim < 2)
 
 
-def _split_series(series: list[nw.Series], names: list[Hashable] | None) -> _Cells:
+def _as_frame(table: Any, what: str) -> Any:
+    """A frame or series of any library in Narwhals' wrapping; anything else as it is."""
+    if issparse(table):
+        raise TypeError(f"{what} is sparse; pass {what}.toarray() instead.")
+    if is_pandas_index(table) and table.name is not None:
+        table = table.to_series()
+    elif is_pandas_dataframe(table):
+        if not table.columns.is_unique:
+            repeated = table.columns[table.columns.duplicated()]
+            raise ValueError(f"{what} has several columns named {repeated[0]!r}.")
+    elif hasattr(table, "__arrow_c_array__") and hasattr(table, "column_names"):  # a record batch
+        return nw.from_arrow(table, backend="pyarrow")
+    frame = nw.from_native(table, allow_series=True, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError(f"{what} is a lazy frame; collect or compute it first.")
+    return frame
+
+
+def _split_series(series: list[nw.Series], names: list[Any] | None) -> _Cells:
     declared = [i for i, one in enumerate(series) if one.dtype in (nw.Categorical, nw.Enum)]
-    return _Cells([one.to_numpy() for one in series], names, frozenset(declared))
+    columns = [one.to_numpy() for one in series]
+    for i in declared:
+        if series[i].null_count():  # Arrow gives some category in place of a missing one
+            columns[i] = np.where(series[i].is_null().to_numpy(), np.nan, columns[i].astype(object))
+    return _Cells(columns, names, frozenset(declared))
 
 
 def _as_array(table: Any, what: str) -> NDArray:

@@ -6,11 +6,13 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
 import probcost as pc
+from probcost._data.table import Schema
 from probcost.kernels import RBF, Categorical, Matern
 from tests.gp.problems import GRID, rmse, sine, table
 
@@ -76,6 +78,7 @@ DAYS = np.datetime64("2024-01-01") + np.arange(40)
         pd.Series([pd.Timestamp("2024-01-11 09:00", tz="Asia/Tokyo")]),
         pl.Series([datetime.datetime(2024, 1, 11)]).dt.replace_time_zone("UTC"),
         pl.DataFrame({"day": [datetime.date(2024, 1, 11)]}),
+        pa.table({"day": [datetime.date(2024, 1, 11)]}),
         pd.DatetimeIndex(["2024-01-11"]),
         pd.period_range("2024-01-11", periods=1, freq="D"),
         ["2024-01-11"],
@@ -171,6 +174,14 @@ def with_cell(value, dtype=None):
         (pl.DataFrame({"g": ["a", None]}), [1, 2], "column 'g' of X, at row 1"),
         (np.array(["2024-01-01", "NaT"], dtype="datetime64[D]"), [1, 2], "at row 1"),
         (X, with_cell(np.nan)["b"], "NaN.* of y, at row 4"),
+        (pa.table({"g": pa.array(["a", None]).dictionary_encode()}), [1, 2], "'g' of X, at row 1"),
+        (pa.table({"n": [1, None]}), [1, 2], "'n' of X, at row 1"),
+        (pd.DataFrame({"day": ["2024-01-01", None]}), [1, 2], "'day' of X, at row 1"),
+        (pl.DataFrame({"v": np.ones((2, 3))}), [1, 2], "column 'v' of X hold vectors"),
+        (pl.DataFrame({"v": [{"a": 1}, {"a": 2}]}), [1, 2], "column 'v' of X hold vectors"),
+        (pa.table({"v": [[1.0], [2.0, 3.0]]}), [1, 2], "column 'v' of X hold vectors"),
+        (pd.DataFrame({"v": list(np.ones((2, 3)))}), [1, 2], "column 'v' of X hold vectors"),
+        (np.ones(2, dtype=[("v", float, 3)]), [1, 2], "column 'v' of X hold vectors"),
         (X, Y[:-1], "X has 30 rows, but y has 29"),
         (X, ["a", "b"] * 15, "y must hold numbers"),
         (X * 1e130, Y, "over 1e.120 in column 0 of X, at row 0"),
@@ -219,6 +230,10 @@ def test_months_are_dates_however_they_are_held(form):
     [
         ([f"{day:02}/01/2024" for day in range(1, 21)], "01/01/2024"),
         ([*map(str, range(19)), "?"], r"\?"),
+        ([f"€{price}" for price in range(20)], "€0"),
+        ([f"{weight} kg" for weight in range(20)], "0 kg"),
+        (list("abcdefghijklmnopqrst"), "a"),
+        ([*DAYS[:4].astype(str), "n/a"] * 4, "n/a"),
     ],
 )
 def test_unreadable_numbers_or_dates_are_not_silently_labels(texts, culprit):
@@ -235,3 +250,100 @@ def test_an_index_keeps_its_name_and_a_period_its_unit():
     assert gp.feature_names_in_.tolist() == ["month"]
     with pytest.raises(ValueError, match="such as 'March'"):
         gp.predict(["March"])
+
+
+MIXED = pd.DataFrame(
+    {
+        "x": np.arange(40) / 4,
+        "day": np.repeat(DAYS[:10], 4).astype("datetime64[s]"),
+        "shop": pd.Categorical(list("abcd") * 10),
+        "id": ["308", "309"] * 20,
+        "open": [True, False] * 20,
+    }
+)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        pa.Table.from_pandas,
+        pa.RecordBatch.from_pandas,
+        pl.from_pandas,
+        lambda frame: frame.convert_dtypes(dtype_backend="pyarrow"),
+        lambda frame: frame.assign(day=frame.day.astype(str)),
+        lambda frame: frame.assign(day=frame.day.dt.strftime(" %Y-%m-%dT%H:%MZ")),
+    ],
+)
+def test_every_kind_of_column_survives_other_containers(convert):
+    (expected, values), (schema, found) = Schema.read(MIXED), Schema.read(convert(MIXED))
+    assert [c.kind for c in schema.columns] == ["numbers", "dates", "labels", "labels", "booleans"]
+    assert schema == expected
+    assert_allclose(found, values, rtol=0)
+    assert_allclose(schema.encode(convert(MIXED.iloc[:, ::-1]), "")[1], values, rtol=0)
+
+
+def test_a_lazy_frame_is_refused():
+    with pytest.raises(TypeError, match="collect"):
+        Schema.read(pl.LazyFrame({"x": [1, 2]}))
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y", "%d %b %Y", "%b %Y", "€%m", "%m kg"])
+def test_figures_that_repeat_are_named_when_a_new_one_comes(form):
+    *known, new = pd.date_range("2024-01-01", periods=12, freq="MS").strftime(form)
+    schema = Schema.read(pd.DataFrame({"when": known * 3}))[0]
+    with pytest.warns(pc.AccuracyWarning, match=f"column 'when' of X.*{new}.*convert"):
+        schema.encode(pd.DataFrame({"when": [new]}), "")
+    schema.encode(pd.DataFrame({"when": pd.Categorical([new])}), "")
+
+
+@pytest.mark.parametrize("form", ["3{:02}", "S{}", "shop {}", "2024{:02}01"])
+def test_repeating_ids_are_labels_and_a_new_one_is_no_surprise(form):
+    *known, new = map(form.format, range(1, 13))
+    assert Schema.read(known * 3)[0].encode([new], "")[1].item() == len(known)
+
+
+@pytest.mark.parametrize("typed", ["são paulo", " São Paulo", "SãoPaulo", "Sa\u0303o\xa0Paulo"])
+def test_a_label_typed_another_way_is_named(typed):
+    cities = ["São Paulo", "Lima"] * 3
+    with pytest.warns(pc.AccuracyWarning, match="'São Paulo' in column 'city' .*case or spaces"):
+        Schema.read(pd.DataFrame({"city": [*cities, typed]}))
+    schema = Schema.read(pd.DataFrame({"city": cities}))[0]
+    with pytest.warns(pc.AccuracyWarning, match="'São Paulo' in column 'city' .*case or spaces"):
+        schema.encode([typed], "")
+
+
+def test_outputs_are_matched_by_name_in_every_method():
+    x, wave = sine()
+    y = pd.DataFrame({"a": wave, "b": wave[::-1] * 3})
+    var = pd.DataFrame({"a": np.full(40, 1e-2), "b": 1.0})
+
+    def results(y_later, var):
+        gp = pc.GPRegressor(optimize=False).fit(x, y, var).update(x + 0.01, y_later, var)
+        density = gp.log_predictive_density(x, y_later, var)
+        return np.append([density, *gp.predict(x, True, y_var=var)], gp.score(x, y_later))
+
+    expected = results(y.to_numpy(), var.to_numpy())
+    assert_allclose(results(y[["b", "a"]], var[["b", "a"]]), expected)
+    assert_allclose(results(pl.from_pandas(y[["b", "a"]]), var.add_suffix("_var")), expected)
+    with pytest.raises(ValueError, match=r"y_var differ.*Missing: \['a'\]"):
+        results(y, var.set_axis(["b", "c"], axis=1))
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_series_is_matched_by_its_name(library):
+    x, y = sine()
+    price, age = (library.Series(x).rename(name) for name in ("price", "age"))
+    gp = pc.GPRegressor(optimize=False).fit(price, y)
+    assert_allclose(gp.predict(price.to_frame()), gp.predict(library.Series(x)))
+    for other in (age, age.to_frame()):
+        with pytest.raises(ValueError, match=r"Missing: \['price'\]"):
+            gp.predict(other)
+
+
+def test_whole_numbers_are_positions_and_then_names():
+    years = Schema.read(pd.DataFrame(X, columns=[2020, 2021, 2022]))[0]
+    assert [years.position(key) for key in (2021, np.int64(2022), 0, -1)] == [1, 2, 0, 2]
+    shifted = Schema.read(pd.DataFrame(X, columns=[1, 2, 3]))[0]
+    assert [shifted.position(shifted.key(i)) for i in range(3)] == [0, 1, 2]
+    with pytest.warns(pc.AccuracyWarning, match="position, which is the column named 2"):
+        assert shifted.position(1) == 1

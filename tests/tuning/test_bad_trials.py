@@ -4,6 +4,7 @@ import numpy as np
 import optuna
 import pytest
 
+import probcost as pc
 from probcost.tuning.history import History
 from probcost.tuning.space import Space
 from tests.tuning.studies import bowl, count_distinct, points, run
@@ -111,3 +112,19 @@ def test_a_pruned_trial_keeps_its_distance_from_the_nearest_finisher():
         finishers + pruned, Space(distributions), optuna.study.StudyDirection.MINIMIZE
     )
     np.testing.assert_array_equal(history.values, [1, 5, 7, 1, 5, np.nan])
+
+
+@pytest.mark.parametrize("unused", [{"degree": None}, {"rate": 0}, {"loss": "none"}, {"other": 1}])
+def test_an_enqueued_value_that_is_never_asked_for_may_be_anything(unused):
+    def objective(trial):
+        if trial.suggest_categorical("kind", ["plain", "rich"]) == "rich":
+            trial.suggest_int("degree", 2, 5)
+            trial.suggest_float("rate", 0.1, 1, log=True)
+            trial.suggest_categorical("loss", ["l1", "l2"])
+        return trial.suggest_float("x", 0, 1)
+
+    study = optuna.create_study(sampler=pc.tuning.GPSampler())
+    for setting in ({"kind": "rich"}, {"kind": "plain", **unused}):
+        study.enqueue_trial(setting)
+    study.optimize(objective, 2)
+    assert study.trials[-1].params.keys() == {"kind", "x"}

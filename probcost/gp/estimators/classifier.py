@@ -143,6 +143,7 @@ class GPClassifier(ClassifierMixin, GPEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose class is predicted, for labels of any type."""
         predicted, labels = self.predict(X), np.asarray(y).ravel()
+        self._outputs.encode(y, "the model", "y")  # checks the name, and the labels' spelling
         if len(labels) != len(predicted):
             raise ValueError(f"X has {len(predicted)} rows, but y has {len(labels)}.")
         return float(np.average(predicted == labels, weights=sample_weight))

@@ -25,9 +25,12 @@ def read_y(y: Any, rows: int, trained: Schema | None = None) -> tuple[Schema, Ar
     return schema, values
 
 
-def read_y_var(y_var: Any, shape: tuple[int, ...], likelihood: Likelihood) -> Array:
-    """Known noise variances, for all rows, each row or each cell, with shape (rows, outputs)."""
-    rows, outputs = shape
+def read_y_var(y_var: Any, rows: int, trained: Schema, likelihood: Likelihood) -> Array:
+    """Known noise variances, for all rows, each row or each cell, with shape (rows, outputs).
+
+    Columns that bear the outputs' names are matched by them. Other names, such as "a_var", are not.
+    """
+    outputs = len(trained.columns)
     if y_var is None:
         return np.zeros((rows, outputs))
     if not likelihood.has_noise:
@@ -41,6 +44,10 @@ def read_y_var(y_var: Any, shape: tuple[int, ...], likelihood: Likelihood) -> Ar
         )
     if (values < 0).any():
         raise ValueError(f"y_var is negative{at_index(first_index(values < 0))}.")
+    if outputs > 1 and values.shape == (rows, outputs) and trained.is_named:
+        given = Schema.read(y_var, "y_var")[0]
+        if given.is_named and set(given.names) & set(trained.names):
+            return values[:, trained.order_of(given.names, "y_var")]
     return np.full((rows, outputs), values.reshape(-1, 1) if values.ndim < 2 else values)
 
 
@@ -48,7 +55,7 @@ def read_labels(y: Any, rows: int) -> tuple[Schema, np.ndarray, Array]:
     """A column of labels: its schema, the sorted classes, and each row's place among them."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    schema = Schema.read(y, "y")[0]  # refuses missing values, and mixed kinds
+    schema = Schema.read(y, "y", parse_text=False)[0]  # refuses missing values, and mixed kinds
     labels = column_or_1d(np.asarray(y), warn=True)
     if len(labels) != rows:
         raise ValueError(f"X has {rows} rows, but y has {len(labels)}.")

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
 
 from ..._data.checks import Array, as_count, as_level, as_rng
 from ..._data.table import Schema
@@ -123,7 +124,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Additive, GPEstimator):
         likelihood = read_likelihood(self.likelihood)
         inputs, X = Schema.read(X)
         outputs, Y = read_y(y, len(X))
-        Y_var = read_y_var(y_var, Y.shape, likelihood)
+        Y_var = read_y_var(y_var, len(X), outputs, likelihood)
         self._fit(Settings.of(self, inputs, likelihood, self.noise), X, outputs, Y, Y_var)
         return self
 
@@ -142,7 +143,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Additive, GPEstimator):
         """
         inputs, X = self._encode(X)
         Y = read_y(y, len(X), self._outputs)[1]
-        Y_var = read_y_var(y_var, Y.shape, self._fits[0].likelihood)
+        Y_var = read_y_var(y_var, len(X), self._outputs, self._fits[0].likelihood)
         with using_jobs(self.n_jobs):
             columns = zip(self._fits, Y.T, Y_var.T, strict=True)
             fits = [extend_fit(fit, X, column, variances) for fit, column, variances in columns]
@@ -221,6 +222,11 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Additive, GPEstimator):
         for column in Y.T:
             self._fits[0].likelihood.check(column)
         return self._per_output(lambda q, y: (q.marginals().log_density(y),), queries, [*Y.T])[0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predictive mean, averaged over the outputs, which are matched by name."""
+        mean = self.predict(X)
+        return r2_score(read_y(y, len(mean), self._outputs)[1], mean, sample_weight=sample_weight)
 
     def posterior(self, X: Any) -> Any:
         """The joint distribution of the function at X: a `Gaussian`, or a list with one an output.
@@ -322,5 +328,5 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Additive, GPEstimator):
             return [Query(fit, X, latent) for fit in self._fits]
         if latent:
             raise ValueError("y_var is noise, so it has no meaning with latent=True.")
-        known = read_y_var(y_var, (len(X), len(self._fits)), self._fits[0].likelihood).T
+        known = read_y_var(y_var, len(X), self._outputs, self._fits[0].likelihood).T
         return [Query(fit, X, False, v) for fit, v in zip(self._fits, known, strict=True)]
