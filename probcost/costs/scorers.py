@@ -15,8 +15,9 @@ def nll_scorer(
 ) -> float:
     """The mean log predictive density of y. Pass it as ``scoring=``.
 
-    That is the `log_predictive_density` of the estimator, or of a pipeline's last step, if it has
-    one. Otherwise it is minus the `nll` of ``estimator.predict(X, return_std=True)``.
+    That is the estimator's `log_predictive_density`, if it has one. Otherwise it is minus the `nll`
+    of ``estimator.predict(X, return_std=True)``. Pipelines and searches, nested in any way, stand
+    for the estimator that makes their predictions.
 
     Examples
     --------
@@ -28,10 +29,10 @@ def nll_scorer(
     >>> cross_val_score(BayesianRidge(), X, np.sin(X[:, 0]), scoring=costs.nll_scorer).shape
     (5,)
     """
-    *earlier, last = estimator if hasattr(estimator, "steps") else [estimator]
-    if not hasattr(last, "log_predictive_density"):
+    estimator, X = _unwrapped(estimator, X)
+    if not hasattr(estimator, "log_predictive_density"):
         return -nll(*_forecast(estimator, X, y), sample_weight=sample_weight)
-    logs = last.log_predictive_density(estimator[:-1].transform(X) if earlier else X, y)
+    logs = estimator.log_predictive_density(X, y)
     return mean_over_rows(lambda rows, _: (rows,), (logs,), sample_weight, grad=False)[0]
 
 
@@ -39,7 +40,20 @@ def crps_scorer(
     estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> float:
     """Minus the `crps` of ``estimator.predict(X, return_std=True)``. Use it like `nll_scorer`."""
-    return -crps(*_forecast(estimator, X, y), sample_weight=sample_weight)
+    return -crps(*_forecast(*_unwrapped(estimator, X), y), sample_weight=sample_weight)
+
+
+def _unwrapped(estimator: Any, X: Any) -> tuple[Any, Any]:
+    """The estimator inside any pipelines and searches, and X as it reaches that estimator."""
+    if hasattr(estimator, "best_estimator_"):
+        return _unwrapped(estimator.best_estimator_, X)
+    if not hasattr(estimator, "steps"):
+        return estimator, X
+    *earlier, last = (step for _, step in estimator.steps)
+    for step in earlier:
+        if hasattr(step, "transform"):  # A step may also be None or "passthrough".
+            X = step.transform(X)
+    return _unwrapped(last, X)
 
 
 def _forecast(estimator: Any, X: Any, y: ArrayLike) -> list[Array]:
