@@ -7,7 +7,7 @@ import numpy as np
 
 from .checks import Array, as_real
 
-_PROBES = 256
+_PROBES = 256  # points at which a function that gave one number must give it again
 
 
 def evaluate(function: Callable[[Any], Any], x: Array, name: str) -> Array:
@@ -23,6 +23,14 @@ def evaluate(function: Callable[[Any], Any], x: Array, name: str) -> Array:
     if array.ndim or len(x) == 1 or _is_constant(function, x, array.item()):
         return array
     return as_real(_one_by_one(function, x), f"What {name} returns")
+
+
+def overflows(function: Callable[[Array], Any], x: Array) -> bool:
+    """Whether some step of a formula overflows at `x`, even if its result is finite."""
+    events: list[Any] = []
+    with np.errstate(over="call", call=lambda *event: events.append(event)):
+        function(x)
+    return bool(events)
 
 
 def _is_constant(function: Callable[[Any], Any], x: Array, value: float) -> bool:

@@ -10,6 +10,7 @@ from scipy.linalg.blas import daxpy, ddot, idamax
 
 from .._data.checks import Array, Numbers, as_finite, as_numbers
 from .._util.chunks import CHUNK_SIZE, map_chunks, row_chunks
+from .difference import Difference
 from .rows import as_shares, as_weights, shape_mismatch, weigh
 
 Function: TypeAlias = Callable[[Any], ArrayLike]
@@ -49,9 +50,9 @@ def sup_error(
     0.25
     """
     if domain is not None or callable(y_true) or callable(y_pred):
-        from .gap import Gap, supremum
+        from .supremum import supremum  # It needs parts of SciPy that are slow to import.
 
-        return supremum(Gap(y_true, y_pred, domain, on_points=grad))
+        return supremum(Difference(y_true, y_pred, domain, on_points=grad))
     true, pred = _as_pair(y_true, y_pred)
     if true.size <= CHUNK_SIZE:
         value = _largest_error(true, pred)
@@ -105,10 +106,10 @@ def l2_error(
     3.141593
     """
     if domain is not None or callable(y_true) or callable(y_pred):
-        from .gap import Gap, squared_integral
+        from .squared_integral import squared_integral
 
         on_points = grad or sample_weight is not None
-        return squared_integral(Gap(y_true, y_pred, domain, on_points))
+        return squared_integral(Difference(y_true, y_pred, domain, on_points))
     true, pred = _as_pair(y_true, y_pred)
     weights = None if sample_weight is None else as_weights(sample_weight, _n_rows(true))
     return _sum_of_squares(true, pred, weights, 1.0, grad)

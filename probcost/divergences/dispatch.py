@@ -3,29 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from .._data.probabilities import Axis
-from ..integration.distributions import Distribution, as_distribution
+from ..integration.distributions import as_distribution
 from ..integration.scipy_families import as_gaussian, exact_entropy
 from . import formulas
+from .families import family_divergence
 from .formulas import Formula
-from .gaussians import closed_form, simplest_pair
+from .gaussians import gaussian_divergence, simplest_pair
 from .lattice import Discrete, lattice_divergence
 from .line import line_divergence
 from .logits import logit_divergence
-from .operands import (
-    as_density,
-    as_domain,
-    check_domain_applies,
-    independent_parts,
-    is_function,
-    is_table,
-    log_of_function,
-    univariate_distribution,
-    univariate_function,
-)
-from .sampling import Boxed, Sampling, sampled_divergence
+from .operands import check_domain_applies, is_function, is_table
+from .sampling import Sampling, sampled_divergence
+from .scipy_objects import independent_parts
+from .sides import as_sides, check_dimensions, on_line
 from .table_arguments import as_tables
 from .tables import plain_divergence, table_divergence
 
@@ -70,17 +61,18 @@ def divergence(
 
 
 def _of_distributions(formula: Formula, operands: Sequence[Any], sampling: Sampling) -> Any:
+    if (value := family_divergence(formula, operands[0], operands[-1])) is not None:
+        return value
     gaussians = [as_gaussian(dist, name) for name, dist in zip("pq", operands, strict=False)]
     p, q = gaussians[0], gaussians[-1]
     if p is not None and q is not None:
-        _check_dimensions(p.dim, q.dim)
-        value = closed_form(formula, p, q)
-        if value is not None:
+        check_dimensions(p.dim, q.dim)
+        if (value := gaussian_divergence(formula, p, q)) is not None:
             return value
         operands = simplest_pair(p, q)
-    adapted = [as_distribution(dist, name) for name, dist in zip("pq", operands, strict=False)]
-    _check_dimensions(adapted[0].dim, adapted[-1].dim)
-    if adapted[0].dim > 1 and formula in _ADDITIVE:
+    dims = [as_distribution(dist, name).dim for name, dist in zip("pq", operands, strict=False)]
+    check_dimensions(dims[0], dims[-1])
+    if dims[0] > 1 and formula in _ADDITIVE:
         parts = [part for dist in operands if (part := independent_parts(dist))]
         if len(parts) == len(operands):
             return sum(
@@ -88,6 +80,10 @@ def _of_distributions(formula: Formula, operands: Sequence[Any], sampling: Sampl
             )
     if formula is formulas.ENTROPY and (value := exact_entropy(operands[0])) is not None:
         return value
+    # KL may have a closed form where the cross entropy has none.
+    kl = family_divergence(formulas.KL, *operands) if formula is formulas.CROSS_ENTROPY else None
+    if kl is not None:
+        return kl + _of_distributions(formulas.ENTROPY, operands[:1], sampling)
     return _numerical(formula, operands, None, False, False, sampling)
 
 
@@ -99,30 +95,10 @@ def _numerical(
     normalize: bool,
     sampling: Sampling,
 ) -> Any:
-    named = list(zip("pq", operands, strict=False))
-    sides: list[Distribution | Boxed] = [
-        Boxed(name, log_of_function(operand, name, logits, np.ndim(domain) == 2), as_domain(domain))
-        if is_function(operand)
-        else as_density(operand, name)
-        for name, operand in named
-    ]
-    _check_dimensions(sides[0].dim, sides[-1].dim)
-    if mixed := set(sides[0].discrete_axes) ^ set(sides[-1].discrete_axes):
-        where = f", in coordinate {min(mixed)}" if sides[0].dim > 1 else ""
-        raise ValueError(f"One of p and q is discrete and the other continuous{where}.")
-    if sides[0].dim > 1:
+    sides = as_sides(operands, domain, logits)
+    if len(sides[0].box) > 1:
         return sampled_divergence(formula, sides, normalize, sampling)
-    densities = [
-        univariate_function(side.formula, name, side.box)
-        if isinstance(side, Boxed)
-        else univariate_distribution(operand, side, name)
-        for (name, operand), side in zip(named, sides, strict=True)
-    ]
+    densities = [on_line(side) for side in sides]
     if masses := [d for d in densities if isinstance(d, Discrete)]:
         return lattice_divergence(formula, masses)
     return line_divergence(formula, densities, normalize)
-
-
-def _check_dimensions(p: int, q: int) -> None:
-    if p != q:
-        raise ValueError(f"p and q differ in dimension: {p} and {q}.")

@@ -88,11 +88,14 @@ class Formula:
         The summand or integrand.
     degree : int
         The power of a weight on p and q that comes out of `terms`.
+    divides_by : tuple of int
+        The sides, 0 for p and 1 for q, whose zeros make it infinite if the other has mass there.
     """
 
     name: str
     terms: Callable[[Points], Array]
     degree: int = 1
+    divides_by: tuple[int, ...] = ()
 
     def weighted(self, log_weight: Any, *logs: Array) -> Array:
         """The terms times a weight, from log p and log q."""
@@ -168,10 +171,10 @@ def _jensen_shannon(at: Points) -> Array:
 
 
 ENTROPY = Formula("entropy", _entropy)
-CROSS_ENTROPY = Formula("cross_entropy", _cross_entropy)
-KL = Formula("kl", _kl)
+CROSS_ENTROPY = Formula("cross_entropy", _cross_entropy, divides_by=(1,))
+KL = Formula("kl", _kl, divides_by=(1,))
 L1 = Formula("l1", _l1)
 SQUARED_L2 = Formula("squared_l2", _squared_l2, degree=2)
 HELLINGER = Formula("squared_hellinger", _hellinger)
-JEFFREYS = Formula("jeffreys", _jeffreys)
+JEFFREYS = Formula("jeffreys", _jeffreys, divides_by=(0, 1))
 JENSEN_SHANNON = Formula("jensen_shannon", _jensen_shannon)

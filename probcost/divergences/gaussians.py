@@ -15,7 +15,7 @@ _DISJOINT = {formulas.L1: 2.0, formulas.HELLINGER: 2.0, formulas.JENSEN_SHANNON:
 
 
 @np.errstate(over="ignore", under="ignore")
-def closed_form(formula: Formula, p: Gaussian, q: Gaussian) -> float | None:
+def gaussian_divergence(formula: Formula, p: Gaussian, q: Gaussian) -> float | None:
     """The divergence, or None if it has no closed form."""
     if formula is formulas.ENTROPY:
         return p.entropy()

@@ -16,10 +16,10 @@ from .._numerics.quadrature import Indices, Rays, integrate_rays
 from .._util.chunks import CHUNK_SIZE
 from .formulas import Formula
 from .survey import Univariate, survey
-from .totals import Totals, conclude, summands
+from .totals import Summation, Totals
 
-_WINDOW = 8192
-_SCAN_SIZE = 512
+_WINDOW = 8192  # terms added one by one on each side of a landmark
+_SCAN_SIZE = 512  # points each way in the scan for modes
 
 
 @dataclass(frozen=True)
@@ -36,21 +36,17 @@ def lattice_divergence(formula: Formula, masses: Sequence[Discrete]) -> float:
     offsets = {d.offset for d in masses if d.atoms is None}
     atoms = np.unique(np.concatenate([[], *(d.atoms for d in masses if d.atoms is not None)]))
     loose = atoms[~np.isin(atoms % 1, list(offsets))]
-    totals, error = _summands(formula, masses, loose).sum(axis=1), 0.0
-    for offset in offsets:
-        part, part_error = _sum_lattice(formula, [_on_integers(d, offset) for d in masses])
+    # Each lattice is shifted onto the integers, so each has a summation of its own.
+    summations = [Summation(formula, [_on_integers(d, each) for d in masses]) for each in offsets]
+    listed = Summation(formula, masses)
+    totals, error = listed.summands(loose).sum(axis=1), 0.0
+    for summation in summations:
+        part, part_error = _sum_lattice(summation)
         totals, error = totals + part, error + part_error
-    summed = Totals(*totals)
-    if summed.stranded > 1e-200 and not summed.fading:  # a true zero, as in bernoulli(0)
+    forbidden = any(each.meets_true_zero(discrete=True) for each in (listed, *summations))
+    if forbidden or any(each.overhangs() for each in summations):
         return math.inf
-    return conclude(formula, masses, summed, error)
-
-
-def _summands(
-    formula: Formula, masses: Sequence[Univariate], x: Array, log_weight: Array | None = None
-) -> Array:
-    log_weight = np.zeros_like(x) if log_weight is None else log_weight
-    return summands(formula, masses, x, [d.log_density(x) for d in masses], log_weight)
+    return listed.conclude(Totals(*totals), error)
 
 
 def _on_integers(mass: Discrete, offset: float) -> Univariate:
@@ -66,10 +62,14 @@ def _on_integers(mass: Discrete, offset: float) -> Univariate:
         return replace(shifted, landmarks=tuple(np.round(mass.atoms - offset)))
     if shifted.support[1] - shifted.support[0] <= 2 * _WINDOW:
         return shifted
-    return survey(shifted, _SCAN_SIZE)[0]
+    surveyed = survey(shifted, _SCAN_SIZE)[0]
+    lower, upper = surveyed.support  # An end that the survey finds lies between two integers.
+    return replace(surveyed, support=(np.ceil(lower), np.floor(upper)))
 
 
-def _sum_lattice(formula: Formula, masses: Sequence[Univariate]) -> tuple[Array, float]:
+def _sum_lattice(summation: Summation) -> tuple[Array, float]:
+    """The totals over the integers, and the error of the first."""
+    masses = summation.densities
     lower = min(d.support[0] for d in masses)
     upper = max(d.support[1] for d in masses)
     marks = np.unique(np.round([m for d in masses for m in (*d.support, *d.landmarks)]))
@@ -77,7 +77,7 @@ def _sum_lattice(formula: Formula, masses: Sequence[Univariate]) -> tuple[Array,
     totals = np.zeros(len(Totals._fields))
     for first, last in zip(firsts, lasts, strict=True):
         for k in np.arange(first, last + 1, CHUNK_SIZE):
-            totals += _summands(formula, masses, np.arange(k, min(k + CHUNK_SIZE, last + 1))).sum(1)
+            totals += summation.summands(np.arange(k, min(k + CHUNK_SIZE, last + 1))).sum(axis=1)
     gaps = [(a, b) for a, b in zip([lower, *lasts], [*firsts, upper], strict=True) if a < b]
     if not gaps or np.isinf(totals[0]):
         return totals, 0.0
@@ -86,12 +86,12 @@ def _sum_lattice(formula: Formula, masses: Sequence[Univariate]) -> tuple[Array,
     def integrand(ray: Indices, u: Array) -> Array:
         steps, part = np.divmod(np.exp(u), 1)
         near = rays.origin[ray] + rays.direction[ray] * steps
-        before = _summands(formula, masses, near, u)
-        after = _summands(formula, masses, near + rays.direction[ray], u)
+        before = summation.summands(near, u)
+        after = summation.summands(near + rays.direction[ray], u)
         return np.where(np.isinf(before), before, before + part * (after - before))
 
     rest, errors = integrate_rays(integrand, rays, np.full(len(rays.origin), -36.0), controlled=3)
-    counted_twice = _summands(formula, masses, rays.origin).sum(axis=1) / 2
+    counted_twice = summation.summands(rays.origin).sum(axis=1) / 2
     return totals + rest - counted_twice, errors[0]
 
 

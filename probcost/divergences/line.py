@@ -14,8 +14,10 @@ from .._numerics.constants import EPSILON
 from .._numerics.quadrature import Indices, Rays, integrate_rays
 from .formulas import L1, Formula
 from .survey import Univariate, survey
-from .totals import MASS_TOLERANCE, Totals, conclude, summands
+from .totals import MASS_TOLERANCE, Summation, Totals
 
+# Points in a scan for mass. Each try takes the next size for a distribution, and the one after for
+# a callable.
 _SCAN_SIZES = (1 << 9, 1 << 13, 1 << 16, 1 << 20)
 
 
@@ -27,10 +29,12 @@ def line_divergence(formula: Formula, densities: Sequence[Univariate], normalize
     for coarse, fine in pairwise(_SCAN_SIZES):
         # A distribution's median shows where to look, and its density can be slow to scan.
         surveyed = [survey(d, coarse if d.known else fine)[0] for d in densities]
-        totals, error = _integrate(formula, surveyed)
+        summation = Summation(formula, surveyed)
+        totals, error = _integrate(summation)
         if all(abs(mass - 1) <= MASS_TOLERANCE for mass in (totals.p_mass, totals.q_mass)):
             break
-    return conclude(formula, densities, totals, error)
+    forbidden = summation.overhangs() or summation.meets_true_zero(discrete=False)
+    return summation.conclude(totals._replace(terms=math.inf) if forbidden else totals, error)
 
 
 def _normalized(density: Univariate) -> Univariate:
@@ -42,7 +46,8 @@ def _normalized(density: Univariate) -> Univariate:
     # The first pass finds the scale of the mass, which the second needs for its tolerance.
     log_mass = top
     for _ in range(2):
-        mass = _integrate(L1, [surveyed.divided(log_mass)])[0].p_mass if top > -np.inf else 0.0
+        summation = Summation(L1, [surveyed.divided(log_mass)])
+        mass = _integrate(summation)[0].p_mass if top > -np.inf else 0.0
         if not 0 < mass < np.inf:
             raise ValueError(
                 f"{density.name} cannot be normalized: it integrates to {mass} over the domain."
@@ -56,13 +61,16 @@ class _PowerLaws(NamedTuple):
 
     nearest: Array  # the distance at which the law is clearest, and takes over
     exponents: Array  # (densities, rays); 0 where there is no such law
-    doubt: Array  # the error of the exponents; infinite where there is no such law
+    errors: Array  # of the exponents; infinite where there is no such law
 
 
-def _integrate(formula: Formula, densities: Sequence[Univariate]) -> tuple[Totals, float]:
+def _integrate(summation: Summation) -> tuple[Totals, float]:
+    """The totals, and the error of the first."""
+    densities = summation.densities
     rays = Rays.covering(list(pairwise(_breakpoints(densities))))
-    nearest, exponents, doubt = _power_laws(densities, rays)
-    start = np.log(nearest) - np.where(doubt < np.inf, 65536, 0)
+    nearest, exponents, exponent_errors = _power_laws(densities, rays)
+    # A power law can be followed far below the smallest float, and a weak one has mass there.
+    start = np.log(nearest) - np.where(exponent_errors < np.inf, 65536, 0)
 
     def integrand(exponents: Array, ray: Indices, u: Array) -> Array:
         origin = rays.origin[ray]
@@ -70,11 +78,12 @@ def _integrate(formula: Formula, densities: Sequence[Univariate]) -> tuple[Total
         # The power law bridges from the float x to the point that was asked for.
         bridges = exponents[:, ray] * (u - np.log(np.abs(x - origin)))
         logs = [d.log_density(x) + bridge for d, bridge in zip(densities, bridges, strict=True)]
-        return summands(formula, densities, x, logs, u)
+        return summation.summands(x, u, logs)
 
     values, errors = integrate_rays(partial(integrand, exponents), rays, start, controlled=3)
-    if (shaky := (exponents < -0.5) & (doubt > 1e-11)).any():
-        nudged = partial(integrand, exponents + np.where(shaky, doubt, 0.0))
+    # Near a strong singularity, the error of an exponent is an error of the integral.
+    if (shaky := (exponents < -0.5) & (exponent_errors > 1e-11)).any():
+        nudged = partial(integrand, exponents + np.where(shaky, exponent_errors, 0.0))
         errors += np.abs(integrate_rays(nudged, rays, start, controlled=3)[0] - values)
     return Totals(*values), errors[0]
 

@@ -1,53 +1,36 @@
-"""Divergences in several dimensions, by Monte Carlo.
+"""Divergences in several dimensions, by multiple importance sampling.
 
-Each of p and q accounts for its share, p / (p + q) or q / (p + q), of every term. So the mass of
-both is seen, and no importance weight exceeds 1 however far apart they are.
+Each of p and q accounts for its share, p / (p + q) or q / (p + q), of every term: the balance
+heuristic of Veach and Guibas (1995). So the mass of both is seen, and no importance weight exceeds
+1 however far apart they are.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from .._data.checks import Array, Seed, as_count, as_rng
 from ..integration import expectation, integrate
-from ..integration.distributions import Distribution
 from ..integration.runs import Method
 from ..sampling.estimate import Estimate
 from . import formulas
 from .formulas import Formula
-from .totals import MASS_TOLERANCE, UNDERFLOW, is_fading, wrong_mass
+from .scipy_objects import extreme_counts
+from .sides import Side
+from .totals import MASS_TOLERANCE, wrong_mass
+from .zeros import UNDERFLOW, Zeros
 
-_NEGLIGIBLE = 40.0  # this far below the highest log density
-
-
-@dataclass(frozen=True)
-class Boxed:
-    """A user's log density, less `log_mass`, inside a (d, 2) box."""
-
-    name: str
-    formula: Callable[[Array], Array]
-    box: Array
-    log_mass: float = 0.0
-    discrete_axes = ()
-
-    @property
-    def dim(self) -> int:
-        return len(self.box)
-
-    def logpdf(self, x: Array) -> Array:
-        logs = np.full(len(x), -np.inf)
-        inside = ((self.box[:, 0] <= x) & (x <= self.box[:, 1])).all(axis=1)
-        if inside.any():
-            logs[inside] = self.formula(x[inside]) - self.log_mass
-        return logs
-
-
-Side = Distribution | Boxed
 Sampling = tuple[int, Seed, Method]
 
+_NEGLIGIBLE = 40.0  # in nats below the highest log density: mass there may be lost to underflow
+_PILOT_SIZE = 16
+_STRIDES = np.geomspace(1e-6, 1e12, 61)  # the distances from a peak at which zeros are looked for
 
+
+@np.errstate(all="ignore")
 def sampled_divergence(
     formula: Formula, sides: Sequence[Side], normalize: bool, sampling: Sampling
 ) -> Estimate:
@@ -56,28 +39,32 @@ def sampled_divergence(
     sides = list(sides)
     # Cross entropy's terms vanish wherever p does.
     sampled = 1 if formula is formulas.CROSS_ENTROPY else len(sides)
-    boxed = {i: side for i, side in enumerate(sides) if isinstance(side, Boxed)}
-    budget = as_count(n, "n", 8) // (sampled + len(boxed))
+    callables = [i for i, side in enumerate(sides) if side.distribution is None]
+    budget = as_count(n, "n", 8) // (sampled + len(callables))
     each = (budget, as_rng(rng), method)
-    masses = {i: _log_mass(side, normalize, each) for i, side in boxed.items()}
+    masses = {i: _log_mass(sides[i], normalize, each) for i in callables}
     # Each further row moves one normalizer by its error, to see what that does to the result.
     nudges = np.zeros((1, len(sides)))
     for i, mass in masses.items() if normalize else ():
-        sides[i] = replace(boxed[i], log_mass=mass.value)
+        sides[i] = replace(sides[i], log_mass=mass.value)
         nudges = np.vstack([nudges, mass.stderr * np.eye(len(sides))[i]])
-    share = _Share(formula, sides, sampled, nudges)
-    parts = [share.estimate(i, each) for i in range(sampled)]
-    estimate = _combine(parts, list(masses.values()))
-    if not share.matters(share.top_unmatched):
-        return estimate
-    reason = UNDERFLOW if share.matters(share.top_fading) else ""
-    certain = replace(estimate, value=math.inf, stderr=0.0, reliable=not reason, reason=reason)
-    return certain.warn_if_unreliable()
+    shares = _Shares(formula, sides, sampled, nudges)
+    # Looking for zeros first spares a certain answer the sampler's time and its warnings.
+    infinite = Estimate(math.inf, 0.0, sum(mass.n for mass in masses.values()) + shares.pilot())
+    if any(map(shares.forbids_some_mass, formula.divides_by)):
+        return infinite
+    estimate = _combine([shares.estimate(i, each) for i in range(sampled)], list(masses.values()))
+    infinite = replace(infinite, n=estimate.n)
+    if any(map(shares.forbids_some_mass, formula.divides_by)):
+        return infinite
+    if shares.highest_stranded > max(shares.zeros.highest) - _NEGLIGIBLE:
+        return replace(infinite, reliable=False, reason=UNDERFLOW).warn_if_unreliable()
+    return estimate
 
 
-def _log_mass(side: Boxed, normalize: bool, sampling: Sampling) -> Estimate:
+def _log_mass(side: Side, normalize: bool, sampling: Sampling) -> Estimate:
     n, rng, method = sampling
-    mass = integrate(side.logpdf, side.box, n, rng, log=True, method=method)
+    mass = integrate(side.log_density, side.box, n, rng, log=True, method=method)
     if normalize and not math.isfinite(mass.value):
         raise ValueError(f"{side.name} cannot be normalized: its log integral is {mass.value}.")
     if not normalize and mass.reliable and abs(mass.value) > 8 * mass.stderr + 100 * MASS_TOLERANCE:
@@ -85,49 +72,66 @@ def _log_mass(side: Boxed, normalize: bool, sampling: Sampling) -> Estimate:
     return mass
 
 
-@dataclass
-class _Share:
-    """Estimates one side's share of the terms, and notes whether any term was infinite."""
+class _Shares:
+    """Estimates each side's share of the terms. Infinite terms are left out, and noted."""
 
-    formula: Formula
-    sides: list[Side]
-    sampled: int
-    nudges: Array
-    # The highest log densities met: anywhere, where the other is 0, and where a callable fades.
-    top: float = -math.inf
-    top_unmatched: float = -math.inf
-    top_fading: float = -math.inf
+    def __init__(self, formula: Formula, sides: list[Side], sampled: int, nudges: Array) -> None:
+        self.formula, self.sides, self.sampled, self.nudges = formula, sides, sampled, nudges
+        self.zeros = Zeros(sides)
+        self.highest_stranded = -math.inf  # the log density of one side where the other is 0
 
-    def matters(self, log_density: float) -> bool:
-        """A zero beside a vanishing mass is underflow, not the end of a support."""
-        return log_density > self.top - _NEGLIGIBLE
+    def pilot(self) -> int:
+        """Look at a few draws, to learn where the densities are high. Returns how many."""
+        drawn = [(i, side.distribution) for i, side in enumerate(self.sides) if side.distribution]
+        for i, distribution in drawn:
+            self._terms(distribution.sample(_PILOT_SIZE, np.random.default_rng(0)), i)
+        return _PILOT_SIZE * len(drawn)
 
     def estimate(self, i: int, sampling: Sampling) -> Estimate:
         side, (n, rng, method) = self.sides[i], sampling
-        if isinstance(side, Boxed):
+        if side.distribution is None:
             return integrate(lambda x: self._terms(x, i), side.box, n, rng, method=method)
-        return expectation(lambda x: self._terms(x, i), side, n, rng, method=method)
+        return expectation(lambda x: self._terms(x, i), side.distribution, n, rng, method=method)
 
-    @np.errstate(all="ignore")
     def _terms(self, x: Array, i: int) -> Array:
-        logs = np.array([side.logpdf(x.reshape(len(x), -1)) for side in self.sides])
-        log_weight = -np.logaddexp.reduce(logs[: self.sampled])
-        if isinstance(self.sides[i], Boxed):  # integrated over its box, not drawn from
-            log_weight += logs[i]
+        x, drawn = self.sides[i].wrapped(x.reshape(len(x), -1)), self.sides[i].distribution
+        logs = np.array([side.log_density(x) for side in self.sides])
+        log_weight = -np.logaddexp.reduce(logs[: self.sampled]) + (0 if drawn else logs[i])
         terms = np.column_stack(
             [self.formula.weighted(log_weight, *(logs + row[:, None])) for row in self.nudges]
         )
         # No density at its own draw means overflow. NaN has that reported, where 0 would hide it.
-        terms[logs[i] == -np.inf] = 0.0 if isinstance(self.sides[i], Boxed) else np.nan
-        unmatched = np.isinf(terms[:, 0]) & np.isneginf(logs.min(axis=0))
-        boxed = logs[[isinstance(side, Boxed) for side in self.sides]]
-        fading = is_fading(boxed).any(axis=0)
-        higher = logs.max(axis=0)
-        self.top = higher.max(initial=self.top, where=higher < np.inf)
-        self.top_unmatched = higher.max(initial=self.top_unmatched, where=unmatched)
-        self.top_fading = higher.max(initial=self.top_fading, where=fading)
-        terms[unmatched] = 0.0
+        terms[logs[i] == -np.inf] = np.nan if drawn else 0.0
+        stranded = self.zeros.note(x, logs, terms[:, 0])
+        self.highest_stranded = logs[:, stranded].max(initial=self.highest_stranded)
+        terms[stranded] = 0.0
         return terms
+
+    def forbids_some_mass(self, i: int) -> bool:
+        """Whether side i is truly zero where the other has mass, even too little to be drawn."""
+        zero, other, peak = self.sides[i], self.sides[1 - i], self.zeros.peaks[1 - i]
+        for x in () if peak is None else _probes(other, peak, zero.box):
+            with suppress(ValueError):  # SciPy refuses points off a simplex, for example.
+                logs = [side.log_density(x) for side in self.sides]
+                if ((logs[1 - i] > -np.inf) & ~zero.covers(x)).any():
+                    return True
+                self.zeros.note(x, logs, self.formula.weighted(0.0, *logs))
+        return self.zeros.any_true(i, discrete=bool(zero.discrete_axes))
+
+
+def _probes(side: Side, peak: Array, box: Array) -> list[Array]:
+    """Batches of points that `side` seldom gives: far along each axis, and just outside `box`."""
+    if (counts := extreme_counts(side.operand)) is not None:
+        return [counts]
+    batches = []
+    for j, ends in enumerate(box):
+        strides = np.ceil(_STRIDES) if j in side.discrete_axes else _STRIDES
+        margins = (
+            1 if j in side.discrete_axes else 1e-12 * np.abs(ends - peak[j]) + 1e-14 * abs(ends)
+        )
+        values = np.r_[peak[j] - strides, peak[j] + strides, ends + np.array([-1, 1]) * margins]
+        batches.append(np.where(np.arange(len(box)) == j, values[np.isfinite(values), None], peak))
+    return batches
 
 
 def _combine(parts: list[Estimate], masses: list[Estimate]) -> Estimate:

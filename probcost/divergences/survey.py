@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.checks import Array
-from .tails import LogDensity, continue_tail
+from .tails import continue_tail
+from .zeros import ZOOM, ZOOM_ROUNDS, LogDensity, find_edge
 
-_REACH = 1e30
-_WIDE_SIZE = 8192
-_USUAL_SCALES = (1e-6, 1e13)  # where finer scans spend their points
-_MAX_PEAKS = 256
-_ZOOM = np.linspace(0, 1, 33)
-_ZOOM_ROUNDS = 15  # each narrows by 16, so this many reach neighbouring floats
-_FADED = 80.0  # this far below the peak's log, a drop to zero is taken for underflow
+_REACH = 1e30  # Scans cover the distances from 1 / _REACH to _REACH,
+_WIDE_SIZE = 8192  # with up to this many points each way.
+_USUAL_SCALES = (1e-6, 1e13)  # the distances on which finer scans spend their further points
+_MAX_PEAKS = 256  # A noisy density has a peak at every other point, and each costs two rays.
+_DEAD = 80.0  # in nats below the peak: further down, NaN is taken for overflow, not for a mistake
+_PRECISE = -650.0  # Below this log, a density may be subnormal, with too few digits to extrapolate.
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Univariate:
         Points at which mass gathers. The first is its centre.
     known : bool
         True for a distribution, whose support and total mass are known; False for a callable.
+    positive : bool
+        Whether it is known to be positive throughout `support`, so that any zero is rounding.
     """
 
     name: str
@@ -40,6 +42,7 @@ class Univariate:
     support: tuple[float, float]
     landmarks: tuple[float, ...]
     known: bool
+    positive: bool = False
 
     def covers(self, x: Array) -> NDArray[np.bool_]:
         return (self.support[0] <= x) & (x <= self.support[1])
@@ -71,7 +74,7 @@ def survey(density: Univariate, size: int) -> tuple[Univariate, float]:
     density = replace(density, landmarks=(*density.landmarks, *peaks))
     for side in (0, 1):
         outward = slice(None, None, 1 if side else -1)
-        density = _settle_end(density, side, x[outward], logs[outward], top)
+        density = _settle_end(density, side, x[outward], logs[outward])
     return density, top
 
 
@@ -94,7 +97,7 @@ def _refuse_nan(name: str, x: Array, logs: Array) -> None:
     missing = np.isnan(logs)
     if not missing.any():
         return
-    alive = logs > np.max(logs, where=np.isfinite(logs), initial=-np.inf) - _FADED
+    alive = logs > np.max(logs, where=np.isfinite(logs), initial=-np.inf) - _DEAD
     beside_mass = np.convolve(alive, [1, 0, 1], mode="same") > 0
     lone = np.convolve(missing, [1, 0, 1], mode="same") == 0  # such as sin(x) / x at 0
     wrong = missing & ((beside_mass & ~lone) | missing.all())
@@ -115,16 +118,16 @@ def _peaks(density: Univariate, x: Array, logs: Array) -> tuple[list[float], flo
     lower, best, upper = x[found - 1], x[found], x[found + 1]
     top = logs[np.isfinite(logs)].max()
     active = np.flatnonzero(logs[found] < np.inf)
-    for _ in range(_ZOOM_ROUNDS):
+    for _ in range(ZOOM_ROUNDS):
         if not active.size:
             break
         # The best point so far stays among the next, or a narrow peak could slip between them.
         ends = np.column_stack([lower, best, upper])[active]
-        points = np.array([np.interp(2 * _ZOOM, [0, 1, 2], row) for row in ends])
+        points = np.array([np.interp(2 * ZOOM, [0, 1, 2], row) for row in ends])
         heights = density.log_density(points.ravel()).reshape(points.shape)
         row = np.arange(len(active))[:, None]
         around: NDArray[Any] = np.clip(
-            heights.argmax(axis=1)[:, None] + [-1, 0, 1], 0, len(_ZOOM) - 1
+            heights.argmax(axis=1)[:, None] + [-1, 0, 1], 0, len(ZOOM) - 1
         )
         lower[active], best[active], upper[active] = points[row, around].T
         top = np.max(heights, where=np.isfinite(heights), initial=top)
@@ -132,30 +135,28 @@ def _peaks(density: Univariate, x: Array, logs: Array) -> tuple[list[float], flo
     return best.tolist(), float(top)
 
 
-def _settle_end(density: Univariate, side: int, x: Array, logs: Array, top: float) -> Univariate:
+def _settle_end(density: Univariate, side: int, x: Array, logs: Array) -> Univariate:
     """Explain the zeros at the end of `x`: either the support stops, or the formula underflows."""
     last = np.flatnonzero(logs > -np.inf)[-1]
     if last == len(x) - 1:
         return density
-    if logs[last] > top - _FADED:
-        edge, height = _edge(density, x[last], x[last + 1])
-        if height > top - _FADED and not density.known:
-            support = (density.support[0], edge) if side else (edge, density.support[1])
-            return replace(density, support=support)
-    # Nearer to underflow, a density is subnormal and has too few digits to fit.
-    precise = np.flatnonzero(logs > -650)
-    if not precise.size:
-        return density
+    peak = x[np.where(logs < np.inf, logs, -np.inf).argmax()]
+    if not density.positive:
+        edge = find_edge(density.log_density, peak, x[last], x[last + 1])
+        if edge.is_true:
+            return _ending_at(density, side, float(edge.point))
+    precise = np.flatnonzero(logs > _PRECISE)
     centres = [point for point in (*density.support, density.landmarks[0]) if np.isfinite(point)]
-    continued = continue_tail(density.log_density, x[logs.argmax()], x[precise[-1]], centres)
-    return replace(density, formula=continued) if continued else density
+    tail = (
+        continue_tail(density.log_density, peak, x[precise[-1]], centres) if precise.size else None
+    )
+    # The last value before the zeros has few digits, but enough to show a tail that turns aside.
+    if tail is None or not abs(tail.log_density(x[[last]]).item() - logs[last]) < 2:
+        return density
+    density = replace(density, formula=tail.log_density)
+    return density if tail.end is None else _ending_at(density, side, tail.end)
 
 
-def _edge(density: Univariate, inside: float, outside: float) -> tuple[float, float]:
-    """The first point at which the density is zero, and its log just before."""
-    for _ in range(_ZOOM_ROUNDS):
-        points = np.linspace(inside, outside, len(_ZOOM))
-        logs = density.log_density(points)
-        last = np.flatnonzero(logs[:-1] > -np.inf)[-1]
-        inside, outside = points[last : last + 2]
-    return float(outside), float(logs[last])
+def _ending_at(density: Univariate, side: int, end: float) -> Univariate:
+    lower, upper = density.support
+    return replace(density, support=(lower, end) if side else (end, upper))

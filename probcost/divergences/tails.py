@@ -7,27 +7,33 @@ verify.
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from .._data.checks import Array
 from .formulas import exp_remainder
-
-LogDensity: TypeAlias = Callable[[Array], Array]
+from .zeros import LogDensity
 
 _STEPS = np.arange(-6.0, 1)  # where a tail is examined, counted from the start of its continuation
 _SPAN = 1 / 10  # of the way from the peak to that start: the length of a step
 
 
+class Tail(NamedTuple):
+    log_density: LogDensity  # the whole of it, with the tail extrapolated
+    end: float | None  # the centre, if the tail runs into that and ends there
+
+
 def continue_tail(
     log_density: LogDensity, peak: float, start: float, centres: list[float]
-) -> LogDensity | None:
+) -> Tail | None:
     """The log density, extrapolated beyond `start`. None if its tail has no plain form."""
-    continued = _in_x(log_density, peak, start)
+    if continued := _in_x(log_density, peak, start):
+        return Tail(continued, None)
     for centre in centres:
-        continued = continued or _in_log_distance(log_density, peak, start, centre)
-    return continued
+        if continued := _in_log_distance(log_density, peak, start, centre):
+            return Tail(continued, centre if (peak - start) * (start - centre) > 0 else None)
+    return None
 
 
 def _in_x(log_density: LogDensity, peak: float, start: float) -> LogDensity | None:

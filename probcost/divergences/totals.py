@@ -1,25 +1,21 @@
-"""What a numerical pass adds up beside the divergence, and the verdict that those sums give."""
+"""What a pass along the line adds up beside the divergence, and the verdict those sums give."""
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._data.checks import Array
 from .._util.warnings import warn_accuracy
 from .formulas import Formula
 from .survey import Univariate
+from .zeros import UNDERFLOW, Zeros
 
-MASS_TOLERANCE = 1e-6
-UNDERFLOW = (
-    "The result may be wrong: one density underflows to zero where the other has mass. Pass log "
-    "densities, as callables with logits=True."
-)
+MASS_TOLERANCE = 1e-6  # how far from 1 a total mass may be
 
-_ACCURACY = 1e-6
-_NEGLIGIBLE_MASS = 1e-12
+_ACCURACY = 1e-6  # the relative error above which a result gets a warning
+_NEGLIGIBLE_MASS = 1e-12  # Even at 745 nats a unit, a loss this small is below that error.
 
 
 class Totals(NamedTuple):
@@ -29,60 +25,67 @@ class Totals(NamedTuple):
     p_mass: float
     q_mass: float
     stranded: float  # the mass of one where, inside both supports, the other evaluates to zero
-    fading: float  # the mass of one where the other is about to underflow
 
 
-def is_fading(logs: Array) -> NDArray[np.bool_]:
-    """Where a density is near the smallest floats."""
-    return (logs > -746) & (logs < -600)
+class Summation:
+    """A formula applied to p and q on the line, whether by a sum or by quadrature."""
 
+    def __init__(self, formula: Formula, densities: Sequence[Univariate]) -> None:
+        self.formula, self.densities, self._zeros = formula, densities, Zeros(densities)
 
-def summands(
-    formula: Formula,
-    densities: Sequence[Univariate],
-    x: Array,
-    logs: list[Array],
-    log_weight: Array,
-) -> Array:
-    """The fields of `Totals` at `x`, weighted, as a (5, n) array."""
-    terms = formula.weighted(log_weight, *logs)
-    p, q = np.exp(logs[0] + log_weight), np.exp(logs[-1] + log_weight)
-    least = np.minimum(logs[0], logs[-1])
-    stranded = np.isinf(terms) & np.isneginf(least)
-    stranded &= densities[0].covers(x) & densities[-1].covers(x)
-    masses = [np.where(mask, p + q, 0.0) for mask in (stranded, is_fading(least))]
-    return np.array([np.where(stranded, 0.0, terms), p, q, *masses])
+    def summands(self, x: Array, log_weight: Any = 0.0, logs: list[Array] | None = None) -> Array:
+        """The fields of `Totals` at `x`, weighted, as a (4, n) array."""
+        logs = logs or [density.log_density(x) for density in self.densities]
+        terms = self.formula.weighted(log_weight, *logs)
+        p, q = np.exp(logs[0] + log_weight), np.exp(logs[-1] + log_weight)
+        inside = self.densities[0].covers(x) & self.densities[-1].covers(x)
+        stranded = self._zeros.note(x, logs, np.where(inside, terms, 0.0))
+        return np.array([np.where(stranded, 0.0, terms), p, q, np.where(stranded, p + q, 0.0)])
 
-
-def conclude(
-    formula: Formula, densities: Sequence[Univariate], totals: Totals, error: float
-) -> float:
-    """The divergence, with a warning if it is in doubt."""
-    value = float(totals.terms)
-    for density, mass in zip(densities, totals[1:], strict=False):
-        if not abs(mass - 1) <= MASS_TOLERANCE:
-            if not density.known:
-                raise wrong_mass(density.name, mass)
-            warn_accuracy(
-                f"{formula.name} may be wrong: the density that SciPy gives for {density.name} "
-                f"adds up to {mass:.9g}, not 1. It may be periodic, or inaccurate with these "
-                "parameters."
-            )
+    def conclude(self, totals: Totals, error: float) -> float:
+        """The divergence, with a warning if it is in doubt."""
+        value, name = float(totals.terms), self.formula.name
+        if not self._masses_add_up(totals):
             return value
-    if totals.stranded and value > 1e100:  # the terms grew until a log density overflowed
-        return math.inf
-    if totals.stranded > _NEGLIGIBLE_MASS and value < math.inf:
-        if totals.fading < _NEGLIGIBLE_MASS / 100:
+        # Terms that are huge beside a zero grew until a log density overflowed.
+        if value > (1e100 if totals.stranded else 1e308):
             return math.inf
-        warn_accuracy(UNDERFLOW)
-        # A sliver of mass beyond underflow costs at least this much, and seldom far more.
-        return value + 745 * float(totals.stranded) if totals.stranded < 1e-3 else math.inf
-    if not math.isinf(value) and not error <= _ACCURACY * abs(value) + 1e-11:
-        warn_accuracy(
-            f"{formula.name} is {value:.9g} only to within about {error:.1g}. A density is rough "
-            "or noisy, is narrow for its distance from 0, or has a tail that barely converges."
+        if totals.stranded > _NEGLIGIBLE_MASS:
+            warn_accuracy(UNDERFLOW)
+            # A sliver of mass beyond underflow costs at least this much, and seldom far more.
+            return value + 745 * float(totals.stranded) if totals.stranded < 1e-3 else math.inf
+        if not math.isinf(value) and not error <= _ACCURACY * abs(value) + 1e-11:
+            warn_accuracy(
+                f"{name} is {value:.9g} only to within about {error:.1g}. A density is rough or "
+                "noisy, is narrow for its distance from 0, or has a tail that barely converges."
+            )
+        return value
+
+    def _masses_add_up(self, totals: Totals) -> bool:
+        for density, mass in zip(self.densities, totals[1:], strict=False):
+            if not abs(mass - 1) <= MASS_TOLERANCE:
+                if not density.known:
+                    raise wrong_mass(density.name, mass)
+                warn_accuracy(
+                    f"{self.formula.name} may be wrong: the density that SciPy gives for "
+                    f"{density.name} adds up to {mass:.9g}, not 1. It may be inaccurate with "
+                    "these parameters."
+                )
+                return False
+        return True
+
+    def meets_true_zero(self, discrete: bool) -> bool:
+        """Whether a true zero has made some term infinite, however little mass lies there."""
+        divisors = [i for i in self.formula.divides_by if not self.densities[i].positive]
+        return any(self._zeros.any_true(i, discrete) for i in divisors)
+
+    def overhangs(self) -> bool:
+        """Whether a tail that has no end, and may have underflowed, outruns a divisor's support."""
+        pairs = [(self.densities[i], self.densities[1 - i]) for i in self.formula.divides_by]
+        return any(
+            other.known and (np.isinf(other.support) & np.isfinite(divisor.support)).any()
+            for divisor, other in pairs
         )
-    return value
 
 
 def wrong_mass(name: str, mass: float) -> ValueError:

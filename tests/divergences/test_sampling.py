@@ -37,10 +37,10 @@ def test_sampling_agrees_with_quadrature(name):
 
 
 def test_multivariate_families():
-    estimate = div.jeffreys(stats.dirichlet([2, 3]), stats.dirichlet([4, 2]), n=16384)
-    assert_covers(estimate, div.jeffreys(stats.beta(2, 3), stats.beta(4, 2)))
-    p, q = [0.2, 0.3, 0.5], [0.3, 0.3, 0.4]
-    assert_covers(div.kl(stats.multinomial(5, p), stats.multinomial(5, q)), 5 * stats.entropy(p, q))
+    estimate = div.jensen_shannon(stats.dirichlet([2, 3]), stats.dirichlet([4, 2]), n=16384)
+    assert_covers(estimate, div.jensen_shannon(stats.beta(2, 3), stats.beta(4, 2)))
+    p, q = stats.multinomial(5, [0.2, 0.8]), stats.multivariate_hypergeom([6, 9], 5)
+    assert_covers(div.kl(p, q), div.kl(stats.binom(5, 0.2), stats.hypergeom(15, 6, 5)))
     assert div.entropy(stats.dirichlet([1, 1, 1])) == pytest.approx(-math.log(2))
 
 
