@@ -59,6 +59,7 @@ def elbo(target: Any, q: Any, n: int = 4096, rng: Seed = 0) -> Estimate:
     if distribution.nullity:
         raise ValueError("q has a singular covariance, so it has no density and no finite ELBO.")
     density = as_target(target, distribution.dim)
+    density.revise(distribution.sobol(_REPLICATES, np.random.default_rng(0)))
     draws = replicates(density.logp, distribution, n, as_rng(rng))
     return average([log_weights for _, log_weights in draws]).warn_if_unreliable()
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._data.checks import Array
+from .._numerics.differences import either_side
 from .._util.chunks import row_chunks
 from .target import LogDensity, ShapeError
 
@@ -100,7 +100,9 @@ class Evaluator:
         for chunk in row_chunks(x.size, x.shape[1], 2**18):
             rows, columns = np.divmod(np.arange(*chunk.indices(x.size)), x.shape[1])
             for widening in (1, 1e2, 1e4, 1e6, 1e8):
-                ahead, behind, span = self._either_side(x[rows], columns, widening * steps[columns])
+                moved = np.arange(len(rows)), columns
+                *sides, span = either_side(x[rows], moved, widening * steps[columns])
+                ahead, behind = np.split(self.logp(np.vstack(sides)), 2)
                 gradients[rows, columns] = (ahead - behind) / span
                 # Far from the mode the values are huge, and rounding can swamp their curvature.
                 rounding = 1e-16 * np.abs(values[rows])
@@ -110,15 +112,3 @@ class Evaluator:
                     break
                 rows, columns = rows[again], columns[again]
         return gradients
-
-    def _either_side(
-        self, x: Array, columns: NDArray[np.intp], steps: Array
-    ) -> tuple[Array, Array, Array]:
-        """The values a step ahead and behind, in one column of each row, and the span between."""
-        moved = np.arange(len(x)), columns
-        steps = np.maximum(steps, 1e-15 * np.abs(x[moved]))
-        ahead, behind = x.copy(), x.copy()
-        ahead[moved] += steps
-        behind[moved] -= steps
-        values = self.logp(np.vstack([ahead, behind]))
-        return values[: len(x)], values[len(x) :], ahead[moved] - behind[moved]

@@ -116,6 +116,8 @@ def fit_vi(
     with progress_bar(progress, "fit_vi", unit=" points") as bar, np.errstate(all="ignore"):
         evaluator = Evaluator(density, bar.update)
         modes = optimize(evaluator, family, rank, generator)
+        if density.revise(modes[0].q.points(modes[0].z)):
+            modes = optimize(evaluator, family, rank, generator)
         result = _judge(modes, family, generator)
     if not result.reliable:
         warn_accuracy(result.reason)

@@ -1,14 +1,18 @@
 """Where to start, and whether there are other modes. Importance weights cannot see those."""
 
+from functools import partial
+
 import numpy as np
 
 from .._data.checks import Array
 from .evaluator import Evaluator
 from .families import Family
 from .optimize import Outcome, Search
+from .time_limit import within
 
 _START_RADII = (0.1, 1, 2, 5, 10, 30, 100, 1e3, 1e4, 1e6)
 _SCOUT_STEPS = 40
+_SPARE_SECONDS = 5.0  # on top of the scouts' time limit, so that a busy machine changes no result
 _TINY = 1e-3
 
 
@@ -56,7 +60,7 @@ def find_modes(
     def is_known(point: Array) -> bool:
         return any(mode.is_snug and _is_near(point, mode.q) for mode in modes)
 
-    for point in _scout(first, _dispersed(first.q, start, n_scouts, rng)):
+    for point in _scout_in_time(first, _dispersed(first.q, start, n_scouts, rng)):
         if climbs == most_climbs or is_known(point):
             continue
         climbs += 1
@@ -79,6 +83,20 @@ def _dispersed(q: Family, start: Array, n: int, rng: np.random.Generator) -> Arr
     wide = noise[2] * q.std * np.geomspace(4, 100, n // 6)[:, None]
     around_start = np.vstack([near_start, -near_start, travelled, -travelled])
     return np.vstack([start + around_start, q.mean + wide, q.mean - wide])
+
+
+def _scout_in_time(first: Search, x: Array) -> Array:
+    """`_scout`, begun again from nearer to q whenever it takes far longer than it should.
+
+    Far from the posterior a series or an ODE solver in the density may take all but for ever.
+    """
+    q = first.q
+    seconds = _SPARE_SECONDS + 5 * _SCOUT_STEPS * first.seconds * len(x) / len(first.z)
+    for reach in (1, 1 / 4, 1 / 16):
+        ends = within(seconds, partial(_scout, first, q.mean + reach * (x - q.mean)))
+        if ends is not None:
+            return ends
+    return x[:0]
 
 
 def _scout(first: Search, x: Array) -> Array:

@@ -1,5 +1,6 @@
 """Maximise the ELBO on fixed draws, and add draws until they no longer matter."""
 
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -55,6 +56,7 @@ class Search:
     value: float = field(init=False)
     log_densities: Array = field(init=False)
     gradients: Array = field(init=False)
+    seconds: float = field(init=False)  # that the evaluation of those took
     retreats: int = 0  # times that new draws met a density that is not finite
 
     @property
@@ -175,11 +177,13 @@ class Search:
         x = self._points(q)
         if x is None:
             return False
+        began = time.perf_counter()
         values, gradients = self.evaluator.value_and_grad(x, lambda: q.conditional_std)
         value = _elbo(values, q)
         if not (value > floor and np.abs(gradients * q.std).max() < 1e150):
             return False
         self.q, self.value, self.log_densities, self.gradients = q, value, values, gradients
+        self.seconds = time.perf_counter() - began
         self.history.append(value)
         return True
 

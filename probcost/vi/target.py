@@ -145,6 +145,10 @@ class LogDensity:
         """How many more times a fit may double its draws, while they leave it in doubt."""
         return 0
 
+    def revise(self, draws: Array) -> bool:
+        """Take note of draws from q. True if that changed the density, so q must be refitted."""
+        return False
+
     def describe_nonfinite(self, x: Array) -> str:
         """A sentence on why the density is not finite at the point `x`, if that can be told."""
         return ""

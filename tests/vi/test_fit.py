@@ -5,6 +5,7 @@ import pytest
 from scipy import special, stats
 
 import probcost as pc
+from probcost.vi import modes
 
 SEEDS = range(3)
 
@@ -206,6 +207,16 @@ def test_errors_raised_at_far_points_do_not_end_the_fit():
         return -(x[:, 0] ** 2) / 2
 
     assert_moments(pc.fit_vi(logp, dim=1), 0, 1)
+
+
+def test_a_density_that_never_returns_at_far_points_cannot_hang_the_fit(monkeypatch):
+    def logp(x):
+        while np.abs(x).max() > 60:
+            pass
+        return np.logaddexp(-(x**2) / 2, -((x - 12) ** 2) / 2)[:, 0]
+
+    monkeypatch.setattr(modes, "_SPARE_SECONDS", 0.5)
+    flagged_fit("2 separate modes", logp, dim=1)
 
 
 @pytest.mark.parametrize(

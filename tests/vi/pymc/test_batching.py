@@ -10,6 +10,7 @@ import scipy.sparse
 from pytensor.compile.ops import wrap_py
 
 import probcost as pc
+from probcost.vi.pymc import function
 from probcost.vi.pymc import model as pymc_model
 from probcost.vi.pymc.batching import batched_function
 
@@ -61,6 +62,13 @@ def robust():
 def censored():
     latent = pm.Normal.dist(linear(), pm.HalfNormal("s"))
     pm.Censored("y", latent, lower=-1, upper=1.5, observed=Y.clip(-1, 1.5))
+
+
+def incomplete_functions():
+    a, b = pm.HalfNormal("a"), pm.HalfNormal("b")
+    pm.Censored("t", pm.StudentT.dist(a + 1), lower=None, upper=1, observed=[0.5, 1])
+    pm.Potential("gamma", pt.log(pt.gammainc(a, b)) + pt.gammaincc(b, 2.0))
+    pm.Potential("hypergeometric", pt.log(pt.hyp2f1(a, 2.0, a + b, 1 / (2 + b))))
 
 
 def truncated():
@@ -168,6 +176,7 @@ BATCHED = [
     zero_inflated,
     robust,
     censored,
+    incomplete_functions,
     truncated,
     varying_slopes,
     multivariate,
@@ -206,11 +215,13 @@ def assert_matches_pymc(model):
         rise = (expected(x[i] + step) - expected(x[i] - step)) / 2
         assert gradients[i] @ step == pytest.approx(rise, rel=1e-4)
     assert np.isfinite(gradients).all()
+    # The fit's own check has something to compare with.
+    np.testing.assert_allclose(target._value_and_grad._interpreted(x[0])[0], values[0], rtol=1e-6)
 
 
 @pytest.mark.parametrize("define", BATCHED)
 def test_matches_pymc_without_compiling(define, monkeypatch):
-    monkeypatch.delattr(pymc_model, "compile_graph")
+    monkeypatch.delattr(function, "compile_graph")
     assert_matches_pymc(build(define))
 
 

@@ -1,10 +1,14 @@
 """PyMC models as targets, and ArviZ data as results."""
 
+import pickle
+
 import arviz as az
 import numpy as np
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
 import pytest
+from pytensor.compile.ops import wrap_py
 from scipy import integrate, special, stats
 
 import probcost as pc
@@ -159,6 +163,78 @@ def test_minibatches_and_named_dimensions_give_the_plain_posterior():
         fit = pc.fit_vi(model)
         assert pc.divergences.kl(fit.q, posterior) < 1e-9
         assert fit.to_arviz(7).log_likelihood["y"].shape == (1, 7, 30)
+
+
+def test_minibatches_keep_initial_values_and_the_order_of_variables():
+    with pm.Model() as model:
+        x, y = pm.Minibatch(X, Y, batch_size=5)
+        second, first = pm.Normal("second", initval=0.3), pm.Normal("first")
+        pm.Normal("y", x[:, 0] * first + x[:, 1] * second, 1, observed=y, total_size=30)
+    posterior, _ = pc.Gaussian([0, 0], 1.0).observe(Y, X[:, ::-1], noise=1.0)
+    assert pc.divergences.kl(pc.fit_vi(model).q, posterior) < 1e-9
+    assert model.rvs_to_initial_values[second] == 0.3
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda mu, y: pm.Potential("data", 6 * pm.logp(pm.Normal.dist(mu), y).sum()),
+        lambda mu, y: pm.Normal("data", mu, 1, observed=y),
+        lambda mu, y: pm.Normal("data", mu + y.sum()),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:total_size")
+def test_a_minibatch_of_unknown_weight_is_refused(use):
+    with pm.Model() as model:
+        use(pm.Normal("mu"), pm.Minibatch(Y, batch_size=5))
+    with pytest.raises(ValueError, match="'data' uses a minibatch"):
+        pc.fit_vi(model)
+
+
+def test_a_fit_is_a_snapshot_that_pickles():
+    x = X.copy()
+    with pm.Model() as model:
+        double = wrap_py(itypes=[pt.dscalar], otypes=[pt.dscalar])(lambda a: np.array(2 * a))
+        a, offset = pm.Normal("a"), pm.Data("offset", 1.0)
+        mean = pm.Deterministic("mean", x[:, 0] * a + offset)
+        pm.Deterministic("double", double(a))
+        pm.Normal("y", mean, 1, observed=Y)
+        fit = pc.fit_vi(model)
+        pm.Deterministic("later", pm.Normal("b") + a)
+        pm.set_data({"offset": 5.0})
+        x[:] = 0
+    draws = fit.sample(5)
+    assert list(draws) == ["a", "mean", "double"]
+    np.testing.assert_allclose(draws["mean"], np.outer(draws["a"], X[:, 0]) + 1)
+    copy = pickle.loads(pickle.dumps(fit))
+    np.testing.assert_equal(copy.sample(5), draws)
+    assert copy.sample(10_000)["a"].mean() == pytest.approx(fit.q.mean[0], abs=0.01)
+    likelihood = copy.to_arviz(5).log_likelihood["y"][0]
+    np.testing.assert_allclose(likelihood, stats.norm.logpdf(Y, draws["mean"]))
+
+
+def test_a_random_deterministic_is_drawn_afresh_and_repeats_with_the_seed():
+    with pm.Model() as model, pytensor.config.change_flags(mode="FAST_COMPILE"):
+        pm.Deterministic("again", pm.Normal.dist(pm.Normal("mu"), 2))
+        fit = pc.fit_vi(model)
+        draws = fit.sample(1000)
+    assert stats.kstest(draws["again"] - draws["mu"], stats.norm(0, 2).cdf).pvalue > 1e-3
+    np.testing.assert_equal(fit.sample(1000), draws)
+
+
+@pytest.mark.parametrize("kappa", [0.01, 1, 5, 50])
+@pytest.mark.parametrize("centres", [[3.1], [0.5, -3.0, 2.0]])
+def test_angles_have_one_mode_and_the_right_evidence(centres, kappa):
+    with pm.Model() as model:
+        angles = pm.VonMises("angles", 0, 1e-9, shape=len(centres))
+        pm.VonMises("y", angles, kappa, observed=centres)
+    fit = pc.fit_vi(model)
+    assert abs(fit.log_evidence.value + len(centres) * np.log(2 * np.pi)) < max(
+        4 * fit.log_evidence.stderr, 1e-6
+    )
+    turns = np.exp(1j * (fit.sample(4000)["angles"] - centres)).mean(axis=0)
+    assert turns == pytest.approx(special.i1e(kappa) / special.i0e(kappa), abs=0.07)
+    assert pc.elbo(model, fit.q).value == pytest.approx(fit.elbo.value, abs=0.1)
 
 
 def test_discrete_variables_are_named():

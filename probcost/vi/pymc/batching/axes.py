@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 import scipy
+from pytensor.graph import Apply
 from pytensor.tensor.subtensor import indices_from_subtensor
 
-from .rules import Kernel, as_batch, perform, rule
+from .rules import Kernel, perform, rule, working_dtype
 
 # Along axes
 
@@ -23,8 +24,7 @@ def _reduction(node: Any, examples: list[Any], varying: list[bool]) -> Kernel | 
     if not spec:
         return None
     ufunc, axes = getattr(np, spec[0]), _axes(node.op, examples[0])
-    dtype = as_batch(np.zeros((), node.outputs[0].type.dtype)).dtype
-    return partial(ufunc.reduce, axis=axes, dtype=dtype)
+    return partial(ufunc.reduce, axis=axes, dtype=working_dtype(node.outputs[0].type.dtype))
 
 
 @rule("Softmax", "LogSoftmax")
@@ -62,6 +62,10 @@ def _labels(example: Any, start: int = 0) -> Any:
     return np.arange(start, start + example.size).reshape(example.shape[1:])
 
 
+def _retyped(variable: Any) -> Any:
+    return variable.type.clone(dtype="int64")()
+
+
 def _flat(batch: Any) -> Any:
     return batch.reshape(len(batch), -1)
 
@@ -72,11 +76,11 @@ def _gather(node: Any, examples: list[Any], varying: list[bool], data: slice) ->
         return None
     starts = np.cumsum([0] + [example.size for example in examples[data]])
     point = [example[0] for example in examples]
-    point[data] = [
-        _labels(example, start).astype(float)
-        for example, start in zip(examples[data], starts, strict=False)
-    ]
-    sources = [np.asarray(labels).astype(np.intp) for labels in perform(node, point)]
+    point[data] = map(_labels, examples[data], starts)
+    # The node is retyped, or it would cast the labels to its own type, which may be bool or int8.
+    inputs = list(node.inputs)
+    inputs[data] = map(_retyped, inputs[data])
+    sources = perform(Apply(node.op, inputs, [*map(_retyped, node.outputs)]), point)
 
     def kernel(*batches: Any) -> list[Any]:
         parts, rows = [_flat(batch) for batch in batches[data]], max(map(len, batches))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from .rules import Kernel, NotBatchable, as_batch, rule
+from .rules import Kernel, NotBatchable, is_built_in, rule, working_dtype
 
 
 def _softplus(x: Any) -> Any:
@@ -70,8 +70,8 @@ _SCALAR_FUNCTIONS: dict[str, Any] = {
 }
 
 
-def _scalar_function(op: Any, examples: list[Any], varying: list[bool]) -> Kernel:
-    name = type(op).__name__
+def _scalar_function(op: Any, dtype: Any, examples: list[Any], varying: list[bool]) -> Kernel:
+    name = type(op).__name__ if is_built_in(op) else ""
     if name == "Pow" and not varying[1] and examples[1].size == 1:
         exponent = examples[1].item()  # NumPy is fast on squares and roots only with a scalar
         return lambda base, _: base**exponent
@@ -79,24 +79,27 @@ def _scalar_function(op: Any, examples: list[Any], varying: list[bool]) -> Kerne
         return _SCALAR_FUNCTIONS[name]
     if spec := getattr(op, "nfunc_spec", None):
         path = spec[0].removeprefix("numpy.").removeprefix("scipy.")
-        return attrgetter(path)(scipy if spec[0].startswith("scipy.") else np)
+        function = attrgetter(path)(scipy if spec[0].startswith("scipy.") else np)
+        # A ufunc would take a third operand as the place for its result.
+        return function if len(examples) == spec[1] else lambda *xs: reduce(function, xs)
     if type(op).__module__ == "pytensor.scalar.loop" or op.nout > 1:
         raise NotBatchable(f"{op} is too slow in Python")
-    return np.vectorize(op.impl, otypes=[float])
+    return np.vectorize(op.impl, otypes=[dtype])
 
 
 @rule("Elemwise", "ScalarOp")
 def _elementwise(node: Any, examples: list[Any], varying: list[bool]) -> Kernel:
     op = getattr(node.op, "scalar_op", node.op)
-    function = _scalar_function(op, examples, varying)
-    dtype = as_batch(np.zeros((), node.outputs[0].type.dtype)).dtype
+    dtype = working_dtype(node.outputs[0].type.dtype)
+    function = _scalar_function(op, dtype, examples, varying)
+    if function is _switch:
+        return lambda *xs: _switch(*xs).astype(dtype, copy=False)
     # NumPy would compute exp of an int8 in half precision, and the sum of booleans as their "or".
-    promote = dtype.kind != "b" and type(op).__name__ != "Switch"
-    if promote and any(example.dtype != dtype for example in examples):
-        return lambda *xs: function(*[x.astype(dtype, copy=False) for x in xs])
-    if function is _switch or function(*examples).dtype != dtype:
-        return lambda *xs: function(*xs).astype(dtype, copy=False)
-    return function
+    # So inputs are widened to the output's type, but never narrowed to it.
+    wide = [np.promote_types(example.dtype, dtype) for example in examples]
+    if wide == [example.dtype for example in examples] or isinstance(function, np.vectorize):
+        return function
+    return lambda *xs: function(*[x.astype(w, copy=False) for x, w in zip(xs, wide, strict=True)])
 
 
 @rule("TypeCastingOp", "SpecifyShape", "ScalarFromTensor", "TensorFromScalar", "DeepCopyOp")

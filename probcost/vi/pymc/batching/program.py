@@ -5,7 +5,8 @@ elements or draws in many common operations. So the graph is traced once at an e
 does not depend on the inputs' values, shapes included, is computed then; every other node becomes
 one NumPy call from its rule, or a loop over the batch if it has none.
 
-Every value carries a leading batch axis, of length 1 if it is the same for all points.
+Shapes are thus taken to be fixed. Rules apply only where they are, and loops check that they stay
+so. Every value carries a leading batch axis, of length 1 if it is the same for all points.
 """
 
 import math
@@ -20,7 +21,7 @@ from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.shape import Shape, Shape_i
 
-from .rules import Kernel, NotBatchable, as_batch, find_kernel
+from .rules import Kernel, NotBatchable, as_batch, find_kernel, is_built_in, loop, working_dtype
 
 # Batches are cut so that an average call has enough elements to hide its overhead, yet fits in
 # cache; matrix products want some rows anyway, as long as the largest array stays modest.
@@ -51,6 +52,7 @@ class Program:
         self.calls, self.elements, self.largest = 1, 1, 1
         self._inputs, self._outputs = list(inputs), list(outputs)
         self._steps: list[tuple[Kernel, list[Any], list[Any], list[Any]]] = []
+        self._guards: set[Any] = set()  # outputs whose shapes could depend on values
         values = dict(zip(inputs, examples, strict=True))
         live = {variable for variable, varies in zip(inputs, varying, strict=True) if varies}
         graph = FunctionGraph(self._inputs, self._outputs, clone=False)
@@ -81,20 +83,27 @@ class Program:
     def _trace(self, node: Any, values: dict[Any, Any], live: set[Any]) -> None:
         examples = [values[variable] for variable in node.inputs]
         varying = [variable in live for variable in node.inputs]
-        kernel, calls = _kernel(node, examples, varying)
-        result = kernel(*examples)
-        results = result if isinstance(result, list) else [result]
+        kernel, calls, by_rule = _kernel(node, examples, varying)
+        results = _listed(kernel(*examples))
+        if (
+            by_rule
+            and any(varying)
+            and results[0].dtype != (dtype := working_dtype(node.outputs[0].type.dtype))
+        ):
+            kernel = _cast(kernel, dtype)
+            results = kernel(*examples)
         values.update(zip(node.outputs, results, strict=True))
         if any(varying[_shape_inputs(node.op) :]):
             live.update(node.outputs)
+            self._guards.update([] if by_rule else node.outputs)
             self._steps.append((kernel, node.inputs, node.outputs, []))
             self.calls += calls
             self.elements += sum(np.size(result) for result in results)
             self.largest = max(self.largest, *map(np.size, results))
 
     def _prune(self) -> set[Any]:
-        """Drop steps that only fed shapes, and mark last uses. Returns the variables needed."""
-        needed, steps = set(self._outputs), []
+        """Drop steps that only fed fixed shapes, and mark last uses. Returns what is needed."""
+        needed, steps = {*self._outputs, *self._guards}, []
         for kernel, inputs, outputs, _ in reversed(self._steps):
             if not needed.isdisjoint(outputs):
                 steps.append((kernel, inputs, outputs, list(set(inputs) - needed)))
@@ -103,25 +112,34 @@ class Program:
         return needed
 
 
+def _listed(result: Any) -> list[Any]:
+    return result if isinstance(result, list) else [result]
+
+
+def _cast(kernel: Kernel, dtype: Any) -> Kernel:
+    return lambda *batches: [result.astype(dtype) for result in _listed(kernel(*batches))]
+
+
 def _shape_inputs(op: Any) -> int:
     """How many leading inputs give only their shape."""
-    return isinstance(getattr(op, "scalar_op", op), Shape | Shape_i | Second)
+    return type(getattr(op, "scalar_op", op)) in (Shape, Shape_i, Second)
 
 
-def _kernel(node: Any, examples: list[Any], varying: list[bool]) -> tuple[Kernel, int]:
-    """The batched form of a node, and roughly how many NumPy calls it makes."""
+def _kernel(node: Any, examples: list[Any], varying: list[bool]) -> tuple[Kernel, int, bool]:
+    """The batched form of a node, about how many NumPy calls it makes, and if a rule gave it."""
     op = node.op
-    if isinstance(op, OpFromGraph):
+    if type(op).perform is OpFromGraph.perform:
         program = Program(op.inner_inputs, op.inner_outputs, examples, varying)
-        return program, program.calls
-    if isinstance(op, Scan):
-        return _scan(op, examples, varying)
-    if isinstance(op, Blockwise):
+        return program, program.calls, False
+    if isinstance(op, Scan) and is_built_in(op):
+        return *_scan(op, examples, varying), False
+    if isinstance(op, Blockwise) and is_built_in(op):
         return _blockwise(node, examples, varying)
-    return find_kernel(node, examples, varying), 1
+    kernel = find_kernel(node, examples, varying)
+    return kernel or loop(node, examples, varying), 1, bool(kernel)
 
 
-def _blockwise(node: Any, examples: list[Any], varying: list[bool]) -> tuple[Kernel, int]:
+def _blockwise(node: Any, examples: list[Any], varying: list[bool]) -> tuple[Kernel, int, bool]:
     """Fold the model's own batch axes into ours, and run the core operation."""
     end = 1 + node.op.batch_ndim(node)
     blocks = np.broadcast_shapes(*(example.shape[1:end] for example in examples))
@@ -132,7 +150,7 @@ def _blockwise(node: Any, examples: list[Any], varying: list[bool]) -> tuple[Ker
         v or any(n > 1 for n in e.shape[1:end]) for v, e in zip(varying, examples, strict=True)
     ]
     firsts = [example[(slice(None), *[0] * (end - 1))] for example in examples]
-    inner, calls = _kernel(core, firsts, differs)
+    inner, calls, by_rule = _kernel(core, firsts, differs)
 
     def kernel(*batches: Any) -> list[Any]:
         lead = (max(map(len, batches)), *blocks)
@@ -140,13 +158,12 @@ def _blockwise(node: Any, examples: list[Any], varying: list[bool]) -> tuple[Ker
             np.broadcast_to(b, lead + b.shape[end:]).reshape(-1, *b.shape[end:]) if fold else first
             for b, fold, first in zip(batches, differs, firsts, strict=True)
         ]
-        result = inner(*folded)
         return [
             np.broadcast_to(r, (math.prod(lead), *r.shape[1:])).reshape(lead + r.shape[1:])
-            for r in (result if isinstance(result, list) else [result])
+            for r in _listed(inner(*folded))
         ]
 
-    return kernel, calls
+    return kernel, calls, by_rule
 
 
 def _scan(op: Any, examples: list[Any], varying: list[bool]) -> tuple[Kernel, int]:

@@ -1,7 +1,8 @@
 """PyTensor operations as NumPy calls on arrays with a leading batch axis.
 
 A rule takes a node, example inputs and which of them vary, and gives a kernel, or None when it does
-not apply. Rules are looked up by class name, as the classes move between PyTensor's versions.
+not apply. Rules are looked up by class name, as the classes move between PyTensor's versions. They
+never apply to a user's class, whatever it is called and whatever it inherits from.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,25 +23,35 @@ class NotBatchable(Exception):
 
 
 def as_batch(value: Any) -> Any:
-    """A batch of one. Floats become float64; slices and sparse matrices go in a tuple."""
+    """A batch of one. Floats become doubles; slices and sparse matrices go in a tuple."""
     if not isinstance(value, np.ndarray | np.generic | int | float):
         return (value,)
     array = np.asarray(value)[None]
-    return array.astype(np.float64, copy=False) if array.dtype.kind == "f" else array
+    return array.astype(working_dtype(array.dtype), copy=False)
 
 
-def find_kernel(node: Any, examples: list[Any], varying: list[bool]) -> Kernel:
-    """The rule's kernel if there is one, else a loop over the batch."""
-    if not any(map(scipy.sparse.issparse, (example[0] for example in examples))):
+def working_dtype(dtype: Any) -> Any:
+    """The type in which values of this type are held: double precision, if they are inexact."""
+    return np.promote_types(dtype, float) if np.dtype(dtype).kind in "fc" else np.dtype(dtype)
+
+
+def is_built_in(op: Any) -> bool:
+    """Whether PyTensor or PyMC defines the operation's class."""
+    return type(op).__module__.partition(".")[0] in ("pytensor", "pymc")
+
+
+def find_kernel(node: Any, examples: list[Any], varying: list[bool]) -> Kernel | None:
+    """The kernel from the rule for this operation, if one applies."""
+    if is_built_in(node.op) and not any(scipy.sparse.issparse(e[0]) for e in examples):
         for kind in type(node.op).__mro__:
             make = _RULES.get(kind.__name__)
             if make and (kernel := make(node, examples, varying)):
                 return kernel
-    return _loop(node, examples, varying)
+    return None
 
 
 def rule(*names: str) -> Callable[[Rule], Rule]:
-    """Register a rule for the operations of these classes, and of their subclasses."""
+    """Register a rule for the operations of these classes, and of their built-in subclasses."""
 
     def register(make: Rule) -> Rule:
         _RULES.update(dict.fromkeys(names, make))
@@ -54,7 +65,7 @@ def perform(node: Any, point: Sequence[Any]) -> list[Any]:
     if type(node.op).perform is Op.perform:
         raise NotBatchable(f"{node.op} has no Python implementation")
     arrays = [
-        np.asarray(value) if getattr(v.type, "shape", None) == () else value
+        np.asarray(value, v.type.dtype) if isinstance(value, np.ndarray | np.generic) else value
         for value, v in zip(point, node.inputs, strict=True)
     ]
     storage: list[list[Any]] = [[None] for _ in node.outputs]
@@ -65,7 +76,8 @@ def perform(node: Any, point: Sequence[Any]) -> list[Any]:
     return [cell[0] for cell in storage]
 
 
-def _loop(node: Any, examples: list[Any], varying: list[bool]) -> Kernel:
+def loop(node: Any, examples: list[Any], varying: list[bool]) -> Kernel:
+    """The kernel of last resort: PyTensor's own implementation, at one point after another."""
     traced = [as_batch(value) for value in perform(node, [example[0] for example in examples])]
     if not any(varying):
         return lambda *_: traced
