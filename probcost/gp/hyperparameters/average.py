@@ -15,11 +15,11 @@ from ..._data.table import Schema
 from ..._numerics.trust_region import Point
 from ...gaussian import Gaussian
 from ...sampling.adaptive import WeightedSample, adaptive_samples
+from ...sampling.hmc import run_chains
 from ...sampling.mixture import Mixture
 from ...sampling.weights import effective_size, resample
 from ..inference.fit import Average, Fit
 from ..model.priors import Prior
-from .chain import run_chain
 from .density import Density
 
 _MOST_MEMBERS, _FEWEST_MEMBERS = 48, 8
@@ -34,7 +34,7 @@ def averaged(fit: Fit, inputs: Schema, rng: np.random.Generator, tick: Callable[
     count = _member_count(fit)
     shapes = [_laplace(mode, density.prior) for mode in density.modes()]
     drawn = _weighed(density, shapes, count, rng) if shapes[0].dim <= _WEIGHABLE else None
-    points, weights = drawn or run_chain(density, shapes[0], count, rng)
+    points, weights = drawn or _chained(density, shapes[0], count, rng)
     average = _thinned(density.thetas(points), weights, count, rng)
     note = f"Predictions average over {len(average.weights)} sets of hyperparameters."
     doubt = fit.doubt or _doubt(weights, count)
@@ -73,6 +73,27 @@ def _weighed(
         if sample.ess >= count:
             break
     return (sample.points, sample.weights) if sample.ess >= count / 2 else None
+
+
+def _chained(
+    density: Density, shape: Gaussian, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The distinct points among `count` draws of HMC, and their shares.
+
+    Each point costs a factorisation, so there is one short chain, steered by the cheaper sketch.
+    """
+
+    def sketch(points: Array) -> tuple[Array, Array]:
+        here = density.sketch(points[0], 1)
+        gradient = np.full(shape.dim, np.nan) if here.gradient is None else here.gradient
+        return np.array([here.value]), gradient[None]
+
+    budget: dict[str, Any] = {"draws": count, "warm_up": [max(count // 2, 8)], "most_steps": 8}
+    chain = run_chains(
+        sketch, shape, shape.mean[None], rng, acceptance=0.75, logp=density.values, **budget
+    )
+    points, repeats = np.unique(chain.points[0], axis=0, return_counts=True)
+    return points, repeats / count
 
 
 def _thinned(thetas: Array, weights: Array, count: int, rng: np.random.Generator) -> Average:

@@ -204,7 +204,7 @@ def test_average_matches_a_grid(grid, solver):
 def test_the_chain_matches_a_grid(gp, grid):
     density = density_of(gp)
     shape = average._laplace(density.modes()[0], density.prior)
-    points, weights = average.run_chain(density, shape, 800, np.random.default_rng(0))
+    points, weights = average._chained(density, shape, 800, np.random.default_rng(0))
     (mean, std), (ours, our_std) = moments(grid[1], grid[0]), moments(weights, points)
     assert np.abs((ours - mean) / std).max() < 0.25
     assert_allclose(our_std, std, rtol=0.25)
