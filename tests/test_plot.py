@@ -259,7 +259,7 @@ def test_averaged_models_are_drawn_as_the_mixtures_that_they_are():
     grid, chance = ax.lines[0].get_data()
     assert_allclose(chance, classifier.predict_proba(grid)[:, 1])
     fit, lower = classifier._fits[0], special.logit(band(ax.collections[0])[0])
-    each = [member.models[0].predict(grid[:, None]) for member in fit.members()]
+    each = [member.processes[0].predict(grid[:, None]) for member in fit.members()]
     below = [stats.norm.cdf(lower, mean, np.sqrt(variance)) for mean, variance in each]
     assert_allclose(fit.weights @ below, 0.25, atol=1e-6)
 

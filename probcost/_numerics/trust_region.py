@@ -1,10 +1,10 @@
-"""Maximising the evidence in few evaluations, within bounds.
+"""Maximising a log density in few evaluations, within bounds, by a trust region.
 
-Each step maximises a quadratic model. Its curvature is the solver's information matrix, corrected
-by the latest change in the gradient.
+Each step maximises a quadratic model in a box (Nocedal and Wright 2006, chapter 4). Its curvature
+is an information matrix, as in Fisher scoring, corrected by a damped BFGS update.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -23,16 +23,6 @@ class Point(NamedTuple):
     value: float  # -inf where the covariance cannot be factorised
     gradient: Array | None = None
     information: Array | None = None
-
-    def penalised(self, mean: Array, precision: Array) -> "Point":
-        """With the log of a Gaussian prior on theta added."""
-        pull = precision @ (mean - self.theta)
-        return Point(
-            self.theta,
-            self.value - 0.5 * float(pull @ (mean - self.theta)),
-            None if self.gradient is None else self.gradient + pull,
-            None if self.information is None else self.information + precision,
-        )
 
 
 # It may answer with a better point than the one asked for, if it gets one for free.
@@ -53,14 +43,14 @@ class Climb:
 
     @property
     def converged(self) -> bool:
-        return self.promise < _ROUNDING
+        return self.predicted_increase < _ROUNDING
 
     @property
-    def hope(self) -> float:
+    def optimistic_bound(self) -> float:
         """A generous guess at the value where the climb will end."""
-        return self.here.value + 3 * self.promise + self._gain
+        return self.here.value + 3 * self.predicted_increase + self._gain
 
-    def is_joining(self, other: "Climb") -> bool:
+    def _is_joining(self, other: "Climb") -> bool:
         """Whether the next move leads nearly to where another climb is, so would find no more."""
         if self.here.information is None or other.here.information is None:
             return False
@@ -74,17 +64,29 @@ class Climb:
 
     def is_done(self, tolerance: float) -> bool:
         stuck = self._radius < _MIN_RADIUS or self._steps >= _MAX_STEPS
-        return stuck or self.promise < tolerance or self.here.gradient is None
+        return stuck or self.predicted_increase < tolerance or self.here.gradient is None
 
-    def run(self, tolerance: float) -> "Climb":
-        """Go on until a step promises less than `tolerance`."""
-        while not self.is_done(tolerance):
-            self.step()
+    def run(
+        self,
+        tolerance: float,
+        target: float | None = None,
+        rivals: Sequence["Climb"] = (),
+        steps: int = _MAX_STEPS,
+    ) -> "Climb":
+        """Go on until a step predicts less than `tolerance`, or for so many `steps`.
+
+        It stops sooner if it cannot reach the `target`, or is heading for one of the `rivals`.
+        """
+        for _ in range(steps):
+            is_behind = target is not None and self.optimistic_bound < target
+            if self.is_done(tolerance) or is_behind or any(map(self._is_joining, rivals)):
+                break
+            self._step()
         return self
 
-    def step(self) -> None:
+    def _step(self) -> None:
         here, there = self.here, self._evaluate(self.here.theta + self._move)
-        ratio = (there.value - here.value) / self.promise
+        ratio = (there.value - here.value) / self.predicted_increase
         length = float(np.abs(self._move).max())
         if ratio < 0.25:
             self._radius = length / (2 if ratio > 0 else 4)
@@ -99,15 +101,15 @@ class Climb:
         self._plan()
 
     def _plan(self) -> None:
-        """Choose the next move, and note the gain that it promises."""
+        """Choose the next move, and note the increase that the model predicts."""
         theta, _, gradient, information = self.here
         if gradient is None:
-            self.promise = np.inf
+            self.predicted_increase = np.inf
             return
         curvature = _curvature(gradient, information, self._secants) / self._stretch
         low, high = (np.clip(end - theta, -self._radius, self._radius) for end in self._bounds)
         self._move = _best_step(gradient, curvature, low, high)
-        self.promise = float(self._move @ (gradient - 0.5 * curvature @ self._move))
+        self.predicted_increase = float(self._move @ (gradient - 0.5 * curvature @ self._move))
 
 
 def _curvature(

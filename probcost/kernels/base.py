@@ -355,6 +355,10 @@ class Leaf(Kernel):
         ones = {name: np.ones(1) if self.roles[name].is_per_column else 1.0 for name in unset}
         return self.replacing(**ones)
 
+    def placed(self, X: Array) -> Self:
+        """A bound kernel with what the training rows decide, such as a centre, filled in."""
+        return self
+
     def taking(self, numbers: Iterator[float]) -> Self:
         """A copy whose tunable numbers are the next ones of an iterator."""
         changes: dict[str, Any] = {}

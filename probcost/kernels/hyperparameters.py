@@ -46,6 +46,7 @@ class Role(Enum):
     LENGTH = auto()  # in units of a column
     PERIOD = auto()  # in units of a column
     RELATIVE_LENGTH = auto()  # a pure number for each column
+    NOISE = auto()  # the noise level, which belongs to no kernel
 
     @property
     def is_per_column(self) -> bool:

@@ -152,6 +152,10 @@ class Linear(Leaf):
         center = self.center.item() if self.center.size == 1 else self.center.copy()
         return super().unbound(template).set_params(center=center)
 
+    def placed(self, X: Array) -> Self:
+        center = X[:, self.positions].mean(axis=0) if self.center is None else self.center
+        return self.replacing(center=center)
+
     def with_defaults(self) -> Self:
         center = np.zeros(1) if self.center is None else self.center
         return super().with_defaults().replacing(center=center)

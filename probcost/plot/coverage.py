@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from .._data.checks import Array
 from ..gp.inference.fit import Fit
-from ..gp.prediction.predictive import left_out
+from ..gp.prediction.predictive import Predictive
 from ..gp.solvers.workers import using_jobs
 from .canvas import INK, PLAIN, Legend, add_legend, axes, counted
 from .subject import Subject, some_of
@@ -68,7 +67,7 @@ def calibration(gp: Any, ax: Axes | None = None, *, output: Any = 0) -> Axes:
         raise ValueError("No row can be predicted from the others, so there is nothing to check.")
     ax = axes(ax, (4.8, 4.8))
     if subject.classes:
-        entries = _reliability(ax, subject, scores[known], subject.fit.y[rows[known]])
+        entries = _reliability(ax, subject, scores[known], subject.fit.data.y[rows[known]])
     else:
         entries = _coverage(ax, scores[known])
     ax.plot([0, 1], [0, 1], color=INK, linewidth=0.8, linestyle="--", zorder=1.5)
@@ -80,13 +79,7 @@ def calibration(gp: Any, ax: Axes | None = None, *, output: Any = 0) -> Axes:
 
 def _ranks(fit: Fit, rows: NDArray[np.intp]) -> Array:
     """Where each observation falls in its predictive distribution: uniform if that is right."""
-    whole = left_out(fit)
-    users_rows = np.unique(fit.stands_for, return_index=True)[1][rows]
-    parts = {
-        name: np.broadcast_to(getattr(whole, name), whole.means.shape)[:, users_rows]
-        for name in ("weights", "means", "variances", "noises")
-    }
-    predictive, y = replace(whole, **parts), fit.y[rows]  # type: ignore[arg-type]
+    predictive, y = Predictive.left_out(fit).take(rows), fit.data.y[rows]
     # A spawned stream, as simulated counts may well have come from seed 0 itself.
     lots = np.random.default_rng(0).spawn(1)[0].random(len(y))
     return predictive.cdf(y) - lots * predictive.mass(y)

@@ -108,9 +108,9 @@ class Curves:
     def _reach(self, curve: Curve) -> tuple[float, float]:
         """The range in which rows are drawn where they are."""
         subject = self.view.subject
-        if subject.fit.likelihood.name != "student_t" or curve.band is None:
+        if subject.fit.likelihood.is_concave or curve.band is None:
             return -np.inf, np.inf
-        noise = 6 * np.sqrt(subject.fit.hyperparameters.noise)
+        noise = 6 * np.sqrt(subject.fit.hyperparameters.noise.level)
         low, high = curve.band[0].min(), curve.band[1].max()
         margin = max(_OUTLYING * (high - low), noise * self.latent)
         return low - margin, high + margin
@@ -127,9 +127,9 @@ class Curves:
         if subject.classes:
             ax.set_ylim(min(ax.dataLim.y0, 0) - 0.05, 1.05)
             ax.set_yticks(np.linspace(0, 1, 5))
-        elif subject.fit.likelihood.name == "poisson":
+        elif not subject.fit.likelihood.is_additive:
             sure = max(curve.band[0].max() for curve in self.drawn if curve.band)
-            ceiling = _MOST_GROWTH * max(subject.fit.y.max(), sure, 1)
+            ceiling = _MOST_GROWTH * max(subject.fit.data.y.max(), sure, 1)
             if ax.get_ylim()[1] > ceiling:  # far from the data, the band grows exponentially
                 ax.set_ylim(-0.05 * ceiling, ceiling)
 

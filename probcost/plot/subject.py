@@ -12,8 +12,8 @@ from .._data.table import Schema
 from ..gp.estimators.base import GPEstimator
 from ..gp.inference.fit import Fit
 from ..gp.model.likelihoods import GAUSSIAN
-from ..gp.prediction.logits import Logits
-from ..gp.prediction.predictive import Predictive, Query
+from ..gp.prediction.predictive import Predictive
+from ..gp.prediction.query import Query
 
 
 class Curve(NamedTuple):
@@ -55,7 +55,7 @@ class Subject:
         """Of shape (rows, 1); with more than two classes, the probability of each."""
         if not self.classes:
             return Query(self.fit, X).mean()[:, None]
-        return self._chances(Logits.at(self.fit, X))
+        return self._chances(Query(self.fit, X).marginals())
 
     def std(self, X: Array, latent: bool) -> Array:
         return np.sqrt(Query(self.fit, X, latent).moments()[1])
@@ -65,25 +65,26 @@ class Subject:
             return self._class_curves(X, level)
         predictive = Query(self.fit, X, latent).marginals()
         lower, upper = predictive.interval(level)
-        if latent and self.fit.likelihood.name == "poisson":  # rates, to compare with the counts
-            return [Curve("mean", self.means(X)[:, 0], (np.exp(lower), np.exp(upper)))]
+        if latent and not self.fit.likelihood.is_additive:  # such as rates, beside the counts
+            response = self.fit.predictive_likelihood.response
+            return [Curve("mean", self.means(X)[:, 0], (response(lower), response(upper)))]
         return [Curve("mean", predictive.moments()[0], (lower, upper))]
 
     def left_out_chances(self, rows: NDArray[np.intp]) -> Array:
         """Each class's probability at some rows of the data, given the other rows."""
-        return Logits.left_out(self.fit, rows).probabilities()
+        return Predictive.left_out(self.fit).take(rows).probabilities()
 
     def _class_curves(self, X: Array, level: float) -> list[Curve]:
-        logits = Logits.at(self.fit, X)
+        logits = Query(self.fit, X).marginals()
         chances = self._chances(logits)
         if len(self.classes) > 2:
             return list(map(Curve, self.classes, chances.T))
-        means, variances = logits.means[:, 0], logits.variances[:, 0]
+        means, variances = logits.means[0], logits.variances[0]
         log_odds = Predictive(GAUSSIAN, logits.weights, means, variances, 0 * means)
         lower, upper = expit(log_odds.interval(level))
         return [Curve("probability", chances[:, 0], (lower, upper))]
 
-    def _chances(self, logits: Logits) -> Array:
+    def _chances(self, logits: Predictive) -> Array:
         chances = logits.probabilities()
         return chances[:, 1:] if len(self.classes) == 2 else chances
 

@@ -92,7 +92,7 @@ class View:
         rows = some_of(np.flatnonzero(inside), _MOST_ROWS)
         total = int(inside.sum())
         label = "data" if len(rows) == total else counted(len(rows), total)
-        return Rows(fit.data.X[rows], fit.y[rows], label)
+        return Rows(fit.data.X[rows], fit.data.y[rows], label)
 
     def _most_influential(self) -> "View":
         """Keep the columns along which the prediction changes most."""

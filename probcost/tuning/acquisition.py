@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.checks import Array
-from ..gp.inference.process import Model
+from ..gp.inference.process import Process
+from ..gp.model.data import Data
 from .history import History
 from .improvement import log_chance, log_improvement
 from .learner import Learner
@@ -24,7 +25,7 @@ _CAUTION = 0.3  # below one half, so that the edge of a failing region is neared
 class Term(NamedTuple):
     """log E[(threshold - f)+ ^ power]: the improvement for power 1, and its chance for power 0."""
 
-    model: Model
+    model: Process
     threshold: float
     power: int
     noise: float = _LEAST_VARIANCE
@@ -100,20 +101,22 @@ class Modeller:
         model, warped = self._model("failure", X, failed.astype(float), Prior.rough)
         threshold = warped.min() + _CAUTION * np.ptp(warped)
         # The objective's model never sees failures and may promise much there, so be firm.
-        return Term(model, threshold, 0, model.hyperparameters.noise, doubt=_FIRMNESS)
+        return Term(model, threshold, 0, float(model.posterior.noise[0]), doubt=_FIRMNESS)
 
     def _model(
         self, key: str, X: Array, values: Array, make_prior: Callable = Prior.smooth
-    ) -> tuple[Model, Array]:
+    ) -> tuple[Process, Array]:
         if key not in self._learners:
             prior = make_prior(self._space.is_categorical)
-            self._learners[key] = Learner(prior, prior.mean)
+            self._learners[key] = Learner(prior, prior.hyperprior.mean)
         learner = self._learners[key] = self._learners[key].updated(X, values)
         return learner.model(X, values)
 
 
-def _believing(model: Model, X: Array) -> Model:
+def _believing(model: Process, X: Array) -> Process:
     """The model as if it had seen its own predictions at X, which leaves nothing to learn there."""
     if not len(X):
         return model
-    return model.extended(X, model.predict(X, variance=False)[0], np.zeros(len(X)))
+    believed = Data.of(model.mean, X, model.predict(X, variance=False)[0])
+    noise = np.full(len(X), model.posterior.noise[0])
+    return Process(model.mean, model.posterior.extended(X, believed.targets, noise))

@@ -1,13 +1,15 @@
 """A Gaussian process for one quantity of a study, retuned a little as trials come in."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from .._data.checks import Array
 from .._numerics.trust_region import Climb
-from ..gp.inference.objective import Data, Objective
-from ..gp.inference.process import Model
+from ..gp.inference.objective import Objective
+from ..gp.inference.process import Process
+from ..gp.model.data import Data
 from ..gp.model.means import Trend
 from ..gp.solvers import Exact
 from .prior import Prior
@@ -41,15 +43,14 @@ class Learner:
             )
         return self._tuned(X, values, _STEPS, reach=1)
 
-    def model(self, X: Array, values: Array) -> tuple[Model, Array]:
+    def model(self, X: Array, values: Array) -> tuple[Process, Array]:
         """The model of the warped values, and those values."""
         warped = warp(values, self.rung).values
-        objective = self.objective(X, warped)
-        parts = objective.template, objective.data, _SOLVER, objective.posterior()
-        return Model(_constant_mean(X), *parts), warped
+        (posterior,) = self.objective(X, warped).conditioned().posteriors
+        return Process(_constant_mean(X), posterior), warped
 
     def objective(self, X: Array, warped: Array) -> Objective:
-        data = Data(X, _constant_mean(X).targets(X, warped[: len(X)]), np.zeros(len(X)))
+        data = Data.of(_constant_mean(X), X, warped[: len(X)])
         return Objective.prepare(self.prior.template.at(self.theta), data, _SOLVER)
 
     def _tuned(self, X: Array, values: Array, steps: int, reach: int) -> "Learner":
@@ -57,12 +58,10 @@ class Learner:
         rungs = range(max(self.rung - reach, 0), min(self.rung + reach + 1, RUNGS))
         rung = max(rungs, key=lambda rung: self._evidence_for(rung, X, values))
         objective = self.objective(X, warp(values, rung).values)
-        climb = Climb(lambda t: self.prior.added_to(objective, t), self.theta, self.prior.bounds)
-        for _ in range(steps):
-            if climb.is_done(_TOLERANCE):
-                break
-            climb.step()
-        return replace(self, theta=climb.here.theta, rung=rung, rows=len(X))
+        climb = Climb(partial(self.prior.log_posterior, objective), self.theta, self.prior.bounds)
+        return replace(
+            self, theta=climb.run(_TOLERANCE, steps=steps).here.theta, rung=rung, rows=len(X)
+        )
 
     def _evidence_for(self, rung: int, X: Array, values: Array) -> float:
         """The log density of the values under a warp, with the overall variance at its best."""

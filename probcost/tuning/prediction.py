@@ -1,6 +1,6 @@
 """Predictions with their input gradients, in one pass over the kernel.
 
-`Model.predict` and `Model.gradients` together evaluate the kernel five times and pull it back
+`Process.predict` and `Process.gradients` together evaluate the kernel five times and pull it back
 three. On a few points that overhead is nearly all of the time, and a search pays it every round.
 """
 
@@ -11,22 +11,22 @@ import numpy as np
 from scipy.linalg import lapack
 
 from .._data.checks import Array
-from ..gp.inference.process import Model
+from ..gp.inference.process import Process
 from ..kernels.base import input_gradient
 from ..kernels.pairs import Grid, Points
 
 
 def predict_with_pullback(
-    model: Model, X: Array
+    model: Process, X: Array
 ) -> tuple[Array, Array, Callable[[Array, Array], Array]]:
     """The latent mean and variance, and a map from derivatives in them to the gradient in X.
 
     The model must be exact, with an estimated constant mean and no offset.
     """
     posterior: Any = model.posterior
-    rows, of_ones = len(model.data.X), posterior.solved[:, 0]
+    rows, of_ones = len(posterior.X), posterior.solved[:, 0]
     # The points are paired with themselves too, which gives their prior variances.
-    pairs = Grid(Points(X, X[0]), Points(np.concatenate([model.data.X, X]), X[0]))
+    pairs = Grid(Points(X, X[0]), Points(np.concatenate([posterior.X, X]), X[0]))
     values, pullback = posterior.kernel.evaluate(pairs)
     cross, prior = values[:, :rows], values.diagonal(rows)
     alpha = posterior.solved @ model.weights

@@ -9,7 +9,10 @@ from scipy.linalg import block_diag
 
 from .._data.checks import Array
 from .._numerics.trust_region import Point
-from ..gp.inference.objective import Hyperparameters, Objective
+from ..gp.inference.objective import Objective
+from ..gp.model.hyperprior import Hyperprior, pooled
+from ..gp.model.noise import NoiseModel
+from ..gp.model.parameters import Hyperparameters
 from ..kernels import Categorical, Kernel, Matern
 from .effects import MainEffects
 
@@ -24,8 +27,7 @@ class Prior:
     """A Gaussian about the `template`'s log hyperparameters."""
 
     template: Hyperparameters
-    mean: Array
-    precision: Array
+    hyperprior: Hyperprior
     bounds: tuple[Array, Array]
 
     @classmethod
@@ -39,7 +41,7 @@ class Prior:
             )
             kernel += effects.replacing(positions=numeric, tuned=tuple(effects.roles))
             lengths, sizes = np.arange(count), len(covariance) + np.arange(count)
-            blocks = _pooled(count, _EFFECT_SD), _DETAIL_SD**2, _EFFECT_SD**2
+            blocks = pooled(count, _EFFECT_SD, _EFFECT_SD), _DETAIL_SD**2, _EFFECT_SD**2
             covariance = block_diag(covariance, *blocks)
             link = _RELEVANCE * _LENGTH_SD * _EFFECT_SD
             covariance[lengths, sizes] = covariance[sizes, lengths] = link
@@ -54,21 +56,20 @@ class Prior:
         """
         prior = cls._with_noise(*_local(is_categorical, nu=0.5))
         lower, upper = (bound.copy() for bound in prior.bounds)
-        lower[:-2], upper[-2] = prior.mean[:-2], prior.mean[-2]
+        lower[:-2], upper[-2] = prior.hyperprior.mean[:-2], prior.hyperprior.mean[-2]
         return replace(prior, bounds=(lower, upper))
 
     @classmethod
     def _with_noise(cls, kernel: Kernel, covariance: Array) -> Self:
-        template = Hyperparameters(kernel, _NOISE, tunes_noise=True)
+        template = Hyperparameters(kernel, NoiseModel(_NOISE, is_tuned=True))
         mean, precision = template.theta, np.linalg.inv(block_diag(covariance, _NOISE_SD**2))
         bounds = np.append(mean[:-1] - 12, np.log(_LEAST_NOISE)), np.append(mean[:-1] + 9, 1.0)
-        return cls(template, mean, precision, bounds)
+        return cls(template, Hyperprior(mean, precision), bounds)
 
-    def added_to(self, objective: Objective, theta: Array) -> Point:
-        """The log posterior, with its gradient and information."""
+    def log_posterior(self, objective: Objective, theta: Array) -> Point:
         evidence = objective(theta, order=2)
         point = Point(theta, evidence.value, evidence.gradient, evidence.information)
-        return point.penalised(self.mean, self.precision)
+        return self.hyperprior.added_to(point)
 
 
 def _local(is_categorical: NDArray[np.bool_], nu: float) -> tuple[Kernel, Array]:
@@ -83,12 +84,7 @@ def _local(is_categorical: NDArray[np.bool_], nu: float) -> tuple[Kernel, Array]
         if len(columns)
     ]
     covariance = block_diag(
-        *(_pooled(len(f.positions), _LENGTH_SD) for f in factors), _VARIANCE_SD**2
+        *(pooled(len(f.positions), _LENGTH_SD, _LENGTH_SD) for f in factors), _VARIANCE_SD**2
     )
     last = factors.pop().replacing(tuned=("lengthscale", "variance"), variance=1.6)
     return (factors[0].replacing(tuned=("lengthscale",)) * last if factors else last), covariance
-
-
-def _pooled(count: int, sd: float) -> Array:
-    """The covariance of values that vary by `sd` about a common level, itself as uncertain."""
-    return sd**2 * (np.eye(count) + 1)

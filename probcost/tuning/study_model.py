@@ -10,9 +10,9 @@ import numpy as np
 from .._util.optional import require
 from ..gp.estimators.regressor import GPRegressor
 from ..kernels import Categorical, Fixed, Kernel, Matern
+from ..kernels.log_matern import LogMatern
 from ._optuna import Distribution, State, Trial, optuna, refuse_several_objectives
 from .history import without_penalty
-from .log_matern import LogMatern
 from .space import Interval, is_categorical, recent_distributions, widest
 
 _ABSENT = "(absent)"

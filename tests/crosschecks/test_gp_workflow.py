@@ -12,7 +12,7 @@ from scipy.special import log_softmax
 
 import probcost as pc
 from probcost.gp.hyperparameters.density import Density
-from probcost.gp.model.priors import Prior
+from probcost.gp.hyperparameters.priors import Prior
 from probcost.kernels import (
     RBF,
     Categorical,

@@ -14,7 +14,8 @@ from sklearn.gaussian_process import kernels as peer
 
 import probcost as pc
 from probcost._data.table import Schema
-from probcost.gp.inference.objective import Hyperparameters
+from probcost.gp.model.noise import NoiseModel
+from probcost.gp.model.parameters import Hyperparameters
 from probcost.kernels import (
     RBF,
     Categorical,
@@ -89,7 +90,7 @@ def test_large_offsets_lose_nothing(kernel):
 def test_pullbacks_match_finite_differences(kernel, seed):
     rng = np.random.default_rng(seed)
     left, right = table(6, seed)[0], table(4, seed + 1)[0]
-    start = Hyperparameters(kernel.bind(Schema.read(left)[0]).with_defaults(), 0.0, False)
+    start = Hyperparameters(kernel.bind(Schema.read(left)[0]).with_defaults(), NoiseModel(0.0))
     theta = start.theta + rng.normal(0, 0.5, len(start.theta))
     bound, weights = start.at(theta).kernel, rng.normal(size=(6, 4))
     pairs = Grid(Points(left, left[0]), Points(right, left[0]))
@@ -112,7 +113,7 @@ def test_pullbacks_match_finite_differences(kernel, seed):
 def test_gradients_stay_accurate_across_a_million_length_scales():
     points = np.column_stack([[0, 0.5, 1e6, 1e6 + 0.25], [0, 1, 2, 3]])
     kernel = Matern(nu=0.5, lengthscale=[1.0, 1.0]).bind(Schema.read(points)[0])
-    start = Hyperparameters(kernel.with_defaults(), 0.0, False)
+    start = Hyperparameters(kernel.with_defaults(), NoiseModel(0.0))
     pairs = Grid(*[Points(points, points.mean(axis=0))] * 2)
     gradient = start.kernel.evaluate(pairs)[1](np.ones((4, 4)), Total(pairs))
     total = central_differences(

@@ -40,10 +40,12 @@ def test_the_acquisitions_gradient_matches_differences():
 @pytest.mark.parametrize("rows", [15, 230])
 def test_the_hyperparameters_gradient_matches_differences(rows):
     X, prior = draw(rows, 0), Prior.smooth(SPACE.is_categorical)
-    objective = Learner(prior, prior.mean).objective(X, np.sin(5 * X).sum(axis=1))
-    theta = prior.mean + np.random.default_rng(1).normal(0, 0.5, len(prior.mean))
-    expected = differences(lambda t: prior.added_to(objective, t).value, theta, slice(None))
-    np.testing.assert_allclose(prior.added_to(objective, theta).gradient, expected, atol=1e-3)
+    objective = Learner(prior, prior.hyperprior.mean).objective(X, np.sin(5 * X).sum(axis=1))
+    theta = prior.hyperprior.mean + np.random.default_rng(1).normal(
+        0, 0.5, len(prior.hyperprior.mean)
+    )
+    expected = differences(lambda t: prior.log_posterior(objective, t).value, theta, slice(None))
+    np.testing.assert_allclose(prior.log_posterior(objective, theta).gradient, expected, atol=1e-3)
 
 
 def test_main_effects_are_sums_of_legendre_polynomials():

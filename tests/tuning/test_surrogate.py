@@ -5,7 +5,7 @@ import pytest
 
 import probcost as pc
 from probcost.kernels import Matern
-from probcost.tuning.log_matern import LogMatern
+from probcost.kernels.log_matern import LogMatern
 
 
 def random_study(objective, trials, **options):

@@ -1,7 +1,9 @@
 """What the Gaussian process estimators share: reading tables, and their fitted attributes."""
 
+import threading
 from collections.abc import Callable
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -12,13 +14,15 @@ from ..._data.table import Schema
 from ..._util.progress import Progress, progress_bar
 from ..._util.text import Text
 from ...kernels import Kernel
+from ..fitting import fit_output
 from ..inference.fit import Fit
-from ..inference.settings import Settings
+from ..model.settings import Settings
 from ..solvers.workers import using_jobs
 from .bayesian import Bayesian
-from .fitting import fit_output
 from .saving import Saveable
 from .summary import summarise
+
+_LOCKS: WeakKeyDictionary = WeakKeyDictionary()
 
 
 class GPEstimator(Bayesian, Saveable, BaseEstimator):
@@ -31,6 +35,11 @@ class GPEstimator(Bayesian, Saveable, BaseEstimator):
     _fits: list[Fit]
     _inputs: Schema
     _outputs: Schema
+
+    @property
+    def _lock(self) -> Any:
+        """Held while the fits change. It is kept outside the estimator, which must pickle."""
+        return _LOCKS.setdefault(self, threading.Lock())
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fits" in vars(self)
@@ -75,7 +84,7 @@ class GPEstimator(Bayesian, Saveable, BaseEstimator):
     @property
     def converged_(self) -> bool:
         """Whether the fit can be trusted. If not, `fit` warned, and `summary` says why."""
-        return not any(fit.doubt for fit in self._fitted())
+        return not any(fit.warning for fit in self._fitted())
 
     @property
     def jitter_(self) -> Any:
@@ -85,7 +94,7 @@ class GPEstimator(Bayesian, Saveable, BaseEstimator):
     @property
     def log_marginal_likelihood_value_(self) -> float:
         """The log evidence at `theta_`, summed over outputs."""
-        return sum(fit.evidence for fit in self._fitted())
+        return sum(fit.optimum.evidence for fit in self._fitted())
 
     @property
     def n_features_in_(self) -> int:
@@ -181,7 +190,8 @@ class GPEstimator(Bayesian, Saveable, BaseEstimator):
         ):
             columns = zip(Y.T, Y_var.T, strict=True)
             fits = [fit_output(settings, X, y, y_var, bar.update) for y, y_var in columns]
-        self._fits, self._inputs, self._outputs = fits, settings.inputs, outputs
+        with self._lock:
+            self._fits, self._inputs, self._outputs = fits, settings.inputs, outputs
 
     def _encode(self, X: Any) -> tuple[Schema, Array]:
         self._fitted()

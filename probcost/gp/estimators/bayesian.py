@@ -49,8 +49,8 @@ class Bayesian:
         >>> print(np.sqrt(draws["noise"]).mean().round(1))
         0.1
         """
+        from ..hyperparameters.priors import Prior
         from ..hyperparameters.variational import fit_hyperposterior
-        from ..model.priors import Prior
 
         def posterior(fit: Any) -> Any:
             if not len(fit.hyperparameters.theta):

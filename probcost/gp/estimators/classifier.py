@@ -8,10 +8,10 @@ from sklearn.base import ClassifierMixin
 from ..._data.checks import Array
 from ..._data.table import Schema
 from ..._util.progress import Progress
-from ...kernels import Fixed
-from ..inference.settings import Settings
-from ..model.likelihoods import Bernoulli, Softmax
-from ..prediction.logits import Logits
+from ..model.likelihoods import for_classes
+from ..model.settings import Settings
+from ..prediction.predictive import Predictive
+from ..prediction.query import Query
 from ..solvers.workers import using_jobs
 from .base import GPEstimator
 from .observations import read_labels
@@ -97,8 +97,7 @@ class GPClassifier(ClassifierMixin, GPEstimator):
             )
         inputs, X = Schema.read(X)
         outputs, classes, codes = read_labels(y, len(X))
-        likelihood = Bernoulli() if len(classes) == 2 else Softmax(len(classes))
-        settings = Settings.of(self, inputs, likelihood, noise=Fixed(0.0))
+        settings = Settings.of(self, inputs, for_classes(len(classes)))
         self._fit(settings, X, outputs, codes[:, None], np.zeros((len(X), 1)))
         self._classes = classes
         return self
@@ -106,10 +105,10 @@ class GPClassifier(ClassifierMixin, GPEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each row, of shape (m,)."""
         (fit,) = self._fitted()
-        if len(fit.models) > 1 or fit.average is not None:
+        if len(self._classes) > 2 or len(fit.ensemble.weights) > 1:
             return self._classes[self.predict_proba(X).argmax(axis=1)]
         with using_jobs(self.n_jobs):  # the sign of the mean decides, whatever the variance
-            log_odds = fit.models[0].predict(self._encode(X)[1], variance=False)[0]
+            log_odds = Query(fit, self._encode(X)[1], latent=True).mean()
         return self._classes[(log_odds > 0).astype(int)]
 
     def predict_proba(self, X: Any) -> Array:
@@ -137,7 +136,7 @@ class GPClassifier(ClassifierMixin, GPEstimator):
         >>> bool(std[0] < std[1])
         True
         """
-        mean, variance = self._posterior(X).moments()
+        mean, variance = self._posterior(X).latent_moments()
         return (mean[0], np.sqrt(variance[0])) if len(mean) == 1 else (mean.T, np.sqrt(variance.T))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -148,7 +147,7 @@ class GPClassifier(ClassifierMixin, GPEstimator):
             raise ValueError(f"X has {len(predicted)} rows, but y has {len(labels)}.")
         return float(np.average(predicted == labels, weights=sample_weight))
 
-    def _posterior(self, X: Any) -> Logits:
+    def _posterior(self, X: Any) -> Predictive:
         X = self._encode(X)[1]
         with using_jobs(self.n_jobs):
-            return Logits.at(self._fits[0], X)
+            return Query(self._fits[0], X).marginals()

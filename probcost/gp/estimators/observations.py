@@ -33,10 +33,7 @@ def read_y_var(y_var: Any, rows: int, trained: Schema, likelihood: Likelihood) -
     outputs = len(trained.columns)
     if y_var is None:
         return np.zeros((rows, outputs))
-    if not likelihood.has_noise:
-        raise ValueError(
-            f"With likelihood={likelihood.name!r} the rate sets the variance; omit y_var."
-        )
+    likelihood.known_noise(y_var, None)
     values = as_finite(y_var, "y_var")
     if values.shape not in ((), (rows,), (rows, 1), (rows, outputs)):
         raise ValueError(

@@ -10,16 +10,18 @@ from sklearn.metrics import r2_score
 from ..._data.checks import Array, as_count, as_level, as_rng
 from ..._data.table import Schema
 from ..._util.progress import Progress
-from ..inference.settings import Settings, read_likelihood
-from ..prediction.components import Additive
-from ..prediction.predictive import Query, left_out
+from ..fitting import extend_fit
+from ..model import likelihoods
+from ..model.settings import Settings
+from ..prediction.components import Component, components
+from ..prediction.predictive import Predictive
+from ..prediction.query import Query
 from ..solvers.workers import using_jobs
 from .base import GPEstimator
-from .fitting import extend_fit
 from .observations import read_y, read_y_var
 
 
-class GPRegressor(MultiOutputMixin, RegressorMixin, Additive, GPEstimator):
+class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
     r"""Gaussian process regression, tuned by marginal likelihood.
 
     The model is :math:`y = f(x) + \epsilon`, with :math:`f \sim GP(m, k)` and
@@ -106,7 +108,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Additive, GPEstimator):
     @property
     def noise_(self) -> Any:
         """The noise variance, not counting `y_var`."""
-        return self._each(lambda fit: fit.hyperparameters.noise)
+        return self._each(lambda fit: fit.hyperparameters.noise.level)
 
     def fit(self, X: Any, y: Any, y_var: Any = None) -> Self:
         """Tune the hyperparameters and condition on the data.
@@ -121,7 +123,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Additive, GPEstimator):
         y_var : float or array of shape (n,) or (n, outputs), optional
             Known noise variances, which add to `noise`.
         """
-        likelihood = read_likelihood(self.likelihood)
+        likelihood = likelihoods.named(self.likelihood)
         inputs, X = Schema.read(X)
         outputs, Y = read_y(y, len(X))
         Y_var = read_y_var(y_var, len(X), outputs, likelihood)
@@ -132,7 +134,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Additive, GPEstimator):
         """Add rows, keeping the hyperparameters. Arguments are as for `fit`.
 
         On average the exact solver takes O(n^2) time for each; the others make one pass over all
-        rows. Other likelihoods than the Gaussian solve anew, from the present posterior.
+        rows. Other likelihoods than the Gaussian solve anew, from the present posterior. Calls from
+        several threads take turns.
 
         Examples
         --------
@@ -141,13 +144,13 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Additive, GPEstimator):
         >>> gp.update([3], [5]).predict([3]).round(6)
         array([5.])
         """
-        inputs, X = self._encode(X)
-        Y = read_y(y, len(X), self._outputs)[1]
-        Y_var = read_y_var(y_var, len(X), self._outputs, self._fits[0].likelihood)
-        with using_jobs(self.n_jobs):
+        with self._lock, using_jobs(self.n_jobs):
+            inputs, X = self._encode(X)
+            Y = read_y(y, len(X), self._outputs)[1]
+            Y_var = read_y_var(y_var, len(X), self._outputs, self._fits[0].likelihood)
             columns = zip(self._fits, Y.T, Y_var.T, strict=True)
             fits = [extend_fit(fit, X, column, variances) for fit, column, variances in columns]
-        self._fits, self._inputs = fits, inputs
+            self._inputs, self._fits = inputs, fits
         return self
 
     def predict(
@@ -219,9 +222,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Additive, GPEstimator):
         """
         queries = self._queries(X, y_var=y_var)
         Y = read_y(y, len(queries[0].X), self._outputs)[1]
-        for column in Y.T:
-            self._fits[0].likelihood.check(column)
-        return self._per_output(lambda q, y: (q.marginals().log_density(y),), queries, [*Y.T])[0]
+        return self._per_output(lambda query, y: (query.log_density(y),), queries, [*Y.T])[0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictive mean, averaged over the outputs, which are matched by name."""
@@ -288,7 +289,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Additive, GPEstimator):
         >>> mean.shape
         (4,)
         """
-        mean, variance = self._per_output(lambda fit: left_out(fit).moments(), self._fitted())
+        each = [Predictive.left_out(fit).take(fit.places) for fit in self._fitted()]
+        mean, variance = self._per_output(Predictive.moments, each)
         return mean, np.sqrt(variance)
 
     def predict_gradient(self, X: Any) -> tuple[Array, Array]:
@@ -307,8 +309,54 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Additive, GPEstimator):
         >>> gp.predict_gradient([1.5])[0].round(2)
         array([[2.]])
         """
-        d_mean, d_var = self._per_output(Query.gradients, self._queries(X))
+        queries = self._queries(X)
+        is_numeric = np.array([not column.is_categorical for column in self._inputs.columns])
+        d_mean, d_var = self._per_output(lambda query: query.gradients(is_numeric), queries)
         return d_mean, d_var
+
+    def predict_components(self, X: Any) -> dict[str, Component]:
+        r"""The posterior of each term of the kernel's sum, such as a trend and a season.
+
+        Term t has mean :math:`K_t(x, X) C^{-1} (y - m)` and variance
+        :math:`k_t(x, x) - K_t(x, X) C^{-1} K_t(X, x)`, plus what estimating m adds. The means add
+        up to ``predict(X, latent=True)``; the variances do not, since the terms are correlated.
+
+        Data cannot tell which term a constant belongs to. So the prior mean m goes to the trend:
+        the term of largest prior variance that is not periodic, if there is one. So does the level
+        of each season, which then averages 0 over a period.
+
+        Parameters
+        ----------
+        X : table of shape (m, d) or (m,)
+
+        Returns
+        -------
+        dict of str to (mean, std)
+            In the order of the terms, under their kernels' names as in `theta_names_`. Each array
+            has shape (m,) or (m, outputs).
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import probcost as pc
+        >>> from probcost.kernels import Linear, Periodic
+        >>> t = np.arange(60.0)
+        >>> y = np.random.default_rng(0).normal(100 + t / 2 + 3 * np.sin(np.pi * t / 6), 0.1)
+        >>> gp = pc.GPRegressor(Linear() + Periodic(period=12)).fit(t, y)
+        >>> parts = gp.predict_components([62, 70])
+        >>> parts["Linear"].mean.round(), parts["Periodic"].mean.round()
+        (array([131., 135.]), array([ 3., -3.]))
+        """
+        X = self._encode(X)[1]
+        with using_jobs(self.n_jobs):
+            outputs = [components(fit, X) for fit in self._fits]
+        # A search may give each output other terms. One that an output lacks is 0 in it.
+        absent = np.zeros((2, len(X)))
+        names = dict.fromkeys(name for output in outputs for name in output)
+        return {
+            name: Component(*self._stack([output.get(name, absent) for output in outputs]))
+            for name in names
+        }
 
     def _per_output(self, function: Callable[..., tuple], *arguments: Sequence) -> tuple:
         """Each of a function's results, stacked over the outputs."""

@@ -4,11 +4,18 @@ from collections.abc import Callable, Iterable
 from os import PathLike
 from typing import Any
 
+_SAVEABLE: dict[str, type] = {}  # the estimators, by the name that a file gives
+
 
 class Saveable:
     """The estimators' method for saving."""
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith(f"{__package__}."):
+            _SAVEABLE[cls.__name__] = cls
+
+    def save(self: Any, path: str | PathLike[str]) -> None:
         """Write the fitted model to one file, for `load`.
 
         The file holds the training rows, and no code. If this fails, an earlier file stays whole.
@@ -31,6 +38,11 @@ class Saveable:
         from ..io.archive import write
         from ..io.describing import describe
 
+        self._fitted()
+        if type(self) is not _SAVEABLE.get(name := type(self).__name__):
+            raise TypeError(
+                f"Cannot save a {name}: a file holds no code, so it cannot bring a subclass back."
+            )
         write(path, describe(self))
 
 
@@ -78,4 +90,4 @@ def load(
 
     code = Code.given(kernels, mean)
     with opened(path) as description:
-        return restore(description, code)
+        return restore(description, _SAVEABLE[description["estimator"]], code)

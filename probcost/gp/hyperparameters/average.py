@@ -18,9 +18,9 @@ from ...sampling.adaptive import WeightedSample, adaptive_samples
 from ...sampling.hmc import run_chains
 from ...sampling.mixture import Mixture
 from ...sampling.weights import effective_size, resample
-from ..inference.fit import Average, Fit
-from ..model.priors import Prior
+from ..inference.fit import Ensemble, Fit
 from .density import Density
+from .priors import Prior
 
 _MOST_MEMBERS, _FEWEST_MEMBERS = 48, 8
 _WEIGHABLE = 16  # hyperparameters
@@ -37,8 +37,8 @@ def averaged(fit: Fit, inputs: Schema, rng: np.random.Generator, tick: Callable[
     points, weights = drawn or _chained(density, shapes[0], count, rng)
     average = _thinned(density.thetas(points), weights, count, rng)
     note = f"Predictions average over {len(average.weights)} sets of hyperparameters."
-    doubt = fit.doubt or _doubt(weights, count)
-    return replace(fit, average=average, notes=(*fit.notes, note), doubt=doubt)
+    warning = fit.warning or _warning(weights, count)
+    return replace(fit.noting(note), ensemble=average, warning=warning)
 
 
 def _member_count(fit: Fit) -> int:
@@ -96,14 +96,14 @@ def _chained(
     return points, repeats / count
 
 
-def _thinned(thetas: Array, weights: Array, count: int, rng: np.random.Generator) -> Average:
+def _thinned(thetas: Array, weights: Array, count: int, rng: np.random.Generator) -> Ensemble:
     """Systematic resampling in order of the last entry, the noise, on which intervals hang most."""
     picks = resample(weights, count, rng, order=np.argsort(thetas[:, -1]))
     members, repeats = np.unique(thetas[picks], axis=0, return_counts=True)
-    return Average(members, repeats / count)
+    return Ensemble(members, repeats / count)
 
 
-def _doubt(weights: Array, count: int) -> str:
+def _warning(weights: Array, count: int) -> str:
     if effective_size(weights) >= count / 5:
         return ""
     return (

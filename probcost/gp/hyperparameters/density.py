@@ -1,26 +1,25 @@
 """The posterior density of the hyperparameters, with an estimated mean integrated out.
 
 Predictions give the mean's coefficients a flat prior, whereas the evidence is taken at their best
-values. Integrating them out adds the *volume* -log det(B' C^-1 B / 2 pi) / 2, for the basis B.
+values. Integrating them out adds the *volume* -log det(B' C^-1 B / 2 pi) / 2, for the basis B. The
+sum is the restricted likelihood (REML) of Patterson and Thompson (1971).
 """
 
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..._data.checks import Array
 from ..._numerics.constants import LOG_2PI
+from ..._numerics.multistart import multistart
 from ..._numerics.trust_region import Climb, Point
 from ..._util.threads import blas_threads
-from ..inference.elbo import LatentObjective
 from ..inference.fit import Fit
-from ..inference.objective import Hyperparameters
-from ..model.priors import Prior
-from ..solvers.base import Noise, Posterior
+from ..solvers.base import Posterior
+from .priors import Prior
+from .surface import Tick
 
-_LOUD = 1e5  # targets this many sds large have a gradient that is all misfit and no determinant
+_MAGNIFIED = 1e5  # the gradient for targets this many sds large is all misfit, no determinant
 _MODE_TOLERANCE = 0.02  # nats
 _FEW_ROWS = 300  # up to here, a second climb is cheap and may well end elsewhere
 
@@ -31,14 +30,12 @@ class Density:
     The ELBO of another likelihood is found to within `tolerance` nats.
     """
 
-    def __init__(
-        self, fit: Fit, prior: Prior, tick: Callable[[], Any] = int, tolerance: float = 1e-4
-    ) -> None:
-        self.fit, self.prior, self._tick, self._tolerance = fit, prior, tick, tolerance
-        self._basis = fit.data.targets[:, :-1]
-        self._is_latent = isinstance(fit.objective, LatentObjective)
+    def __init__(self, fit: Fit, prior: Prior, tick: Tick = int, tolerance: float = 1e-4) -> None:
+        self.fit, self.prior, self._tick = fit, prior, tick
+        self._objective, self._basis = fit.objective.within(tolerance), fit.data.targets[:, :-1]
+        functions = len(fit.optimum.processes)
         # The softmax sees only differences between classes, so one of its means is idle.
-        self._share = max(len(fit.models) - 1, 1) / len(fit.models)
+        self._share = max(functions - 1, 1) / functions
         self.has_few_rows = len(self._basis) <= _FEW_ROWS
         self._tilt = np.zeros(len(prior.names))
 
@@ -79,16 +76,10 @@ class Density:
         self._tilt = self._volume_and_slope(theta)[1]
         anywhere = np.full(len(theta), -np.inf), np.full(len(theta), np.inf)
         bounds = anywhere if self.prior.given else self.prior.bounds
-        first = Climb(self.sketch, self.prior.coordinates(theta), bounds).run(_MODE_TOLERANCE)
-        if not self.has_few_rows:
-            return [first.here]
-        second = Climb(self.sketch, np.clip(self.prior.outline.mean, *bounds), bounds)
-        while not second.is_done(_MODE_TOLERANCE):
-            if second.is_joining(first):
-                return [first.here]
-            second.step()
-        found = [climb.here for climb in (first, second) if np.isfinite(climb.here.value)]
-        return sorted(found, key=_log_mass, reverse=True) or [first.here]
+        starts = [self.prior.coordinates(theta), np.clip(self.prior.outline.mean, *bounds)]
+        climbs = (Climb(self.sketch, start, bounds) for start in starts[: 1 + self.has_few_rows])
+        found = [climb.here for climb in multistart(climbs, _MODE_TOLERANCE, within=np.inf)]
+        return sorted(found, key=_log_mass, reverse=True)
 
     def _slopes(self, point: Array) -> Array:
         theta = self.prior.theta(point)
@@ -96,7 +87,7 @@ class Density:
 
     def _value(self, theta: Array) -> float:
         try:
-            if self._is_latent:
+            if not self.fit.likelihood.is_conjugate:
                 return self._evidence(theta, 0).value + self._volume(self._grams(theta))
             self._tick()
             (posterior,) = self._solves(theta)
@@ -106,10 +97,7 @@ class Density:
 
     def _evidence(self, theta: Array, order: int) -> Any:
         self._tick()
-        objective: Any = self.fit.objective
-        if self._is_latent:
-            objective = replace(objective, tolerance=self._tolerance)
-        return objective(theta, order)
+        return self._objective(theta, order)
 
     def _volume(self, grams: list[Array]) -> float:
         logs = (len(gram) * LOG_2PI - np.linalg.slogdet(gram)[1] for gram in grams)
@@ -121,30 +109,19 @@ class Density:
 
     def _solves(self, theta: Array) -> list[Posterior]:
         point = self.fit.hyperparameters.at(theta)
-        pairs = zip(self.fit.models, self._noises(point), strict=True)
-        return [model.posterior.at(point.kernel, noise.variance) for model, noise in pairs]
+        pairs = zip(self.fit.optimum.processes, self._objective.solver_noises(point), strict=True)
+        return [each.posterior.at(point.kernel, noise.variance) for each, noise in pairs]
 
     def _volume_and_slope(self, theta: Array) -> tuple[float, Array]:
         """The slope is that of -b' C^-1 b / 2, summed over a basis that is orthonormal at theta."""
         point, plan = self.fit.hyperparameters.at(theta), self.fit.objective.plan
         grams, slope = self._grams(theta), np.zeros(len(theta))
-        for gram, noise in zip(grams, self._noises(point), strict=False):
+        for gram, noise in zip(grams, self._objective.solver_noises(point), strict=False):
             for function in np.linalg.solve(np.linalg.cholesky(gram), self._basis.T):
-                loud = plan.with_targets(_LOUD * function[:, None])
-                gradient: Any = loud.evidence(point.kernel, noise, 1).gradient
-                slope += gradient[: len(theta)] / _LOUD**2
+                magnified = plan.with_targets(_MAGNIFIED * function[:, None])
+                gradient: Any = magnified.evidence(point.kernel, noise, 1).gradient
+                slope += gradient[: len(theta)] / _MAGNIFIED**2
         return self._volume(grams), self._share * slope
-
-    def _noises(self, point: Hyperparameters) -> list[Noise]:
-        """What each function's solver sees. Sites stay as fitted, but follow additive noise."""
-        fit, solver = self.fit, self.fit.objective.solver
-        noise = point.row_noise(fit.data, solver)
-        if not self._is_latent:
-            return [noise]
-        fitted = fit.hyperparameters.row_noise(fit.data, solver).variance
-        objective: Any = fit.objective
-        growth = noise.variance / fitted if fit.likelihood.has_noise else 1.0
-        return [objective.site_noise(noise, growth * model.data.y_var) for model in fit.models]
 
 
 def _log_mass(mode: Point) -> float:

@@ -1,4 +1,4 @@
-"""Candidate starts for the hyperparameter search, and the subsets of rows to try them on."""
+"""Starts for the hyperparameter search, and the subsets of rows to try them on."""
 
 from itertools import pairwise, permutations, product
 
@@ -9,147 +9,117 @@ from scipy.spatial import KDTree
 from ..._data.checks import Array
 from ..._numerics.trust_region import Point
 from ...kernels.hyperparameters import Role
-from ..inference.objective import Data
-from ..model.space import Space
+from ..model.space import Range, Space
+from ..solvers.base import residual_weights
+from .surface import Surface
 
-_EXCHANGES = 4
-_FEW_COLUMNS = 3
-_PAIRS = 1000  # of neighbours, to judge the noise by
+_EXCHANGES = 4  # that are ranked at a time
+_PAIRS = 1000  # of neighbours, which tell their correlation to within 0.03
 _SWITCHED_OFF = 1.5  # a log length scale this far above its likely range has little effect
 _CLUSTER = 3  # rows that enter a subset together
 
 
-def candidates(space: Space, rng: np.random.Generator) -> Array:
-    """Values of theta spread over the likely ranges, of shape (candidates, len(theta))."""
-    return np.clip([*_scattered(space, rng), *_one_short_column(space)], *space.bounds)
+def candidates(space: Space, rng: np.random.Generator) -> list[Array]:
+    """Values of theta spread over the likely ranges."""
+    return [*_scattered(space, rng), *_one_short_column(space)]
 
 
 def _scattered(space: Space, rng: np.random.Generator) -> Array:
     """A Latin hypercube, in which the columns of one hyperparameter move together."""
-    count = 4 * len(space.groups)
+    count = 4 * len(space.ranges)
     thetas = np.tile(space.start.theta, (count, 1))
-    for group in space.groups:
-        if group.role is not Role.PERIOD:
+    for block, limits in space.ranges:
+        if block.role is not Role.PERIOD:
             shares = rng.permutation(np.linspace(0, 1, count))[:, None]
-            thetas[:, group.entries] = group.range.low + shares * (
-                group.range.high - group.range.low
-            )
-        elif not group.given:
-            for entry, column in enumerate(group.columns, group.entries.start):
+            thetas[:, block.entries] = limits.low + shares * (limits.high - limits.low)
+        elif block.name not in space.given:
+            for entry, column in enumerate(block.columns, block.entries.start):
                 if space.spreads[column]:
-                    thetas[:, entry] = np.log(rng.permutation(_periods(space, column, count)))
+                    peaks = space.periods(column)  # the strongest may be an overtone
+                    periods = np.resize([*peaks, *peaks[0] * np.arange(1, 4)], count)
+                    thetas[:, entry] = np.log(rng.permutation(periods))
     return thetas
-
-
-def _periods(space: Space, column: int, count: int) -> Array:
-    """The strongest peak may be an overtone, so its multiples are tried too."""
-    peaks = space.periods(column)
-    return np.resize([peaks[0], *peaks[1:], peaks[0], 2 * peaks[0], 3 * peaks[0]], count)
 
 
 def _one_short_column(space: Space) -> list[Array]:
     """Fast variation along one column is invisible while the others blur it."""
     thetas = []
-    for group in space.groups:
-        if group.role is Role.LENGTH and len(group.range.low) > 1:
-            for i in np.flatnonzero(group.range.low < group.range.high):
-                theta = space.start.theta
-                theta[group.entries] = group.range.high + 1
-                short = np.log(0.1 * space.bulks[group.columns[i]])
-                theta[group.entries.start + i] = max(short, group.range.blind[i])
-                thetas.append(theta)
+    for block, limits in space.with_role(Role.LENGTH):
+        # The lower bound is a hundredth of a column's gaps, and half a gap leaves no rows related.
+        shorts = np.maximum(np.log(0.1 * space.robust_spreads[block.columns]), limits.lower + 4)
+        for i in np.flatnonzero(limits.varies) if block.size > 1 else ():
+            theta = space.start.theta
+            theta[block.entries] = np.where(np.arange(block.size) == i, shorts, limits.high + 1)
+            thetas.append(theta)
     return thetas
 
 
-def reopened(space: Space, theta: Array) -> Array:
-    """Bring back what was switched off: out there the gradient is too faint to do it."""
-    theta = _shortened(space, theta, _SWITCHED_OFF)
-    for group in space.groups:
-        if group.role in (None, Role.VARIANCE, Role.SLOPE_VARIANCE) and not group.given:
-            theta[group.entries] = np.maximum(theta[group.entries], group.range.low - 5)
-        elif group.role is Role.LENGTH:
-            theta[group.entries] = np.maximum(theta[group.entries], group.range.blind)
-    return theta
+def all_columns(space: Space, theta: Array) -> list[Array]:
+    """If columns are switched off, a start from which their detail can replace some of the noise.
 
-
-def finer(space: Space, theta: Array) -> list[Array]:
-    """If columns were switched off, a start from which their detail can replace some noise."""
-    if np.array_equal(_shortened(space, theta, _SWITCHED_OFF), theta):
+    So far out, the gradient is too faint to bring them back.
+    """
+    new = theta.copy()
+    for block, limits in space.with_role(Role.LENGTH, Role.RELATIVE_LENGTH):
+        new[block.entries] = _capped(theta[block.entries], limits, 0.0)
+    if (theta - new).max() < _SWITCHED_OFF:
         return []
-    theta = _shortened(space, reopened(space, theta), 0)
-    if space.start.tunes_noise:
-        theta[-1] = max(theta[-1] - np.log(10), space.bounds[0][-1])
-    return [theta]
+    for block, _ in space.with_role(Role.NOISE):
+        new[block.entries] -= np.log(10)
+    return [new]
 
 
-def fundamentals(space: Space, theta: Array) -> list[Array]:
+def _capped(lengths: Array, limits: Range, margin: float) -> Array:
+    """No log length more than `margin` above its likely range, or above its shortest peer."""
+    excess = lengths - limits.high
+    shortest = max(excess[limits.varies].min(), 0) if limits.varies.sum() > 1 else 0
+    return limits.high + np.minimum(excess, shortest + margin)
+
+
+def longer_periods(space: Space, theta: Array) -> list[Array]:
     """Starts in which a period that was found is an overtone of a longer, sharper pattern."""
     thetas = []
-    for group, following in pairwise(space.groups):
-        if group.role is Role.PERIOD and not group.given and len(group.range.low) == 1:
-            for multiple in (2, 3):
+    for (block, _), (detail, _) in pairwise(space.ranges):
+        if block.role is Role.PERIOD and block.name not in space.given and block.size == 1:
+            for shift in np.log([2, 3]):
                 new = theta.copy()
-                new[group.entries] += np.log(multiple)
-                if following.role is Role.RELATIVE_LENGTH:
-                    new[following.entries] = np.minimum(new[following.entries], 0.5) - np.log(
-                        multiple
-                    )
-                thetas.append(np.clip(new, *space.bounds))
+                new[block.entries] += shift
+                if detail.role is Role.RELATIVE_LENGTH:
+                    new[detail.entries] = np.minimum(new[detail.entries], 0.5) - shift
+                thetas.append(new)
     return thetas
 
 
-def sharper(space: Space, theta: Array) -> list[Array]:
-    """Where only a few columns matter, starts in which one of them explains some of the noise."""
-    thetas = []
-    for group in space.groups:
-        if group.role is Role.LENGTH and space.start.tunes_noise and len(group.range.low) > 1:
-            active = np.flatnonzero(theta[group.entries] < group.range.high - 0.5)
-            for i in active if len(active) <= _FEW_COLUMNS else ():
-                new = theta.copy()
-                new[[group.entries.start + i, -1]] -= np.log([4, 10])
-                thetas.append(np.clip(new, *space.bounds))
-    return thetas
+def shorter(surface: Surface, theta: Array) -> list[Array]:
+    """Starts with shorter length scales and less noise, if neighbours have like residuals.
 
-
-def shorter(space: Space, theta: Array, data: Data) -> list[Array]:
-    """Starts with shorter length scales, if neighbours agree more closely than the noise allows.
-
-    Then what passes for noise is signal, such as the seasons beside a trend.
+    That is the test of Durbin and Watson. What passes for noise is then signal, such as the seasons
+    beside a trend.
     """
+    space, objective, data = surface.space, surface.objective.moved(theta), surface.objective.data
+    if not space.start.noise.is_tuned or len(data) < 30:
+        return []
+    posterior = objective.conditioned().posteriors[0]
+    residuals = posterior.solved @ residual_weights(posterior.gram)
     thetas = []
-    for group in space.groups:
-        if group.role is not Role.LENGTH or not space.start.tunes_noise or len(data.X) < 30:
-            continue
-        spacing, scatter = _between_neighbours(data, group.columns, np.exp(theta[group.entries]))
-        margin = max(2 * (3 / min(len(data.X), _PAIRS)) ** 0.5, 0.1)  # two standard errors
-        if spacing > 0 and 0 < scatter < (1 - margin) * np.exp(theta[-1]):
-            for shrink, share in product(np.geomspace(2 * spacing, 0.3, 5), (0.05, 0.5)):
-                new = np.where(space.is_variance, np.minimum(theta, space.start.theta), theta)
-                new[group.entries] += np.log(shrink)
-                new[-1] = np.log(share * scatter)
-                thetas.append(np.clip(new, *space.bounds))
+    for block, _ in space.with_role(Role.LENGTH):
+        points = (data.X[:, block.columns] - data.X[0, block.columns]) / np.exp(
+            theta[block.entries]
+        )
+        rows = np.arange(0, len(data), max(len(data) // _PAIRS, 1))
+        distances, pairs = KDTree(points, balanced_tree=False).query(points[rows], 2, eps=0.5)
+        spacing, (own, near) = np.median(distances[:, 1]), residuals[pairs].T
+        two_errors = max(2 * (2 / len(rows)) ** 0.5, 0.1)
+        if spacing > 0 and own @ near > two_errors * (own @ own):
+            for shrink, share in product(np.geomspace(2 * spacing, 0.3, 5), (1e-3, 0.03, 0.5)):
+                thetas.append(theta.copy())
+                thetas[-1][block.entries] += np.log(shrink)
+                for noise, _ in space.with_role(Role.NOISE):
+                    thetas[-1][noise.entries] += np.log(share)
+                for variance, _ in space.with_role(Role.VARIANCE):
+                    start = space.start.theta[variance.entries]
+                    thetas[-1][variance.entries] = np.minimum(theta[variance.entries], start)
     return thetas
-
-
-def _between_neighbours(data: Data, columns: np.ndarray, lengths: Array) -> tuple[float, float]:
-    """The typical distance to the nearest row, and half the mean squared difference in y."""
-    points = (data.X[:, columns] - data.X[0, columns]) / lengths
-    rows = np.arange(0, len(points), max(len(points) // _PAIRS, 1))
-    distances, pairs = KDTree(points, balanced_tree=False).query(points[rows], 2, eps=0.5)
-    differences = np.diff(data.targets[pairs, -1])
-    return float(np.median(distances[:, 1])), 0.5 * float(np.mean(differences**2))
-
-
-def _shortened(space: Space, theta: Array, margin: float) -> Array:
-    """No log length scale more than `margin` above its likely range, or above its shortest peer."""
-    theta = theta.copy()
-    for group in space.groups:
-        if group.role in (Role.LENGTH, Role.RELATIVE_LENGTH):
-            excess = theta[group.entries] - group.range.high
-            varies = group.range.lower < group.range.upper
-            limit = margin + (max(excess[varies].min(), 0) if varies.sum() > 1 else 0)
-            theta[group.entries] -= np.maximum(excess - limit, 0)
-    return theta
 
 
 def exchanges(space: Space, point: Point) -> list[Array]:
@@ -159,23 +129,18 @@ def exchanges(space: Space, point: Point) -> list[Array]:
     """
     if point.information is None:
         return []
-    theta, scored = _shortened(space, point.theta, _SWITCHED_OFF), []
     sizes = np.sqrt(np.abs(point.information.diagonal())) + 1e-150
-    likeness = point.information / sizes / sizes[:, None]
-    for group in space.groups:
-        if group.role is not Role.LENGTH:
-            continue
-        excess = dict(enumerate(theta[group.entries] - group.range.high, group.entries.start))
-        varying = group.entries.start + np.flatnonzero(group.range.low < group.range.high)
+    correlations, scored = point.information / sizes / sizes[:, None], []
+    for block, limits in space.with_role(Role.LENGTH):
+        first, varying = block.entries.start, np.flatnonzero(limits.varies)
+        lengths = _capped(point.theta[block.entries], limits, _SWITCHED_OFF) - limits.high
         for i, j in permutations(varying, 2):
-            if excess[i] < 1 and excess[j] - excess[i] > 0.7:
-                cost = max(sizes[i], sizes[j]) ** 2 * (1 - likeness[i, j])
-                scored.append((cost, i, j, excess[j] - excess[i]))
-    chosen = sorted(scored)[:_EXCHANGES]
-    thetas = np.tile(point.theta, (len(chosen), 1))
-    for new, (_, i, j, gap) in zip(thetas, chosen, strict=True):
-        new[[i, j]] = theta[i] + gap, theta[j] - gap
-    return list(np.clip(thetas, *space.bounds))
+            if lengths[i] < 1 and lengths[j] - lengths[i] > 0.7:  # i works, and j much less so
+                pair = [first + i, first + j]
+                theta = point.theta.copy()
+                theta[pair] = limits.high[[i, j]] + lengths[[j, i]]
+                scored.append((sizes[pair].max() ** 2 * (1 - correlations[*pair]), theta))
+    return [theta for _, theta in sorted(scored, key=lambda entry: entry[0])[:_EXCHANGES]]
 
 
 def subset_order(space: Space, size: int, rng: np.random.Generator) -> NDArray[np.intp]:
@@ -185,12 +150,12 @@ def subset_order(space: Space, size: int, rng: np.random.Generator) -> NDArray[n
     takes fast variation for noise.
     """
     columns = [column for column in space.start.kernel.read_columns() if space.spreads[column]]
-    shuffled = rng.permutation(len(space.data.X))
+    shuffled = rng.permutation(len(space.data))
     if not columns:
         return shuffled
     X = space.data.X[:, columns]
     # Rounding breaks ties between neighbours in the same way whatever the units.
-    standard = ((X - np.median(X, axis=0)) / space.bulks[columns]).astype(np.float32)
+    standard = ((X - np.median(X, axis=0)) / space.robust_spreads[columns]).astype(np.float32)
     clusters = KDTree(standard).query(standard[shuffled[: size // _CLUSTER]], _CLUSTER)[1]
     order = np.concatenate([clusters.ravel(), shuffled])
     return order[np.sort(np.unique(order, return_index=True)[1])]

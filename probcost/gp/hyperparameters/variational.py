@@ -7,8 +7,8 @@ from ..._util.progress import Progress
 from ...gaussian import Gaussian
 from ...vi import LogDensity, VIResult, fit_vi
 from ..inference.fit import Fit
-from ..model.priors import Prior
 from .density import Density
+from .priors import Prior
 
 
 class _Target(LogDensity):

@@ -5,10 +5,12 @@ from typing import Any
 from sklearn.base import clone
 
 from .. import solvers
+from ..model.data import Data
+from ..model.parameters import Hyperparameters
 from ..solvers.base import Solver
 from ..solvers.exact import Exact
-from .elbo import LatentData
-from .objective import Data, Hyperparameters
+from .elbo import objective_type
+from .objective import Objective
 
 CLASSES = {
     "exact": "Exact",
@@ -30,17 +32,18 @@ class Chooser:
         self.data = data
         self.requested = _read(setting)
         self.reason = "as requested"
-        self._is_latent = isinstance(data, LatentData)
-        if self._is_latent and self.requested and self.requested.name == "neighbors":
+        self._is_latent = not data.likelihood.is_conjugate
+        if self._is_latent and self.requested and not self.requested.serves_sites:
             raise ValueError(
-                "The neighbors solver needs Gaussian noise. Use solver='auto' or 'inducing'."
+                f"The {self.requested.name} solver needs Gaussian noise. "
+                "Use solver='auto' or 'inducing'."
             )
         if self.requested:
-            self.requested.check(len(data.X), start.kernel)
+            self.requested.check(len(data), start.kernel)
 
     def __call__(self, rows: int, best: Hyperparameters) -> Solver:
         """The solver for this many of the rows, given the best hyperparameters so far."""
-        if rows < len(self.data.X) and rows <= QUICK_ROWS:
+        if rows < len(self.data) and rows <= QUICK_ROWS:
             return Exact()
         if self.requested:
             return self.requested
@@ -48,8 +51,12 @@ class Chooser:
         solver.check(rows, best.kernel)
         return solver
 
+    def objective(self, best: Hyperparameters, data: Data) -> Objective:
+        """The evidence of some or all of the rows, on the solver for that many."""
+        return objective_type(data).prepare(best, data, self(len(data), best))
+
     def _automatic(self, rows: int, best: Hyperparameters) -> tuple[Solver, str]:
-        total = len(self.data.X)
+        total = len(self.data)
         if total > QUICK_ROWS and _suits_state_space(best, total):
             return solvers.StateSpace(), "since the kernel has a short state in one column"
         if self._is_latent and total > QUICK_ROWS:
@@ -64,7 +71,7 @@ class Chooser:
 
     def _for_many_solves(self, rows: int, best: Hyperparameters) -> tuple[Solver, str]:
         """Other likelihoods cannot use neighbours, and their noisy sites need few points."""
-        total = len(self.data.X)
+        total = len(self.data)
         if rows > (_EXACT_ROWS if rows == total else _EXACT_ROWS / 2):
             return solvers.Inducing(), f"since there are over {_EXACT_ROWS:,} rows"
         if points := _points_needed(best, self.data, rows // 6):
@@ -82,7 +89,7 @@ def _suits_state_space(best: Hyperparameters, rows: int) -> bool:
 def _points_needed(best: Hyperparameters, data: Data, limit: int) -> int | None:
     from ..solvers.inducing import points_needed
 
-    noise = data.solved_noise(best.row_noise(data, solvers.Inducing()).variance)
+    noise = objective_type(data).expected_noise(best, data, solvers.Inducing())
     return points_needed(best.kernel, data.X, noise, limit)
 
 

@@ -12,9 +12,9 @@ _FEW_HYPERPARAMETERS = 12
 
 
 def about_tuning(objective: Objective, converged: bool) -> str:
-    tuned, rows = len(objective.template.theta), len(objective.data.X)
-    is_restrained = not objective.data.likelihood.has_noise
-    if tuned > max(rows / 2, _FEW_HYPERPARAMETERS) and not is_restrained:
+    tuned, rows = len(objective.hyperparameters.theta), len(objective.data.X)
+    has_prior = not objective.data.likelihood.is_additive
+    if tuned > max(rows / 2, _FEW_HYPERPARAMETERS) and not has_prior:
         return (
             f"{rows} rows cannot settle {tuned} hyperparameters, so intervals will be too narrow. "
             "Use average=True, fewer columns, or one shared length scale, as in "
@@ -44,16 +44,16 @@ def about_periods(kernel: Kernel, inputs: Schema, X: Array) -> str:
 
 
 def about_posterior(fit: Fit) -> str:
-    of_solver = next((model.posterior.doubt for model in fit.models if model.posterior.doubt), "")
-    return of_solver or _about_jitter(fit) or fit.data.doubt() or _about_mean(fit)
+    of_solver = next(filter(None, (each.posterior.doubt for each in fit.optimum.processes)), "")
+    return of_solver or _about_jitter(fit) or fit.likelihood.warning(fit.data.y) or _about_mean(fit)
 
 
 def _about_mean(fit: Fit) -> str:
     """A slope that alone separates zeros from other counts grows without bound."""
-    if fit.likelihood.has_noise or fit.data.targets.shape[1] <= 2:
+    if fit.likelihood.is_additive or fit.data.targets.shape[1] <= 2:
         return ""
     prior = fit.hyperparameters.kernel.diagonal(fit.data.X).max()
-    if all(model.mean_covariance.max() < 1e3 * (1 + prior) for model in fit.models):
+    if all(each.mean_covariance.max() < 1e3 * (1 + prior) for each in fit.optimum.processes):
         return ""
     return (
         "The data leave the slopes of mean='linear' unbounded, so predictions are far too vague. "
@@ -65,8 +65,8 @@ def _about_jitter(fit: Fit) -> str:
     """If jitter, not the noise, is what explains the data, intervals are too narrow."""
     if not fit.jitter.any():
         return ""
-    model, y = fit.models[0], fit.data.targets[:, -1]
-    missed = np.abs(fit.jitter * (model.posterior.solved @ model.weights)).max()
+    process, y = fit.optimum.processes[0], fit.data.residual
+    missed = np.abs(fit.jitter * (process.posterior.solved @ process.weights)).max()
     if missed <= 1e-3 * np.abs(y).max():
         return ""
     return (

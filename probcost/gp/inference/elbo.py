@@ -1,134 +1,121 @@
 """Other likelihoods on the Gaussian solvers: the ELBO stands in for the evidence.
 
 At the best sites, the ELBO has the same gradient in the hyperparameters as the Gaussian evidence of
-those sites. So the same plans and the same search serve.
+those sites (Adam, Chang, Khan and Solin 2021). So the same plans and the same search serve.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ..._data.checks import Array
+from ..._numerics.differences import derivative
+from ..model.data import Data
 from ..model.likelihoods import Expectation
+from ..model.parameters import Hyperparameters
 from ..solvers.base import Evidence, Marginals, Noise, Plan, Posterior, Solver
-from .objective import Conditioned, Data, Hyperparameters, Objective
+from .objective import Conditioned, Objective
 from .sites import Ascent, Round, Sites
 
 _WEAKEST = 1e8  # a site's noise, in prior variances; beyond it, rounding would hide the variance
 _STEP = 1e-3  # in the log of the noise
-_ROUGH, _SEARCHING, _SETTLED = 0.2, 2e-3, 1e-9  # nats still to gain
+# The nats that the sites may still gain: when ranking starts, when climbing, and at the end.
+_RANKING, _CLIMBING, _FINAL = 0.2, 2e-3, 1e-9
+_HOPELESS = 10  # nats a row; sites that are further from their optimum may be worse than new ones
 
 
-@dataclass(frozen=True)
-class LatentData(Data):
-    """Rows whose targets hold only the likelihood's guess at the function, to scale the search."""
-
-    y: Array
-    offset: Array  # the mean's known part
-
-    def observed(self, offset: Array) -> Array:
-        return self.y
-
-    def observer(self) -> Any:
-        likelihood: Any = self.likelihood
-        return likelihood.having_seen(self.y)
-
-    def doubt(self) -> str:
-        return self.likelihood.doubt(self.y)
-
-    def noise_floor(self, solver: Solver) -> float:
-        return super().noise_floor(solver) * self.likelihood.has_noise
-
-    def informative_share(self) -> float:
-        return self.likelihood.informative_share(self.y)
-
-    def white_evidence(self) -> float:
-        return self.likelihood.white_evidence(self.y)
-
-    def solved_noise(self, noise: Array) -> Array:
-        return self.first_sites(noise).noise.min(axis=0) / max(self.informative_share(), 1e-6)
-
-    def objective(self, template: Hyperparameters, solver: Solver, plan: Plan) -> Objective:
-        sites = self.first_sites(template.row_noise(self, solver).variance)
-        return LatentObjective(template, self, solver, plan, [sites])
-
-    def first_sites(self, noise: Array) -> Sites:
-        guess = self.likelihood.guess(self.y)
-        guess[0] = self.offset + self.targets[:, -1]
-        precision = self.likelihood.expectation(self.y, guess, 0 * guess, noise).precision
-        return Sites(guess - self.offset, 1 / np.maximum(precision, 1e-300))
-
-    def targets_for(self, values: Array) -> Array:
-        return np.column_stack([self.targets[:, :-1], values])
+def objective_type(data: Data) -> type[Objective]:
+    return Objective if data.likelihood.is_conjugate else LatentObjective
 
 
 @dataclass(frozen=True)
 class LatentObjective(Objective):
-    """The ELBO, maximised over q. Until it is settled, each call starts where the last ended."""
+    """The ELBO, maximised over q. Until it is final, each call starts where the last ended."""
 
-    data: LatentData
-    latest: list[Sites]  # of one entry
-    is_settled: bool = False
-    tolerance: float = _SETTLED  # of a call, once it is settled
+    latest: list[Sites] = field(default_factory=list)  # of one entry
+    is_final: bool = False
+    tolerance: float = _FINAL  # of a call, once it is final
 
-    resolution: ClassVar[float] = 2 * _SEARCHING
+    resolution: ClassVar[float] = 2 * _CLIMBING
+
+    def __post_init__(self) -> None:
+        if not self.latest:
+            self.latest.append(_first_sites(self.data, self._noise()))
+
+    @property
+    def sites(self) -> Sites:
+        return self.latest[0]
+
+    @staticmethod
+    def expected_noise(hyperparameters: Hyperparameters, data: Data, solver: Solver) -> Array:
+        sites = _first_sites(data, hyperparameters.row_noise(data, solver).variance)
+        return sites.noise.min(axis=0) / max(data.likelihood.informative_share(data.y), 1e-6)
 
     def __call__(self, theta: Array, order: int = 0) -> Evidence:
-        point = self.template.at(theta)
+        point = self.hyperparameters.at(theta)
         noise = point.row_noise(self.data, self.solver)
-        tolerance = self.tolerance if self.is_settled else _SEARCHING if order else _ROUGH
+        tolerance = self.tolerance if self.is_final else _CLIMBING if order else _RANKING
         best = self._ascend(point, noise.variance, tolerance)
-        if not self.is_settled:
+        if not self.is_final:
             self.latest[0] = best.sites
         if order == 0:
             return Evidence(best.elbo, np.nan)
         parts: list[Any] = [
-            self._plan_for(values).evidence(point.kernel, self.site_noise(noise, variances), order)
+            self._plan_for(values).evidence(point.kernel, self._site_noise(noise, variances), order)
             for values, variances in zip(*best.sites, strict=True)
         ]
         gradient: Any = sum(part.gradient for part in parts)
         information: Any = sum(part.information for part in parts) if order == 2 else None
-        if point.tunes_noise and not self.data.likelihood.has_noise:
+        if point.noise.is_tuned and not self.data.likelihood.is_additive:
             scores = self._noise_scores(best, noise.variance)
             gradient[-1] = scores.sum()
             if order == 2:
                 information[-1, -1] = scores @ scores
-        return Evidence(best.elbo, np.nan, gradient, information).restricted(len(theta))
+        return Evidence(best.elbo, np.nan, gradient, information).leading(len(theta))
 
-    def refreshed(self) -> Self | None:
-        values, noise = self.latest[0]
-        plan = self._plan_for(values[0]).refreshed(self.template.kernel, noise.min(axis=0))
+    def solver_noises(self, point: Hyperparameters) -> list[Noise]:
+        """Sites stay as they are, but for following a noise that adds to the function."""
+        noise = point.row_noise(self.data, self.solver)
+        growth = noise.variance / self._noise() if self.data.likelihood.is_additive else 1.0
+        return [self._site_noise(noise, growth * variances) for variances in self.sites.noise]
+
+    def residuals(self) -> list[Array]:
+        return list(self.sites.values)
+
+    def within(self, tolerance: float) -> Self:
+        return replace(self, tolerance=tolerance)
+
+    def replanned(self) -> Self | None:
+        values, noise = self.sites
+        plan = self._plan_for(values[0]).refreshed(self.hyperparameters.kernel, noise.min(axis=0))
         return replace(self, plan=plan) if plan else None
 
-    def refined(self) -> Objective:
+    def untuned(self) -> Self:
         """The plan was made for a guess at the sites, so it is made again for the real ones."""
-        self(self.template.theta)
-        refreshed = self.refreshed()
-        return refreshed.refined() if refreshed else self
+        self(self.hyperparameters.theta)
+        replanned = self.replanned()
+        return replanned.untuned() if replanned else self
 
     def nearby(self, theta: Array, posterior: Posterior) -> Conditioned:
         return self.moved(theta).conditioned()
 
-    def extended(self, new: LatentData, posterior: Posterior) -> Conditioned:
+    def extended(self, new: Data, posterior: Posterior) -> Conditioned:
         """Every site changes, but the present ones are a good start."""
-        longer: Any = Objective.prepare(self.template, self.data.joined(new), self.solver)
-        for part, old in zip(longer.latest[0], self.latest[0], strict=True):
+        longer = self.prepare(self.hyperparameters, self.data.joined(new), self.solver)
+        for part, old in zip(longer.sites, self.sites, strict=True):
             part[:, : old.shape[1]] = old
-        return longer.refined().conditioned()
+        return longer.untuned().conditioned()
 
     def conditioned(self) -> Conditioned:
-        best = self._ascend(self.template, self._noise(), _SETTLED)
-        settled = replace(self, latest=[best.sites], is_settled=True)
-        return Conditioned(settled, settled.posteriors(), best.elbo)
+        best = self._ascend(self.hyperparameters, self._noise(), _FINAL)
+        final = replace(self, latest=[best.sites], is_final=True)
+        return Conditioned(final, final.posteriors(), best.elbo)
 
-    def posteriors(self) -> list[tuple[Data, Posterior]]:
-        """Each function's Gaussian problem and its solution, with the sites as they are."""
-        X, kernel = self.data.X, self.template.kernel
-        return [
-            (Data(X, self.data.targets_for(y), v), self._plan_for(y).posterior(kernel, v))
-            for y, v in zip(*self.latest[0], strict=True)
-        ]
+    def posteriors(self) -> list[Posterior]:
+        """Of each function, given the sites as they are."""
+        kernel = self.hyperparameters.kernel
+        return [self._plan_for(y).posterior(kernel, v) for y, v in zip(*self.sites, strict=True)]
 
     def _ascend(self, point: Hyperparameters, noise: Array, tolerance: float) -> Round:
         data, smooth = self.data, self.plan.smoother(point.kernel)
@@ -143,11 +130,11 @@ class LatentObjective(Objective):
         least = self.solver.noise_floor(len(prior)) * prior
         ascent = Ascent(solve, expect, least, _WEAKEST * (prior.max() or 1.0))
         with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is rejected
-            start = ascent.visit(self.latest[0])
+            start = ascent.visit(self.sites)
             # The last kernel may have been far off, or have taken real rows for outliers.
-            is_safe = data.likelihood.is_concave or self.is_settled
-            if not (is_safe and start.promise < 10 * len(prior)):
-                start = max(ascent.visit(data.first_sites(noise)), start, key=lambda r: r.elbo)
+            is_safe = data.likelihood.is_concave or self.is_final
+            if not (is_safe and start.predicted_increase < _HOPELESS * len(prior)):
+                start = max(ascent.visit(_first_sites(data, noise)), start, key=lambda r: r.elbo)
             best = ascent.run(start, tolerance)
         if not np.isfinite(best.elbo):
             raise np.linalg.LinAlgError("The ELBO is not finite at these hyperparameters.")
@@ -156,17 +143,25 @@ class LatentObjective(Objective):
     def _plan_for(self, values: Array) -> Plan:
         return self.plan.with_targets(self.data.targets_for(values))
 
-    def site_noise(self, noise: Noise, variances: Array) -> Noise:
-        """A site's noise is proportional to the likelihood's own, if that has any."""
-        if self.data.likelihood.has_noise:
+    def _site_noise(self, noise: Noise, variances: Array) -> Noise:
+        """A site's noise is proportional to the likelihood's own, if that adds to the function."""
+        if self.data.likelihood.is_additive:
             return Noise(variances, noise.jacobian * (variances / noise.variance))
         return Noise(variances, 0 * noise.jacobian)
 
     def _noise_scores(self, best: Round, noise: Array) -> Array:
         """Each row's derivative in the log of a noise that the solver never sees."""
         data, mean = self.data, best.mean + self.data.offset
-        above, below = (
-            data.likelihood.expectation(data.y, mean, best.variance, noise * np.exp(step)).values
-            for step in (_STEP, -_STEP)
-        )
-        return (above - below) / (2 * _STEP)
+
+        def values(shift: float) -> Array:
+            scaled = noise * np.exp(shift)
+            return data.likelihood.expectation(data.y, mean, best.variance, scaled).values
+
+        return derivative(values, _STEP)
+
+
+def _first_sites(data: Data, noise: Array) -> Sites:
+    guess = data.likelihood.guess(data.y)
+    guess[0] = data.offset + data.residual
+    precision = data.likelihood.expectation(data.y, guess, 0 * guess, noise).precision
+    return Sites(guess - data.offset, 1 / np.maximum(precision, 1e-300))

@@ -3,67 +3,108 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..._data.checks import Array
 from ...kernels import Kernel
+from ..model.data import Data
 from ..model.likelihoods import Likelihood
 from ..model.means import Mean
-from .objective import Conditioned, Data, Hyperparameters, Objective
-from .process import Model
+from ..model.parameters import Hyperparameters
+from .objective import Conditioned, Objective
+from .process import Process
 
-_KEPT_NUMBERS = 3e7  # the members of an average stay in memory while their factors are this small
+_KEPT_NUMBERS = 3e7  # the members of an ensemble stay in memory while their factors are this small
 
 
-class Average(NamedTuple):
-    """Values of the log hyperparameters that stand for their posterior."""
+class Ensemble(NamedTuple):
+    """The values of theta that predictions mix. A plain fit has one, its own."""
 
     thetas: Array  # (members, len(theta))
     weights: Array  # (members,), which sum to 1
 
+    @classmethod
+    def single(cls, theta: Array) -> Self:
+        return cls(theta[None], np.ones(1))
+
 
 @dataclass(frozen=True)
-class Fit:
-    """The posterior at the fitted hyperparameters, and how it came about. It never changes."""
+class Member:
+    """The posterior at one value of the hyperparameters."""
 
-    template: Kernel  # as the user gave it or the search found it, completed for the table
-    stands_for: NDArray[np.intp]  # for each of the user's rows, its row in `data`
-    reason: str  # why that solver
-    notes: tuple[str, ...]  # for the summary
-    doubt: str  # why it cannot be trusted, if it cannot
-    objective: Objective  # about the fitted hyperparameters
-    models: tuple[Model, ...]  # of the latent function; the softmax has one for each class
+    objective: Objective
+    processes: tuple[Process, ...]  # the latent functions; the softmax has one for each class
     evidence: float
-    average: Average | None = None
 
-    @property
-    def likelihood(self) -> Likelihood:
-        return self.data.likelihood
+    @classmethod
+    def of(cls, mean: Mean, conditioned: Conditioned) -> Self:
+        objective, posteriors, evidence = conditioned
+        return cls(objective, tuple(Process(mean, each) for each in posteriors), evidence)
 
     @property
     def hyperparameters(self) -> Hyperparameters:
-        return self.objective.template
+        return self.objective.hyperparameters
+
+    def at(self, theta: Array) -> "Member":
+        if np.array_equal(theta, self.hyperparameters.theta):
+            return self
+        first = self.processes[0]
+        return Member.of(first.mean, self.objective.nearby(theta, first.posterior))
+
+    def extended(self, new: Data) -> "Member":
+        first = self.processes[0]
+        return Member.of(first.mean, self.objective.extended(new, first.posterior))
+
+    def left_out(self) -> tuple[Array, Array, Array]:
+        """Each function's mean and variance at each training row, given the others; and the noise.
+
+        The first two have shape (functions, rows). With sites they are the cavity distribution's.
+        """
+        objective, data = self.objective, self.objective.data
+        errors, variances = np.swapaxes([each.left_out() for each in self.processes], 0, 1)
+        noise = self.hyperparameters.row_noise(data, objective.solver).variance
+        return data.offset + objective.residuals() - errors, variances, noise
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fitted model, and how it came about. It never changes."""
+
+    optimum: Member
+    ensemble: Ensemble
+    template: Kernel  # as the user gave it or the search found it, completed for the table
+    places: NDArray[np.intp]  # for each of the user's rows, its row in `data`
+    reason: str  # why that solver
+    notes: tuple[str, ...] = ()  # for the summary
+    warning: str = ""  # why it cannot be trusted, if it cannot
+
+    @property
+    def objective(self) -> Objective:
+        return self.optimum.objective
+
+    @property
+    def hyperparameters(self) -> Hyperparameters:
+        return self.objective.hyperparameters
 
     @property
     def data(self) -> Data:
         return self.objective.data
 
     @property
+    def likelihood(self) -> Likelihood:
+        return self.data.likelihood
+
+    @property
     def mean(self) -> Mean:
-        return self.models[0].mean
+        return self.optimum.processes[0].mean
 
     @property
     def fitted_mean(self) -> object:
-        means = [model.fitted_mean for model in self.models]
+        means = [process.fitted_mean for process in self.optimum.processes]
         return means[0] if len(means) == 1 or callable(means[0]) else np.array(means)
-
-    @property
-    def y(self) -> Array:
-        """The observation in each row of `data`; for classes, its code."""
-        return self.data.observed(self.mean.offset(self.data.X))
 
     @property
     def kernel(self) -> Kernel:
@@ -72,47 +113,22 @@ class Fit:
         return self.template.map(lambda leaf: next(fitted).unbound(leaf))
 
     @cached_property
-    def observer(self) -> Any:
-        return self.data.observer()
+    def predictive_likelihood(self) -> Any:
+        return self.likelihood.having_seen(self.data.y)
 
     @cached_property
     def jitter(self) -> Array:
         return self.hyperparameters.jitter(self.data, self.objective.solver)
 
-    def left_out(self) -> tuple[Array, Array, Array]:
-        """Each function's mean and variance at each row of `data`, given the others; and the noise.
+    def noting(self, *notes: str) -> "Fit":
+        return replace(self, notes=(*self.notes, *notes))
 
-        All have shape (functions, rows). A site stands in for its row, as in a cavity distribution.
-        """
-        means, totals = map(np.array, zip(*(m.leave_one_out() for m in self.models), strict=True))
-        own = self.hyperparameters.row_noise(self.data, self.objective.solver).variance
-        solved = [own if m.data is self.data else m.data.y_var for m in self.models]
-        return means, np.maximum(totals - solved, 0.0), np.broadcast_to(own, means.shape)
-
-    def at(self, theta: Array) -> "Fit":
-        """The posterior at other hyperparameters."""
-        conditioned = self.objective.nearby(theta, self.models[0].posterior)
-        return replace(self, average=None, **parts(self.mean, conditioned))
-
-    @property
-    def weights(self) -> Array:
-        """Of the `members`."""
-        return np.ones(1) if self.average is None else self.average.weights
-
-    def members(self) -> Iterator["Fit"]:
-        """The fits that predictions mix. Large ones are made one at a time, and not kept."""
-        if self.average is None:
-            return iter([self])
-        size = len(self.weights) * len(self.models) * len(self.data.X) ** 2
-        return iter(self._members) if size <= _KEPT_NUMBERS else map(self.at, self.average.thetas)
+    def members(self) -> Iterator[Member]:
+        """Those of the ensemble. Many large ones are made one at a time, and not kept."""
+        thetas = self.ensemble.thetas
+        size = (len(thetas) - 1) * len(self.optimum.processes) * len(self.data) ** 2
+        return iter(self._members) if size <= _KEPT_NUMBERS else map(self.optimum.at, thetas)
 
     @cached_property
-    def _members(self) -> list["Fit"]:
-        return [self.at(theta) for theta in self.average.thetas] if self.average else []
-
-
-def parts(mean: Mean, conditioned: Conditioned) -> dict:
-    """The fields of a `Fit` that depend on the hyperparameters."""
-    objective, posteriors, evidence = conditioned
-    models = (Model(mean, objective.template, data, objective.solver, p) for data, p in posteriors)
-    return {"objective": objective, "models": tuple(models), "evidence": evidence}
+    def _members(self) -> list[Member]:
+        return [self.optimum.at(theta) for theta in self.ensemble.thetas]

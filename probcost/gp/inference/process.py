@@ -1,25 +1,24 @@
 """One latent function given Gaussian data: a solver's posterior joined with the mean."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ..._data.checks import Array
 from ..model.means import Mean
-from ..solvers.base import Posterior, Solver, check_joint, residual_weights, with_products
+from ..solvers.base import Posterior, check_joint, residual_weights, with_products
 from ..solvers.parts import Part
-from .objective import Data, Hyperparameters, Objective
 
 
 @dataclass(frozen=True)
-class Model:
-    """A Gaussian process given its data. An estimated mean's uncertainty is in every prediction."""
+class Process:
+    """A Gaussian process given its data. An estimated mean's uncertainty is in every prediction.
+
+    That is universal kriging: section 2.7 of Rasmussen and Williams (2006), with a flat prior.
+    """
 
     mean: Mean
-    hyperparameters: Hyperparameters
-    data: Data
-    solver: Solver
     posterior: Posterior
 
     @cached_property
@@ -79,8 +78,11 @@ class Model:
         of_mean, of_variance = self.posterior.gradients(X, self.weights, through_means)
         return of_mean + of_offset - self.weights[:-1] @ of_basis, of_variance + pull @ of_basis
 
-    def leave_one_out(self) -> tuple[Array, Array]:
-        """Each row's predictive mean and variance given the others, the mean estimated anew."""
+    def left_out(self) -> tuple[Array, Array]:
+        """Each row's error and latent variance given the others, the mean estimated anew.
+
+        The formula is that of Dubrule (1983).
+        """
         solved, diagonal = self.posterior.solved, self.posterior.inverse_diagonal()
         basis = solved[:, :-1]
         precision = diagonal - np.einsum("ij,ij->i", basis @ self.mean_covariance, basis)
@@ -90,15 +92,7 @@ class Model:
             solved @ self.weights, precision, np.full_like(precision, np.nan), where=known
         )
         variance = np.divide(1, precision, np.full_like(precision, np.inf), where=known)
-        y = self.mean.offset(self.data.X) + self.data.targets[:, -1]
-        return y - error, variance
-
-    def extended(self, X: Array, y: Array, y_var: Array) -> "Model":
-        """The model given more rows, with the same hyperparameters."""
-        objective = Objective(self.hyperparameters, self.data, self.solver, self.posterior.plan)
-        new = Data(X, self.mean.targets(X, y), y_var)
-        ((data, posterior),) = objective.extended(new, self.posterior).posteriors
-        return replace(self, data=data, posterior=posterior)
+        return error, np.maximum(variance - self.posterior.noise, 0.0)
 
     def _widened(self, variances: Array, unexplained: Array) -> Array:
         """With the variance that estimating the mean adds."""

@@ -2,7 +2,9 @@
 
 The best Gaussian q is the posterior given one pseudo-observation, a *site*, for each row. Its
 precision and value follow from the likelihood's derivatives under q. So finding q is a fixed-point
-iteration, each round of which is one Gaussian solve: a natural-gradient step of length 1.
+iteration, each round of which is one Gaussian solve: a natural-gradient step of length 1. That is
+conjugate-computation variational inference (Khan and Lin 2017), here with Anderson acceleration
+(Walker and Ni 2011).
 """
 
 from collections import deque
@@ -21,7 +23,9 @@ from ..solvers.base import Marginals
 _MAX_ROUNDS = 200
 _MEMORY = 7  # rounds that an extrapolation draws on
 _SHORTEST_STEP = 1e-4
-_SLACK = 3  # promises by which a round may fall short of the best, and still be built on
+# Acceleration does not rise at every round. It starts again only when the ELBO falls by this many
+# times the predicted increase; starting again at every fall would waste what it had learnt.
+_SLACK = 3
 _ROUNDING = 1e-13  # of the ELBO's largest terms
 
 
@@ -48,7 +52,7 @@ class Round(NamedTuple):
     mean: Array  # at the rows
     variance: Array
     wanted: Sites  # by the likelihood, under this q
-    promise: float  # about the most nats that the next round can gain
+    predicted_increase: float  # about the most nats that the next round can gain
 
 
 @dataclass(frozen=True)
@@ -75,20 +79,22 @@ class Ascent:
         # Weak rows that miss alike move the function together, by up to what each would alone.
         alone = np.minimum(sites.noise, wanted.noise)
         miss = wanted.about(mean) - sites.about(mean)
-        promise = np.sum(alone * (miss[0] ** 2 + 0.5 * variance * miss[1] ** 2)) / 2
-        return Round(sites, elbo, mean, variance, wanted, float(promise))
+        increase = np.sum(alone * (miss[0] ** 2 + 0.5 * variance * miss[1] ** 2)) / 2
+        return Round(sites, elbo, mean, variance, wanted, float(increase))
 
     def run(self, best: Round, tolerance: float) -> Round:
         """Extrapolate from the last few rounds while that goes well; if not, take short steps."""
         recent, step = deque([best], _MEMORY), 1.0
         for _ in range(_MAX_ROUNDS):
-            if best.promise < tolerance or step < _SHORTEST_STEP:
+            if best.predicted_increase < tolerance or step < _SHORTEST_STEP:
                 break
             trial = self.visit(_extrapolated(recent, best) if step == 1 else _shortened(best, step))
             rounding = _ROUNDING * (abs(best.elbo) + best.mean.size)
-            if trial.elbo > best.elbo - rounding * (trial.promise < best.promise):
+            if trial.elbo > best.elbo - rounding * (
+                trial.predicted_increase < best.predicted_increase
+            ):
                 best, step = trial, 1.0
-            elif step < 1 or not trial.elbo > best.elbo - _SLACK * best.promise:
+            elif step < 1 or not trial.elbo > best.elbo - _SLACK * best.predicted_increase:
                 recent, step = deque([best], _MEMORY), step / 2
                 continue
             recent.append(trial)

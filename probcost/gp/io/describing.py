@@ -9,10 +9,9 @@ from ..._data.table import Schema
 from ...kernels import Fixed, Kernel
 from ...kernels.base import Leaf
 from ...kernels.hyperparameters import unwrap
-from ..inference.elbo import LatentObjective
 from ..inference.fit import Fit
 from ..model.means import Function, Level, Mean, Trend
-from .restoring import ESTIMATORS, agree
+from .restoring import agree
 from .values import Code, encode, encode_each
 
 _PROBED_ROWS = 8
@@ -21,10 +20,6 @@ _PROBED_ROWS = 8
 def describe(estimator: Any) -> dict:
     """JSON values and arrays, from which `restore` makes the estimator again."""
     fits, name = estimator._fitted(), type(estimator).__name__
-    if ESTIMATORS.get(name) is not type(estimator):
-        raise TypeError(
-            f"Cannot save a {name}: a file holds no code, so it could not bring a subclass back."
-        )
     settings = estimator.get_params(deep=False)
     mean = settings.pop("mean")
     return {
@@ -54,26 +49,26 @@ def _table(schema: Schema) -> dict:
 
 
 def _fit(fit: Fit, inputs: Schema) -> dict:
-    data, values, posterior = fit.data, fit.hyperparameters, fit.models[0].posterior
-    rows = {"X": data.X, "targets": data.targets, "y_var": data.y_var, "places": fit.stands_for}
-    if isinstance(objective := fit.objective, LatentObjective):
-        sites = objective.latest[0]
-        rows |= {"y": objective.data.y, "offset": objective.data.offset}
-        rows |= {"site_values": sites.values, "site_noise": sites.noise}
-    else:
+    data, values, posterior = fit.data, fit.hyperparameters, fit.optimum.processes[0].posterior
+    rows = {"X": data.X, "targets": data.targets, "y_var": data.y_var, "places": fit.places}
+    objective: Any = fit.objective
+    if fit.likelihood.is_conjugate:
         rows["noise"] = posterior.noise
+    else:
+        rows |= {"y": data.y, "offset": data.offset}
+        rows |= {"site_values": objective.sites.values, "site_noise": objective.sites.noise}
     return {
         "likelihood": fit.likelihood.name,
         "kernel": encode(fit.template),
         "fitted_kernel": _fitted_kernel(values.kernel, inputs, data.X),
-        "noise": {"variance": float(values.noise), "tuned": bool(values.tunes_noise)},
+        "noise": {"variance": float(values.noise.level), "tuned": bool(values.noise.is_tuned)},
         "mean": _mean(fit.mean, data.X),
         "rows": rows,
         "solver": encode(objective.solver),
         "choices": posterior.choices(),
-        "average": fit.average and {"thetas": fit.average.thetas, "weights": fit.average.weights},
-        "evidence": float(fit.evidence),
-        "summary": {"reason": fit.reason, "notes": [*fit.notes], "doubt": fit.doubt},
+        "average": fit.ensemble._asdict() if len(fit.ensemble.weights) > 1 else None,
+        "evidence": float(fit.optimum.evidence),
+        "summary": {"reason": fit.reason, "notes": [*fit.notes], "doubt": fit.warning},
     }
 
 

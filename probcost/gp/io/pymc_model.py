@@ -7,11 +7,9 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from ..._data.table import Schema
+from ..hyperparameters.priors import Prior
 from ..inference.fit import Fit
-from ..model.likelihoods import Bernoulli, Normal, Poisson, StudentT
-from ..model.likelihoods.student_t import DEGREES
 from ..model.means import Trend
-from ..model.priors import Prior
 from ..solvers.exact import Exact
 from .pymc_kernels import check_kernel, covariance
 from .pymc_priors import hyperparameter_variables
@@ -32,15 +30,15 @@ def build_model(fit: Fit, inputs: Schema, priors: Any) -> pm.Model:
     with pm.Model(model=None) as model:
         variables = hyperparameter_variables(prior)
         matrix = covariance(fitted.kernel, X, iter(variables))
-        noise = (variables[-1] if fitted.tunes_noise else fitted.noise) + fit.data.y_var
+        noise = (variables[-1] if fitted.noise.is_tuned else fitted.noise.level) + fit.data.y_var
         means = _means(fit, prior.y_scale)
-        if isinstance(fit.likelihood, Normal):
+        if fit.likelihood.is_conjugate:
             floor = Exact().noise_floor(len(X)) * pt.diag(matrix)
             pm.MvNormal(
-                "y", means[:, 0], matrix + pt.diag(pt.maximum(noise, floor)), observed=fit.y
+                "y", means[:, 0], matrix + pt.diag(pt.maximum(noise, floor)), observed=fit.data.y
             )
         else:
-            _observe(fit, _latent(fit, means, matrix), noise)
+            fit.likelihood.in_pymc(pm, _latent(fit, means, matrix), noise, fit.data.y)
     return model
 
 
@@ -50,42 +48,27 @@ def _means(fit: Fit, scale: float) -> Any:
     The sampler moves the coefficients of an orthonormal basis, in units of y's spread. Only
     differences between classes matter, so with the softmax their coefficients sum to 0.
     """
-    mean, offset = fit.mean, fit.mean.offset(fit.data.X)[:, None]
+    mean, offset = fit.mean, fit.data.offset[:, None]
     if not isinstance(mean, Trend):
         return pt.as_tensor(offset)
-    if len(fit.models) == 1:
+    if len(fit.optimum.processes) == 1:
         coefficients = scale * pm.Flat("mean_raw", shape=len(mean.pilot))[:, None]
     else:
-        free = scale * pm.Flat("mean_raw", shape=(len(mean.pilot), len(fit.models) - 1))
+        free = scale * pm.Flat("mean_raw", shape=(len(mean.pilot), len(fit.optimum.processes) - 1))
         coefficients = pt.concatenate([-free.sum(axis=1, keepdims=True), free], axis=1)
     total = mean.pilot[:, None] + coefficients
     shown = total[0]
     if mean.has_slopes:
         slopes = pt.dot(mean.directions, total[1:])
         shown = pt.concatenate([(total[0] - pt.dot(mean.center, slopes))[None], slopes]).T
-    pm.Deterministic("mean", shown[0] if len(fit.models) == 1 else shown)
+    pm.Deterministic("mean", shown[0] if len(fit.optimum.processes) == 1 else shown)
     return offset + pt.dot(mean.basis(fit.data.X), coefficients)
 
 
 def _latent(fit: Fit, means: Any, matrix: Any) -> Any:
     """The function, as its mean plus the covariance's factor times standard normals."""
-    X, count = fit.data.X, len(fit.models)
+    X, count = fit.data.X, len(fit.optimum.processes)
     jitter = _JITTER * pt.diag(matrix).mean() * np.eye(len(X))
     normals = pm.Normal("f_raw", shape=(len(X), count))
     f = means + pt.dot(pt.linalg.cholesky(matrix + jitter), normals)
     return pm.Deterministic("f", f[:, 0] if count == 1 else f)
-
-
-def _observe(fit: Fit, f: Any, noise: Any) -> None:
-    if isinstance(fit.likelihood, StudentT):
-        pm.StudentT("y", DEGREES, mu=f, sigma=pt.sqrt(noise), observed=fit.y)
-        return
-    y = fit.y.astype(np.int64)
-    if fit.hyperparameters.noise or fit.hyperparameters.tunes_noise:
-        pm.NegativeBinomial("y", mu=pt.exp(f), alpha=1 / noise, observed=y)
-    elif isinstance(fit.likelihood, Poisson):
-        pm.Poisson("y", pt.exp(f), observed=y)
-    elif isinstance(fit.likelihood, Bernoulli):
-        pm.Bernoulli("y", logit_p=f, observed=y)
-    else:
-        pm.Categorical("y", logit_p=f, observed=y)

@@ -7,32 +7,28 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from ..model.priors import Given, Prior, Related
+from ..hyperparameters.priors import Given, Prior
 
 
 def hyperparameter_variables(prior: Prior) -> list[Any]:
-    """A variable for each entry of theta, on its natural scale, in the current model."""
-    groups = {entry: related for related in prior.defaults for entry in related.entries}
-    deviations: dict[int, Any] = {}  # of a group's logs so far, summed, by its first entry
-    variables = []
+    """A variable for each entry of theta, on its natural scale, in the current model.
+
+    The hyperprior is a joint Gaussian, so each entry is conditioned on the earlier ones.
+    """
+    variables: list[Any] = []
     for i, name in enumerate(prior.variable_names):
         if i in prior.given:
             variables.append(_given(name, prior.given[i]))
             continue
-        related = groups[i]
-        first, earlier = related.entries[0], related.entries.index(i)
-        centre, so_far = related.centres[earlier], deviations.get(first, 0.0)
-        pull, sd = _given_earlier(related, earlier)
-        variables.append(pm.LogNormal(name, centre + pull * so_far, sd))
-        deviations[first] = so_far + (pt.log(variables[-1]) - centre)
+        mean, covariance = prior.outline.mean, prior.outline.cov
+        related = np.flatnonzero(covariance[i, :i])
+        slopes = np.linalg.solve(covariance[np.ix_(related, related)], covariance[i, related])
+        shift = sum(
+            b * (pt.log(variables[j]) - mean[j]) for j, b in zip(related, slopes, strict=True)
+        )
+        sd = np.sqrt(covariance[i, i] - slopes @ covariance[i, related])
+        variables.append(pm.LogNormal(name, mean[i] + shift, sd))
     return variables
-
-
-def _given_earlier(related: Related, earlier: int) -> tuple[np.float64, np.float64]:
-    """An entry's regression on the sum of the earlier ones, and the sd that is left."""
-    rho = np.float64(related.correlation)
-    pull = rho / (1 + (earlier - 1) * rho)
-    return pull, related.sd * np.sqrt(1 - earlier * rho * pull)
 
 
 def _given(name: str, given: Given) -> Any:

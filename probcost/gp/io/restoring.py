@@ -10,27 +10,25 @@ from ..._data.checks import Array
 from ..._data.columns import Column
 from ..._data.table import Schema
 from ...kernels import Kernel
-from ..estimators.classifier import GPClassifier
-from ..estimators.regressor import GPRegressor
-from ..inference.elbo import LatentData, LatentObjective
-from ..inference.fit import Average, Fit, parts
-from ..inference.objective import Conditioned, Data, Hyperparameters, Objective
-from ..inference.settings import LIKELIHOODS
+from ..inference.elbo import LatentObjective
+from ..inference.fit import Ensemble, Fit, Member
+from ..inference.objective import Conditioned, Objective
 from ..inference.sites import Sites
-from ..model.likelihoods import Bernoulli, Likelihood, Normal, Softmax
+from ..model.data import Data
+from ..model.likelihoods import for_classes, named
 from ..model.means import Function, Level, Mean, Trend
+from ..model.noise import NoiseModel
+from ..model.parameters import Hyperparameters
 from ..solvers.base import Solver
 from ..solvers.workers import using_jobs
 from .archive import LoadError
 from .values import Code
 
-ESTIMATORS = {"GPRegressor": GPRegressor, "GPClassifier": GPClassifier}
-
 _ROUNDING = 1e-8  # how far another machine's values may differ, relative to the largest
 
 
-def restore(description: dict, code: Code) -> Any:
-    estimator = ESTIMATORS[description["estimator"]](**code.decode_each(description["settings"]))
+def restore(description: dict, cls: type, code: Code) -> Any:
+    estimator = cls(**code.decode_each(description["settings"]))
     inputs, outputs = (_table(description[key], code) for key in ("inputs", "outputs"))
     classes, fits = code.decode(description["classes"]), description["fits"]
     if len(fits) != len(outputs.columns):
@@ -60,20 +58,23 @@ def _table(table: dict, code: Code) -> Schema:
 def _fit(fit: dict, inputs: Schema, classes: Any, code: Code) -> Fit:
     rows, summary, average = fit["rows"], fit["summary"], fit["average"]
     _check_shapes(rows, len(inputs.columns))
-    likelihood = _likelihood(fit["likelihood"], classes)
+    likelihood = named(fit["likelihood"]) if classes is None else for_classes(len(classes))
     kernel = _fitted_kernel(fit["fitted_kernel"], inputs, rows["X"], code)
     mean = _mean(fit["mean"], rows["X"], code)
-    values = Hyperparameters(kernel, fit["noise"]["variance"], fit["noise"]["tuned"])
+    offset = rows["offset"] if "offset" in rows else np.array(mean.offset(rows["X"]))
+    y = rows.get("y", offset + rows["targets"][:, -1])
+    data = Data(rows["X"], y, rows["y_var"], offset, rows["targets"], likelihood)
+    values = Hyperparameters(kernel, NoiseModel(fit["noise"]["variance"], fit["noise"]["tuned"]))
     solver = code.decode(fit["solver"])
-    solver.check(len(rows["X"]), kernel)
+    solver.check(len(data), kernel)
     return Fit(
+        Member.of(mean, _conditioned(fit, data, values, solver)),
+        Ensemble(**average) if average else Ensemble.single(values.theta),
         template=code.decode(fit["kernel"]),
-        **parts(mean, _conditioned(fit, likelihood, values, solver)),
-        stands_for=rows["places"],
+        places=rows["places"],
         reason=summary["reason"],
         notes=tuple(summary["notes"]),
-        doubt=summary["doubt"],
-        average=average and Average(average["thetas"], average["weights"]),
+        warning=summary["doubt"],
     )
 
 
@@ -85,12 +86,6 @@ def _check_shapes(rows: dict[str, np.ndarray], columns: int) -> None:
     }
     if lengths != {count} or rows["X"].shape != (count, columns) or rows["places"].max() >= count:
         raise ValueError("The arrays of the rows do not match.")
-
-
-def _likelihood(name: str, classes: Any) -> Likelihood:
-    if name == "softmax":
-        return Softmax(len(classes))
-    return Bernoulli() if name == "bernoulli" else LIKELIHOODS[name]
 
 
 def _fitted_kernel(fitted: dict, inputs: Schema, X: Array, code: Code) -> Kernel:
@@ -133,17 +128,13 @@ def _running(what: str, advice: str) -> Iterator[None]:
         raise LoadError(f"{what} fails on the training rows ({error!r}). {advice}") from error
 
 
-def _conditioned(
-    fit: dict, likelihood: Likelihood, values: Hyperparameters, solver: Solver
-) -> Conditioned:
+def _conditioned(fit: dict, data: Data, values: Hyperparameters, solver: Solver) -> Conditioned:
     rows, choices = fit["rows"], fit["choices"]
-    X, targets, y_var = rows["X"], rows["targets"], rows["y_var"]
-    plan = solver.resumed(X, targets, values.kernel, choices)
-    if isinstance(likelihood, Normal):
+    plan = solver.resumed(data.X, data.targets, values.kernel, choices)
+    if data.likelihood.is_conjugate:
         posterior = plan.replayed(values.kernel, rows["noise"], choices)
-        objective = Objective(values, Data(X, targets, y_var), solver, plan)
-        return objective.given(posterior)._replace(evidence=fit["evidence"])
-    data = LatentData(X, targets, y_var, y=rows["y"], offset=rows["offset"], likelihood=likelihood)
+        objective = Objective(values, data, solver, posterior.plan)
+        return Conditioned(objective, [posterior], fit["evidence"])
     sites = Sites(rows["site_values"], rows["site_noise"])
-    latent = LatentObjective(values, data, solver, plan, [sites], is_settled=True)
+    latent = LatentObjective(values, data, solver, plan, [sites], is_final=True)
     return Conditioned(latent, latent.posteriors(), fit["evidence"])

@@ -18,11 +18,14 @@ import numpy as np
 from ... import kernels
 from ..._util.optional import require
 from ...kernels import Fixed, Kernel
+from ...kernels.log_matern import LogMatern
 from .. import solvers
 from ..inference.choice import CLASSES
 from ..solvers.base import Solver
 from .archive import LoadError
 
+_KERNELS = {name: getattr(kernels, name) for name in kernels.__all__ if name != "Fixed"}
+_KERNELS["LogMatern"] = LogMatern
 _BIT_GENERATORS = {
     name: getattr(np.random, name) for name in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 }
@@ -159,7 +162,7 @@ class Code:
     def _kernel(self, name: str, arguments: dict[str, Any], is_own: bool) -> Kernel:
         values = self.decode_each(arguments)
         if not is_own:
-            return _built_in_kernels()[name](**values)
+            return _KERNELS[name](**values)
         if name not in self.kernels:
             raise LoadError(
                 f"This model uses the kernel class {name!r}, and a file holds no code. "
@@ -171,22 +174,13 @@ class Code:
             raise LoadError(f"{name} does not take the arguments {[*values]}: {error}") from error
 
 
-def _built_in_kernels() -> dict[str, type[Kernel]]:
-    from ...tuning.log_matern import LogMatern  # which needs no Optuna
-
-    public = {name: getattr(kernels, name) for name in kernels.__all__}
-    return {name: cls for name, cls in public.items() if issubclass(cls, Kernel)} | {
-        "LogMatern": LogMatern
-    }
-
-
 def _is_ours(cls: type) -> bool:
     return cls.__module__.startswith("probcost.")
 
 
 def _encode_kernel(kernel: Kernel) -> dict:
     name = type(kernel).__name__
-    tag = "kernel" if _built_in_kernels().get(name) is type(kernel) else "own_kernel"
+    tag = "kernel" if _KERNELS.get(name) is type(kernel) else "own_kernel"
     return {tag: {"name": name, "arguments": encode_each(kernel.get_params(deep=False))}}
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._data.checks import Array, as_finite
 from ..._data.table import LARGEST, Schema
+from ..._numerics.differences import STEP, jacobian
 from ...kernels.hyperparameters import unwrap
 
 
@@ -29,9 +30,6 @@ class Mean(ABC):
     @abstractmethod
     def report(self, coefficients: Array) -> Any:
         """The fitted mean as the user sees it."""
-
-    def targets(self, X: Array, y: Array) -> Array:
-        return np.column_stack([self.basis(X), y - self.offset(X)])
 
 
 @dataclass(frozen=True)
@@ -64,15 +62,7 @@ class Function(Mean):
         return np.broadcast_to(values.ravel(), len(X))
 
     def gradients(self, X: Array) -> tuple[Array, Array]:
-        gradient = np.zeros_like(X)
-        for column in np.flatnonzero(self.spread):
-            above, below = X.copy(), X.copy()
-            step = np.maximum(1e-5 * self.spread[column], np.abs(np.spacing(X[:, column])))
-            above[:, column] += step
-            below[:, column] -= step
-            rise = self.offset(above) - self.offset(below)
-            gradient[:, column] = rise / (above[:, column] - below[:, column])
-        return gradient, np.empty((0, X.shape[1]))
+        return jacobian(self.offset, X, STEP * self.spread), np.empty((0, X.shape[1]))
 
     def report(self, coefficients: Array) -> Callable[[Array], Any]:
         return self.function

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...kernels import Kernel
-from ..inference.objective import Data
+from .data import Data
+from .noise import NoiseModel
 
 
 def _first_with_same_input(kernel: Kernel, data: Data) -> NDArray[np.intp]:
@@ -24,21 +25,23 @@ def without_copies(kernel: Kernel, data: Data) -> tuple[Data, NDArray[np.intp]]:
     It does so as the noise goes to 0, unless some repeated input has differing observations.
     Then repeats are replicates, which tell the noise, and every row is kept.
     """
-    rows, first = np.arange(len(data.X)), _first_with_same_input(kernel, data)
-    y, repeats = data.targets[:, -1], first != rows
+    rows = np.arange(len(data))
+    first = _first_with_same_input(kernel, data) if data.likelihood.is_additive else rows
+    y, repeats = data.residual, first != rows
     if not repeats.any() or (y != y[first]).any() or data.y_var[repeats].all():
         return data, rows
-    kept, stands_for = np.unique(first, return_inverse=True)
-    return data.take(kept), stands_for
+    kept, places = np.unique(first, return_inverse=True)
+    return data.take(kept), places
 
 
-def refuse_contradictions(kernel: Kernel, data: Data) -> None:
+def refuse_contradictions(kernel: Kernel, noise: NoiseModel, data: Data) -> None:
     """Without noise, one input cannot have two observations."""
-    rows = np.flatnonzero(data.y_var == 0)
-    if not len(rows):
+    if noise.level or not data.likelihood.is_additive:
+        return
+    if not len(rows := np.flatnonzero(data.y_var == 0)):
         return
     first = rows[_first_with_same_input(kernel, data.take(rows))]
-    y = data.targets[:, -1]
+    y = data.residual
     differs = np.abs(y[rows] - y[first]) > 1e-8 * np.abs(y).max()
     if differs.any():
         raise ValueError(

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._data.checks import Array
-from ...kernels import Categorical, Constant, Kernel, Linear, Periodic, Product, Sum
-from ..inference.fit import Fit
+from ...kernels import Categorical, Constant, Kernel, Linear, Product, Sum
+from ..inference.fit import Fit, Member
 from ..solvers.parts import Part, Piece
-from ..solvers.workers import using_jobs
 from .predictive import mixed_moments
 
 
@@ -21,75 +20,29 @@ class Component(NamedTuple):
     std: Array
 
 
-class Additive:
-    """The regressor's method for components."""
-
-    def predict_components(self: Any, X: Any) -> dict[str, Component]:
-        r"""The posterior of each term of the kernel's sum, such as a trend and a season.
-
-        Term t has mean :math:`K_t(x, X) C^{-1} (y - m)` and variance
-        :math:`k_t(x, x) - K_t(x, X) C^{-1} K_t(X, x)`, plus what estimating m adds. The means add
-        up to ``predict(X, latent=True)``; the variances do not, since the terms are correlated.
-
-        Data cannot tell which term a constant belongs to. So the prior mean m goes to the trend:
-        the term of largest prior variance that is not periodic, if there is one. So does the level
-        of each season, which then averages 0 over a period.
-
-        Parameters
-        ----------
-        X : table of shape (m, d) or (m,)
-
-        Returns
-        -------
-        dict of str to (mean, std)
-            In the order of the terms, under their kernels' names as in `theta_names_`. Each array
-            has shape (m,) or (m, outputs).
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> import probcost as pc
-        >>> from probcost.kernels import Linear, Periodic
-        >>> t = np.arange(60.0)
-        >>> y = np.random.default_rng(0).normal(100 + t / 2 + 3 * np.sin(np.pi * t / 6), 0.1)
-        >>> gp = pc.GPRegressor(Linear() + Periodic(period=12)).fit(t, y)
-        >>> parts = gp.predict_components([62, 70])
-        >>> parts["Linear"].mean.round(), parts["Periodic"].mean.round()
-        (array([131., 135.]), array([ 3., -3.]))
-        """
-        X = self._encode(X)[1]
-        with using_jobs(self.n_jobs):
-            outputs = [_components(fit, X) for fit in self._fits]
-        # A search may give each output other terms. One that an output lacks is 0 in it.
-        absent = np.zeros((2, len(X)))
-        names = dict.fromkeys(name for output in outputs for name in output)
-        return {
-            name: Component(*self._stack([output.get(name, absent) for output in outputs]))
-            for name in names
-        }
-
-
-def _components(fit: Fit, X: Array) -> dict[str, Array]:
+def components(fit: Fit, X: Array) -> dict[str, Array]:
     """Each term's mean and std, stacked."""
-    terms = _named_terms(fit)
+    terms = _named_terms(fit.optimum)
     sizes = {name: term.kernel.diagonal(fit.data.X).mean() for name, term in terms.items()}
     ranking = sorted(terms, key=lambda name: (_is_seasonal(terms[name]), -sizes[name]))
     each = np.array([_moments(member, ranking, X) for member in fit.members()])
-    means, variances = mixed_moments(fit.weights[:, None, None], each[:, :, 0], each[:, :, 1])
+    means, variances = mixed_moments(fit.ensemble.weights[:, None], *each.transpose(2, 1, 0, 3))
     return dict(zip(terms, np.stack([means, np.sqrt(variances)], axis=1), strict=True))
 
 
-def _moments(fit: Fit, ranking: list[str], X: Array) -> list[tuple[Array, Array]]:
+def _moments(member: Member, ranking: list[str], X: Array) -> list[tuple[Array, Array]]:
     """Each term's mean and variance. The first in the `ranking` takes the prior mean."""
-    model, terms = fit.models[0], _named_terms(fit)
+    process, terms = member.processes[0], _named_terms(member)
     if len(terms) == 1:
-        return [model.predict(X)]
+        return [process.predict(X)]
     ranked, pieces = [terms[name] for name in ranking], {term: [term] for term in terms.values()}
     for season in filter(_is_seasonal, ranked):
         if (host := _host(season, ranked)) is not season:
             pieces[season].append(season.level(-1.0))
             pieces[host].append(season.level(1.0))
-    return [model.predict_part(X, Part(tuple(p)), term is ranked[0]) for term, p in pieces.items()]
+    return [
+        process.predict_part(X, Part(tuple(p)), term is ranked[0]) for term, p in pieces.items()
+    ]
 
 
 def _host(season: Piece, ranked: list[Piece]) -> Piece:
@@ -102,7 +55,7 @@ def _host(season: Piece, ranked: list[Piece]) -> Piece:
 
 
 def _is_seasonal(piece: Piece) -> bool:
-    return any(type(leaf) is Periodic for leaf in piece.term.leaves())
+    return any(leaf.level() is not leaf for leaf in piece.term.leaves())
 
 
 def _free_columns(piece: Piece) -> set[int]:
@@ -111,8 +64,8 @@ def _free_columns(piece: Piece) -> set[int]:
     return {column for leaf in leaves for column in leaf.read_columns()}
 
 
-def _named_terms(fit: Fit) -> dict[str, Piece]:
-    kernel = fit.hyperparameters.kernel
+def _named_terms(member: Member) -> dict[str, Piece]:
+    kernel = member.hyperparameters.kernel
     return dict(_terms(kernel, kernel.leaf_names(), 0))
 
 

@@ -58,7 +58,7 @@ class Evidence:
     def of_gaussian(cls, rows: int, log_determinant: float, misfit: float) -> Self:
         return cls(-0.5 * float(misfit + log_determinant + rows * np.log(2 * np.pi)), misfit)
 
-    def restricted(self, size: int) -> "Evidence":
+    def leading(self, size: int) -> "Evidence":
         """With derivatives in the first `size` hyperparameters only."""
         derivatives = (self.gradient, self.information, self.data_gradient)
         kept = (x if x is None else x[(slice(size),) * x.ndim] for x in derivatives)
@@ -171,6 +171,8 @@ class Solver(BaseEstimator, ABC):
 
     name: ClassVar[str]
     evidence_is: ClassVar[Literal["exact", "a lower bound", "an approximation"]]
+    serves_sites: ClassVar[bool] = True  # its plans have a `smoother`, as other likelihoods need
+    is_sequential: ClassVar[bool] = False  # it takes only kernels with a state-space form
 
     @abstractmethod
     def check(self, rows: int, kernel: Kernel) -> None:

@@ -1,5 +1,1 @@
-"""kernel="auto": a greedy search for the sum of terms with the greatest penalised evidence."""
-
-from .search import choose_kernel
-
-__all__ = ["choose_kernel"]
+"""Choosing the model that the user left open."""

@@ -27,21 +27,21 @@ def with_wandering_slope(judge: Judge, best: Scored) -> Structure:
     table, structure = judge.table, best.structure
     if len(table.varying) > 1 or len(structure.terms) == 1 or not _has_trend(table, structure):
         return structure
-    least = judge.restricted(best) - _BORNE
+    least = judge.reml(best) - _BORNE
     low, high = np.log(table.variance * np.array([1e-10, 1e2 * _SPANS**3]))
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
-        wider = judge.glance(_widened(table, structure, np.exp(middle)))
-        is_borne = judge.restricted(wider) > least
+        wider = judge.score(_widened(table, structure, np.exp(middle)))
+        is_borne = judge.reml(wider) > least
         low, high = (middle, high) if is_borne else (low, middle)
     # The other terms make room when they are tuned again, so it may grow further.
     kept = judge.tune(_widened(table, structure, np.exp(low)))
     for growth in _GROWTHS:
         wider = judge.tune(_widened(table, kept.structure, np.exp(low) * growth))
-        if judge.restricted(wider) < least:
+        if judge.reml(wider) < least:
             break
         kept = wider
-    leaner = map(judge.glance, kept.structure.reductions())
+    leaner = map(judge.score, kept.structure.reductions())
     kept = next((other for other in leaner if other.evidence > kept.evidence - _IDLE), kept)
     return replace(kept.structure, forgone=max(best.evidence - kept.evidence, 0.0))
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ...kernels import Linear, Matern, Periodic, Radial
-from ..model.likelihoods import Normal
 from .judge import Judge, Scored
 from .seasons import Lead, leads_in, with_season, worth_trying
 from .terms import SMOOTHNESS, Structure, drift, head, smoothness, with_leaf, with_smoothness
@@ -43,7 +42,7 @@ def _smoother(structure: Structure, index: int, step: int) -> list[Structure]:
 
 def add_seasons(judge: Judge, best: Scored, leads: list[Lead], least: float) -> Scored:
     """Add one period after another, from `leads` and from what the fit leaves unexplained."""
-    table, is_gaussian = judge.table, isinstance(judge.data.likelihood, Normal)
+    table, is_gaussian = judge.table, judge.data.likelihood.is_conjugate
     while len(best.structure.places(Periodic)) < _MAX_SEASONS:
         before, structure = best, best.structure
         chosen = leads_for(judge, structure, leads, least)
@@ -77,7 +76,7 @@ def _without_noise(judge: Judge, best: Scored, structure: Structure, leads: list
     for place in structure.places(Radial):
         lengths = table.stretched(structure.terms[place], 1.0)
         structure = structure.changing(place, lengthscale=lengths, variance=variance)
-    noisy = judge.tuning_noise()
+    noisy = replace(judge, tunes_noise=True)
     structure = replace(structure, noise=1e-3 * variance)
     starts = (next(with_season(table, structure, lead, False)) for lead in leads)
     rival = noisy.challenge(Scored(structure, -np.inf, -np.inf), starts)
@@ -98,7 +97,7 @@ def _without_noise(judge: Judge, best: Scored, structure: Structure, leads: list
 def leads_for(judge: Judge, structure: Structure, leads: list[Lead], least: float) -> list[Lead]:
     """The periods to try next: at least this prominent, and new to the structure."""
     table, X = judge.table, judge.data.X
-    pairs = product(judge.surprises(structure), table.cycles) if table.cycles else ()
+    pairs = product(judge.solved_residuals(structure), table.cycles) if table.cycles else ()
     fresh = [lead for values, column in pairs for lead in leads_in(table, X, values, column)]
     return worth_trying(table, structure, leads + fresh, least)
 
@@ -188,7 +187,7 @@ def _with_faster(judge: Judge, structure: Structure) -> Iterator[Structure]:
     """The new scale takes over some of the noise, or of what made the first so rough."""
     scale, leaf = structure.terms[0], head(structure.terms[0])
     smooth = with_smoothness(leaf, max(smoothness(leaf), 2.5))
-    noise = structure.noise / 2 if judge.settings.tunes_noise else structure.noise
+    noise = structure.noise / 2 if judge.tunes_noise else structure.noise
     slow = replace(structure.swapping(0, with_leaf(scale, leaf, smooth)), noise=noise)
     for factor in (4, 16, 64):
         variance = max(structure.noise / 2, leaf.variance / factor**3)

@@ -1,5 +1,6 @@
-"""From the default kernel's fit to a better structure, if there is one.
+"""kernel="auto": a greedy search for the sum of terms with the greatest penalised evidence.
 
+It follows the compositional kernel search of Duvenaud et al. (2013), from the default kernel's fit.
 Structures are compared on a few hundred rows, then on more, and the winner must beat the default
 on all rows. Periods are always sought in all rows, where that costs one FFT.
 """
@@ -13,11 +14,13 @@ from numpy.typing import NDArray
 
 from ..._util.threads import blas_threads
 from ...kernels import RBF
-from ..hyperparameters.optimize import Tuned, subset
+from ..hyperparameters.optimize import Tuned
 from ..hyperparameters.starts import subset_order
 from ..inference.choice import QUICK_ROWS, Chooser
-from ..inference.objective import Data, Hyperparameters
-from ..inference.settings import Settings
+from ..model.data import Data
+from ..model.noise import NoiseModel
+from ..model.parameters import Hyperparameters
+from ..model.settings import Settings
 from ..model.space import Space
 from ..solvers.base import Solver
 from ..solvers.exact import Exact
@@ -47,20 +50,25 @@ def choose_kernel(
     """The best structure found, or `default` itself, with notes that say which."""
     data = default.objective.data
     table = Table(settings.inputs, data)
-    if len(data.X) < _LEAST_ROWS or not table.varying or not np.ptp(data.targets[:, -1]):
+    if len(data.X) < _LEAST_ROWS or not table.varying or not np.ptp(data.residual):
         return default._replace(notes=("There is too little in the data to search for a kernel.",))
-    return _Search(settings, table, default, tick).run(rng)
+    return _KernelSearch(settings, table, default, tick).run(rng)
 
 
-class _Search:
+def _is_comparable(solver: Solver) -> bool:
+    """Whether its evidence can be set against that of another solver."""
+    return solver.evidence_is != "an approximation"
+
+
+class _KernelSearch:
     def __init__(
         self, settings: Settings, table: Table, default: Tuned, tick: Callable[[], Any]
     ) -> None:
         self.settings, self.table, self.default, self.tick = settings, table, default, tick
         self.data, self.solver = table.data, default.objective.solver
-        self.plain = Structure((default.template,), 0.0).at(default.objective.template)
-        self.choose = Chooser(settings.solver, default.objective.template, self.data)
-        self.is_series = self.solver.name == "state_space"
+        self.plain = Structure((default.template,), 0.0).at(default.objective.hyperparameters)
+        self.choose = Chooser(settings.solver, default.objective.hyperparameters, self.data)
+        self.is_series = self.solver.is_sequential
         self.leads = leads_in_y(table)
 
     def run(self, rng: np.random.Generator) -> Tuned:
@@ -71,20 +79,20 @@ class _Search:
         order = self._order(sizes[-1], rng)
         with blas_threads(1):  # threads gain little here, and would make rounding depend on n_jobs
             for size in sizes:
-                data = self.data if size == rows else subset(self.data, order[:size])
+                data = self.data if size == rows else self.data.subset(order[:size])
                 judge = self._judge(data, self._exact_solver)
                 best = self._improve(judge, structure, size == sizes[0])
                 structure = best.structure
             structure = with_wandering_slope(judge, self._servable(judge, best))
         if rows > _GROWTH * sizes[-1] and not structure.is_default:
             size = rows // _GROWTH  # which leaves few steps for all rows
-            judge = self._judge(subset(self.data, order[:size]), partial(self.choose, size))
+            judge = self._judge(self.data.subset(order[:size]), partial(self.choose, size))
             structure = judge.tune(structure).structure
         return self._confirm(structure, rows > sizes[-1])
 
     def _improve(self, judge: Judge, structure: Structure, is_first: bool) -> Scored:
         """Make every move in turn, until a round changes nothing."""
-        least = self.table.luck + (_FIRST_MARGIN if is_first else _MARGIN)
+        least = self.table.chance_gain + (_FIRST_MARGIN if is_first else _MARGIN)
         steps: list[Callable[[Judge, Scored], Scored]] = [
             moves.change_smoothness,
             partial(moves.add_seasons, leads=self.leads, least=least),
@@ -108,7 +116,7 @@ class _Search:
         """
         for place in best.structure.places(RBF) if self.is_series else ():
             starts = best.structure.smoothed(head(best.structure.terms[place]), 3.5)
-            best = judge.tune(max(starts, key=lambda start: judge.glance(start).score))
+            best = judge.tune(max(starts, key=lambda start: judge.score(start).score))
         return best
 
     def _confirm(self, structure: Structure, has_unseen_rows: bool) -> Tuned:
@@ -123,10 +131,10 @@ class _Search:
         ours, objective, converged = judge.finish(structure)
         # A product of neighbours' densities compares only with another. A bound that passes an
         # evidence proves its point, so otherwise each kernel keeps the solver that suits it.
-        if self.solver.name == "neighbors" != solver.name:
-            ours = self._judge(self.data, lambda _: self.solver).glance(ours.structure)
-        other = solver if solver.name == "neighbors" else self.solver
-        theirs = self._judge(self.data, lambda _: other).glance(self.plain)
+        if not _is_comparable(self.solver) and _is_comparable(solver):
+            ours = self._judge(self.data, lambda _: self.solver).score(ours.structure)
+        other = self.solver if _is_comparable(solver) else solver
+        theirs = self._judge(self.data, lambda _: other).score(self.plain)
         if ours.score <= theirs.score:
             return unbeaten
         notes = describe(self.table, ours.structure, ours.evidence - theirs.evidence)
@@ -137,17 +145,19 @@ class _Search:
         structure = self.plain if structure.is_default else structure
         solver = self._solver_for_all(structure)
         judge = self._judge(self.data, lambda _: solver)
-        least = self.table.luck + _LAST_MARGIN
+        least = self.table.chance_gain + _LAST_MARGIN
         # What neighbours leave unexplained has peaks that are due to the approximation.
-        if solver.name == "neighbors" or not moves.leads_for(judge, structure, [], least):
+        if not _is_comparable(solver) or not moves.leads_for(judge, structure, [], least):
             return structure
         best = judge.tune(structure)
-        if self.is_series and solver.name == self.solver.name:  # the subsets may have misled
-            best = max(best, judge.glance(self.plain), key=lambda scored: scored.score)
+        if self.is_series and solver.is_sequential:  # the subsets may have misled
+            best = max(best, judge.score(self.plain), key=lambda scored: scored.score)
         return moves.add_seasons(judge, best, [], least).structure
 
     def _judge(self, data: Data, solver_for: Callable[[Hyperparameters], Solver]) -> Judge:
-        return Judge(self.settings, self.table, data, solver_for, self._allows, self.tick)
+        return Judge(
+            self.table, data, self.settings.tunes_noise, solver_for, self._allows, self.tick
+        )
 
     def _solver_for_all(self, structure: Structure) -> Solver:
         return self.choose(len(self.data.X), self._bound(structure))
@@ -169,14 +179,14 @@ class _Search:
 
     def _bound(self, structure: Structure) -> Hyperparameters:
         kernel = structure.kernel.bind(self.settings.inputs)
-        return Hyperparameters(kernel, structure.noise, self.settings.tunes_noise)
+        return Hyperparameters(kernel, NoiseModel(structure.noise, self.settings.tunes_noise))
 
     def _order(self, size: int, rng: np.random.Generator) -> NDArray[np.intp]:
         """Rows whose first few show every scale. In one column, some are near at each distance."""
         rows = len(self.data.X)
         if len(self.table.varying) > 1:
-            start = self.default.objective.template
-            return subset_order(Space(start.kernel, start.noise, False, self.data), size, rng)
+            start = self.default.objective.hyperparameters
+            return subset_order(Space(start.kernel, start.noise, self.data), size, rng)
         distances = np.geomspace(1, rows / 100 + 2, 1000).astype(int)
         steps = rng.choice(distances, (size, 8))  # a short walk through the sorted rows
         steps[::3] = 1  # unbroken runs show how smooth the function is

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._data.checks import Array
 from ...kernels import Periodic, Radial
-from ..hyperparameters.periods import detrended, peaks
+from ..model.periods import detrended, peaks
 from .table import LEAST_CYCLES, Table, in_bulk
 from .terms import Structure, head
 
@@ -38,7 +38,7 @@ def leads_in(table: Table, X: Array, values: Array, column: int) -> list[Lead]:
 
 def leads_in_y(table: Table) -> list[Lead]:
     """Peaks of y itself, which show a season even if the default kernel has traced it."""
-    X, y = table.data.X, table.data.targets[:, -1]
+    X, y = table.data.X, table.data.residual
     return [lead for column in table.cycles for lead in leads_in(table, X, y, column)]
 
 
@@ -76,7 +76,7 @@ def with_season(
 ) -> Iterator[Structure]:
     """Starts beside the present terms, and with the scales too long to trace the season."""
     rows = in_bulk(table.data.X[:, lead.column])
-    x, y = table.data.X[rows, lead.column], table.data.targets[rows, -1]
+    x, y = table.data.X[rows, lead.column], table.data.residual[rows]
     wave = np.exp(2j * np.pi * (x - x[0]) / lead.period)
     power = abs(2 * np.mean(wave * detrended(x, y))) ** 2
     season = table.season(lead.column, lead.period, 1.5 * power)

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from ..._data.checks import Array
 from ..._data.table import LARGEST, Schema
 from ...kernels import Categorical, Fixed, Kernel, Linear, Matern, Periodic, Radial
-from ..hyperparameters.periods import most_cycles
-from ..inference.objective import Data
+from ..model.data import Data
 from ..model.means import spread
+from ..model.periods import most_cycles
 from .terms import Structure, drift, head, smoothness
 
 LEAST_CYCLES = 2.5  # any smooth curve can pass for fewer
@@ -35,7 +35,7 @@ class Table:
     def __init__(self, inputs: Schema, data: Data) -> None:
         self.inputs, self.data = inputs, data
         self.spans = np.array([np.ptp(x[in_bulk(x)]) for x in data.X.T])
-        self.variance = float(data.targets[:, -1].var())
+        self.variance = float(data.residual.var())
         labelled = np.array([column.is_categorical for column in inputs.columns])
         self.numeric = np.flatnonzero(~labelled)
         self.varying = np.flatnonzero(~labelled & (spread(data.X) > 0)).tolist()
@@ -48,7 +48,7 @@ class Table:
         return {c: most_cycles(x) for c, x in columns.items() if len(np.unique(x)) >= _LEAST_VALUES}
 
     @cached_property
-    def luck(self) -> float:
+    def chance_gain(self) -> float:
         """The nats that the best of all periods gains in pure noise."""
         return float(np.log(max(sum(self.cycles.values()), 1)))
 
@@ -59,7 +59,7 @@ class Table:
     @cached_property
     def trends(self) -> list[Kernel]:
         """One for each column, about as steep as least squares makes it."""
-        X, y = self.data.X[:, self.varying], self.data.targets[:, -1]
+        X, y = self.data.X[:, self.varying], self.data.residual
         centres, spreads = X.mean(axis=0), X.std(axis=0)
         standard = (X - centres) / spreads
         gram = standard.T @ standard + np.eye(X.shape[1])
@@ -128,7 +128,7 @@ class Table:
         """In place of one number's penalty. Of aliases, the longest costs least."""
         column = self.column(season)
         share = self.spans[column] / head(season).period / self.cycles[column]
-        return self.luck + 0.5 * (1 + np.log(share)) - _PER_NUMBER
+        return self.chance_gain + 0.5 * (1 + np.log(share)) - _PER_NUMBER
 
     def size(self, structure: Structure) -> int:
         """How many numbers its kernel has to tune."""

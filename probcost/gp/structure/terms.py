@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...kernels import RBF, Fixed, Kernel, Matern, Radial
-from ..inference.objective import Hyperparameters
+from ..model.parameters import Hyperparameters
 
 SMOOTHNESS = (0.5, 1.5, 2.5, 3.5, np.inf)
 
@@ -81,7 +81,7 @@ class Structure:
     def at(self, tuned: Hyperparameters) -> "Structure":
         leaves = iter(tuned.kernel.leaves())
         terms = (term.map(lambda leaf: next(leaves).unbound(leaf)) for term in self.terms)
-        return replace(self, terms=tuple(terms), noise=tuned.noise)
+        return replace(self, terms=tuple(terms), noise=tuned.noise.level)
 
 
 def head(term: Kernel) -> Any:

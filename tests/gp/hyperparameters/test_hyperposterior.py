@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 import probcost as pc
 from probcost.gp.hyperparameters import average
 from probcost.gp.hyperparameters.density import Density
-from probcost.gp.model.priors import Prior
+from probcost.gp.hyperparameters.priors import Prior
 from probcost.kernels import RBF, Linear, Matern, Periodic
 
 RNG = np.random.default_rng(0)
@@ -186,7 +186,7 @@ def test_other_likelihoods_have_a_gradient_and_an_average(name):
     density = density_of(gp)
     assert_gradient(density)
     # The gradient of a log density has mean 0 under it.
-    thetas, weights = gp._fits[0].average
+    thetas, weights = gp._fits[0].ensemble
     mean, std = moments(weights, density.values_and_gradients(thetas)[1])
     assert np.abs(mean / std).max() < 3.5 / len(weights) ** 0.5
 
@@ -281,7 +281,7 @@ def test_a_tight_posterior_takes_few_evaluations():
     fit = average.averaged(
         gp._fits[0], gp._inputs, np.random.default_rng(0), lambda: ticks.append(1)
     )
-    assert len(fit.weights) <= 16
+    assert len(fit.ensemble.weights) <= 16
     assert len(ticks) < 50
 
 

@@ -21,8 +21,8 @@ from sklearn.exceptions import NotFittedError
 import probcost as pc
 from probcost.gp.solvers.exact import _ExactPosterior
 from probcost.kernels import RBF, Linear, Matern, Periodic, Radial
+from probcost.kernels.log_matern import LogMatern
 from probcost.solvers import Inducing, Neighbors
-from probcost.tuning.log_matern import LogMatern
 from tests.gp.io.saved.samples import CASES, NEW, answers, baseline, fitted, frame, observations
 from tests.gp.problems import Cauchy, sine, table
 
@@ -148,7 +148,7 @@ def test_a_file_grows_linearly_and_loading_repeats_no_choice(path, monkeypatch):
         )
         assert path.stat().st_size < 6 * 8 * len(x) + 5000  # six numbers a row, and the description
         with monkeypatch.context() as patch:
-            for name in ("estimators.fitting.search", "solvers.inducing.solver.choose"):
+            for name in ("fitting.maximise", "solvers.inducing.solver.choose"):
                 patch.delattr(f"probcost.gp.{name}")
             patch.delattr("probcost.gp.solvers.inducing.solver.move")
             patch.delattr("probcost.gp.solvers.neighbors.predictor.Predictor.scores")

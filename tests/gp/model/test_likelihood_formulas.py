@@ -7,7 +7,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
-from probcost.gp.model.likelihoods import GAUSSIAN, Bernoulli, Poisson, Softmax, StudentT
+from probcost.gp.model.likelihoods import GAUSSIAN
+from probcost.gp.model.likelihoods.classes import Bernoulli, Softmax
+from probcost.gp.model.likelihoods.poisson import Poisson
+from probcost.gp.model.likelihoods.student_t import StudentT
 from probcost.gp.prediction.predictive import Predictive
 
 

@@ -38,7 +38,7 @@ def small_chunks(monkeypatch):
 
 
 def points(gp):
-    return gp._fits[0].models[0].posterior.plan.Z
+    return gp._fits[0].optimum.processes[0].posterior.plan.Z
 
 
 def few_points(kernel, mean="constant"):
@@ -93,7 +93,7 @@ class TestFewPoints:
 
     def test_gradients_in_the_points_and_in_new_rows_match_finite_differences(self, kernel):
         gp, _, _, Z, noise = few_points(kernel)
-        fitted, new = gp._fits[0].models[0].posterior, table(6, seed=2)[0]
+        fitted, new = gp._fits[0].optimum.processes[0].posterior, table(6, seed=2)[0]
         rows, numeric = fitted.plan.rows, np.eye(3)[:2]
 
         def value(shift):
@@ -193,11 +193,11 @@ def test_tuning_reaches_the_exact_optimum(rows, cycles):
 def test_a_plan_grows_when_the_hyperparameters_outrun_it():
     x, y = sine(5000)
     objective = untuned(noise=0.01, solver="inducing").fit(x, y)._fits[0].objective
-    assert objective.refreshed() is None
+    assert objective.replanned() is None
     shorter = objective.moved(np.log([0.01, 1, 0.01]))
     assert shorter.posterior().doubt
-    assert not shorter.refreshed().posterior().doubt
-    assert shorter.refreshed().refreshed() is None
+    assert not shorter.replanned().posterior().doubt
+    assert shorter.replanned().replanned() is None
 
 
 def test_fifteen_points_reach_the_published_bound_on_snelsons_data(data_folder):

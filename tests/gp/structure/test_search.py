@@ -9,7 +9,7 @@ from scipy.signal import lombscargle
 from scipy.stats import multivariate_normal
 
 import probcost as pc
-from probcost.gp.hyperparameters.periods import peaks
+from probcost.gp.model.periods import peaks
 from probcost.kernels import RBF, Linear, Matern, Periodic
 
 STEPS = np.arange(120.0)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy.special import entr, ndtr, ndtri
@@ -22,11 +23,27 @@ _DRAWS = 512
 _NEWTON_STEPS = 50
 
 
+def logistic_moments(mean: Array, variance: Array) -> tuple[Array, Array, Array]:
+    """E log(1 + exp(f)), and its first two derivatives in the mean, for moments (1, rows)."""
+    spread = np.sqrt(variance + _SCALES[:, None] ** 2)
+    z = mean / spread
+    chance, density = _WEIGHTS @ ndtr(z), np.exp(-0.5 * z**2) / np.sqrt(2 * np.pi)
+    return mean[0] * chance + _WEIGHTS @ (spread * density), chance, _WEIGHTS @ (density / spread)
+
+
 class Classes(Likelihood):
+    is_categorical = True
+    takes_noise = False
+
+    def log_density(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array:
+        """For moments of shape (functions, members, rows)."""
+        each = np.array(list(map(self.probabilities, mean.swapaxes(0, 1), variance.swapaxes(0, 1))))
+        return np.log(np.maximum(each[:, np.arange(len(y)), y.astype(int)], 1e-300))
+
     def informative_share(self, y: Array) -> float:
         return min(2 * (1 - np.bincount(y.astype(int)).max() / len(y)), 1.0)
 
-    def white_evidence(self, y: Array) -> float:
+    def null_evidence(self, y: Array, y_var: Array) -> float:
         return -len(y) * entr(np.bincount(y.astype(int)) / len(y)).sum()
 
     @abstractmethod
@@ -44,11 +61,11 @@ class Bernoulli(Classes):
 
     def expectation(self, y: Array, mean: Array, variance: Array, noise: Array) -> Expectation:
         sign = 2 * y - 1
-        against, spread = -sign * mean, np.sqrt(variance + _SCALES[:, None] ** 2)
-        z = against / spread
-        wrong, density = _WEIGHTS @ ndtr(z), np.exp(-0.5 * z**2) / np.sqrt(2 * np.pi)
-        loss = against[0] * wrong + _WEIGHTS @ (spread * density)
-        return Expectation(-loss, (sign * wrong)[None], (_WEIGHTS @ (density / spread))[None])
+        loss, wrong, bend = logistic_moments(-sign * mean, variance)
+        return Expectation(-loss, (sign * wrong)[None], bend[None])
+
+    def in_pymc(self, pm: Any, f: Any, noise: Any, y: Array) -> Any:
+        return pm.Bernoulli("y", logit_p=f, observed=y.astype(np.int64))
 
     def probabilities(self, mean: Array, variance: Array) -> Array:
         z = mean / np.sqrt(variance + _SCALES[:, None] ** 2)
@@ -67,7 +84,7 @@ class Softmax(Classes):
         return _GUESS * (2 * self._indicators(y) - 1)
 
     def expectation(self, y: Array, mean: Array, variance: Array, noise: Array) -> Expectation:
-        """Knowles and Minka's tilted bound.
+        """The tilted bound of Knowles and Minka (2011).
 
         For any a, E log sum exp(f) <= sum(a^2 v) / 2 + log sum exp(m + (1 - 2 a) v / 2).
         """
@@ -84,6 +101,9 @@ class Softmax(Classes):
         chunks = row_chunks(mean.shape[1], normals.size, 2**16)
         draws = (centred[:, rows] + std[:, rows] * normals for rows in chunks)
         return np.hstack([_softmax(f)[1].mean(axis=2) for f in draws]).T + np.float64(1e-40)
+
+    def in_pymc(self, pm: Any, f: Any, noise: Any, y: Array) -> Any:
+        return pm.Categorical("y", logit_p=f, observed=y.astype(np.int64))
 
     def _indicators(self, y: Array) -> Array:
         return (y == np.arange(self.count)[:, None]).astype(float)

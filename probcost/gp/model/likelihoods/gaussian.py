@@ -1,18 +1,20 @@
 """Gaussian noise, for which everything has a closed form."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ...._data.checks import Array
 from ...._numerics.constants import LOG_2PI, SMALLEST
-from .base import Cdf, Expectation, Observable, crossing
+from .base import Cdf, Expectation, Observable
 
 
 class Normal(Observable):
     """y ~ N(f, noise)."""
 
     name = "gaussian"
-    has_noise = True
+    is_conjugate = is_additive = True
 
     def guess(self, y: Array) -> Array:
         return y[None].copy()
@@ -20,6 +22,9 @@ class Normal(Observable):
     def expectation(self, y: Array, mean: Array, variance: Array, noise: Array) -> Expectation:
         value = -0.5 * (((y - mean) ** 2 + variance) / noise + np.log(noise) + LOG_2PI)[0]
         return Expectation(value, (y - mean) / noise, np.ones_like(mean) / noise)
+
+    def null_evidence(self, y: Array, y_var: Array) -> float:
+        return -0.5 * len(y) * (1 + LOG_2PI + np.log(max(y.var(), SMALLEST)))
 
     def log_density(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array:
         std = np.maximum(np.sqrt(variance + noise), SMALLEST)
@@ -31,11 +36,13 @@ class Normal(Observable):
             return ndtr((y - mean) / np.maximum(np.sqrt(variance + noise), SMALLEST))
 
     def quantile(self, p: float, cdf: Cdf, mean: Array, variance: Array, noise: Array) -> Array:
-        each = mean + ndtri(p) * np.sqrt(variance + noise)
-        return each[0] if len(each) == 1 else crossing(p, cdf, each.min(axis=0), each.max(axis=0))
+        return self._crossing(p, cdf, mean + ndtri(p) * np.sqrt(variance + noise))
 
     def draw(self, f: Array, noise: Array, rng: np.random.Generator) -> Array:
         return f + np.sqrt(noise) * rng.normal(size=f.shape)
+
+    def in_pymc(self, pm: Any, f: Any, noise: Any, y: Array) -> Any:
+        return pm.Normal("y", f, noise**0.5, observed=y)
 
 
 GAUSSIAN = Normal()

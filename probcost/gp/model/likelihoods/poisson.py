@@ -1,21 +1,18 @@
 """Counts, whose rate is the exponential of the function."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
 from ...._data.checks import Array, refuse
 from ...._numerics.constants import LOG_2PI
-from .base import Cdf, Expectation, Observable, in_chunks
+from .base import Cdf, Expectation, Observable, first_reaching, in_chunks, log_integral
 
 _LARGEST_LOG = 150.0  # of a rate, so that its square is finite
 _LEAST_NOISE = 1e-100  # which stands for none
 _CEILING = 30.0  # on rates in moments, relative to the largest count or the median rate
-_DROP = 25.0  # nats below its peak at which an integrand is cut off
-_SHARES = np.linspace(0, 1, 128)
 _EVEN_NODES = np.arange(-6.5, 6.6, 0.325)
 _NODES, _WEIGHTS = special.roots_hermitenorm(24)
 _WEIGHTS /= _WEIGHTS.sum()
@@ -32,9 +29,10 @@ class Poisson(Observable):
 
     name = "poisson"
 
-    def check(self, y: Array) -> None:
+    def read(self, y: Array, noise: Array) -> Array:
         rule = "With likelihood='poisson', y must hold whole numbers of 0 or more"
         refuse((y < 0) | (y != np.rint(y)), y, rule)
+        return y
 
     def guess(self, y: Array) -> Array:
         return np.log(y + 0.5)[None]
@@ -42,7 +40,7 @@ class Poisson(Observable):
     def informative_share(self, y: Array) -> float:
         return min(2 * max(int(np.count_nonzero(y)), 1) / len(y), 1.0)
 
-    def white_evidence(self, y: Array) -> float:
+    def null_evidence(self, y: Array, y_var: Array) -> float:
         level = y.mean() + 1e-50
         noise = np.array(max(y.var() - level, 0) / level**2)
         return (_peak(y, noise) + _off_peak(y, np.log(level), noise)).sum()
@@ -62,6 +60,9 @@ class Poisson(Observable):
 
     def having_seen(self, y: Array) -> Self:
         return type(self)(float(y.max()))
+
+    def response(self, f: Array) -> Array:
+        return _exp(f)
 
     def moments(self, mean: Array, variance: Array, noise: Array) -> tuple[Array, Array]:
         rate, spread = self._rate_moments(mean, variance)
@@ -95,18 +96,19 @@ class Poisson(Observable):
         most = (_exp(mean + of_f) * (1 + of_g + t * noise)).max(axis=0)
         short = np.maximum(np.floor(least - np.sqrt(2 * t * least)), 0) - 1
         enough = np.ceil(most + np.sqrt(2 * t * most) + t)
-        while len(rows := np.flatnonzero(enough - short > 1 + 1e-12 * enough)):
-            middle = np.sqrt((short[rows] + 2) * (enough[rows] + 2)) - 2  # it may span many powers
-            middle = np.maximum(np.floor(middle), short[rows] + 1)
-            reaches = cdf(middle, rows) >= p
-            enough[rows[reaches]], short[rows[~reaches]] = middle[reaches], middle[~reaches]
-        return enough
+        return first_reaching(p, cdf, short, enough)
 
     def draw(self, f: Array, noise: Array, rng: np.random.Generator) -> Array:
         noise = np.maximum(noise, _LEAST_NOISE)
         rate = _exp(f) * rng.gamma(1 / noise, noise, f.shape)
         countable = np.minimum(rate, 1e18)  # NumPy's limit; beyond it a count is its rate
         return rng.poisson(countable) + (rate - countable)
+
+    def in_pymc(self, pm: Any, f: Any, noise: Any, y: Array) -> Any:
+        rate, counts = pm.math.exp(f), y.astype(np.int64)
+        if isinstance(noise, np.ndarray) and not noise.any():
+            return pm.Poisson("y", rate, observed=counts)
+        return pm.NegativeBinomial("y", mu=rate, alpha=1 / noise, observed=counts)
 
     def _rate_moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         """The mean and variance of exp(f), with a ceiling on it.
@@ -157,7 +159,7 @@ def _log_density(y: Array, mean: Array, std: Array, noise: Array) -> Array:
 
     pulled = np.where(y > 0, np.log(y + 1e-300), -np.log1p(std**2) - 1) - mean
     low, high = np.minimum(pulled, 0) - 8 * std, np.maximum(pulled, 0) + 8 * std
-    return _log_integral(integrand, low, high) + (_peak(y, noise) - np.log(std) - LOG_2PI / 2)[:, 0]
+    return log_integral(integrand, low, high) + (_peak(y, noise) - np.log(std) - LOG_2PI / 2)[:, 0]
 
 
 def _cdf(above: Array, mean: Array, std: Array, noise: Array) -> Array:
@@ -177,7 +179,7 @@ def _cdf(above: Array, mean: Array, std: Array, noise: Array) -> Array:
 
     low, high = np.log(above) - 25 * np.minimum(width, 1), np.log(above) + 8 * width + 25 * noise
     scale = np.log(above) + _peak(above, noise)
-    result[~sharp] = np.exp(_log_integral(integrand, low, high) + scale[:, 0])
+    result[~sharp] = np.exp(log_integral(integrand, low, high) + scale[:, 0])
     return result
 
 
@@ -187,19 +189,3 @@ def _below(above: Array, rates: Array, noise: Array) -> Array:
     odds = noise[~plain] * rates[~plain]
     result[~plain] = special.betainc(1 / noise[~plain], above[~plain], 1 / (1 + odds))
     return result
-
-
-def _log_integral(concave: Callable[[Array], Array], low: Array, high: Array) -> Array:
-    """The log integral of exp(concave), by the trapezoid rule once it has closed in on the mass."""
-    for _ in range(12):
-        step = (high - low) * _SHARES[1]
-        logs = concave(low + (high - low) * _SHARES)
-        counts = logs > logs.max(axis=1, keepdims=True) - _DROP
-        before, after = (
-            np.maximum(x.argmax(axis=1)[:, None] - 1, 0) for x in (counts, counts[:, ::-1])
-        )
-        loose = before + after > len(_SHARES) / 2
-        if not loose.any():
-            break
-        low, high = low + loose * before * step, high - loose * after * step
-    return special.logsumexp(logs, axis=1) + np.log(step[:, 0])

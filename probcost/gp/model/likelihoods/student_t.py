@@ -1,5 +1,7 @@
 """Heavy-tailed noise: a Gaussian whose precision is scaled by a Gamma variable for each row."""
 
+from typing import Any
+
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import gammaln, logsumexp, ndtri, stdtrit
@@ -11,7 +13,8 @@ from .gaussian import GAUSSIAN
 
 DEGREES = 4.0  # tails heavy enough to discount any outlier, yet with a finite variance
 
-_NEIGHBOURS, _SUSPECTS = 5, 2000
+_NEIGHBOURS = 5  # whose median tells a peak of the function from an outlier
+_SUSPECTS = 2000  # the most extreme rows that are looked into, which bounds the time
 _SHAPE = DEGREES / 2
 _LOG_PEAK = gammaln(_SHAPE + 0.5) - gammaln(_SHAPE) - 0.5 * np.log(np.pi * DEGREES)
 _STEP, _HIGHEST, _DEPTH = 0.4, 3.2, 12.0  # of the trapezoid rule in the log of the scaling
@@ -21,7 +24,7 @@ class StudentT(Observable):
     """y = f + sqrt(noise) t, with t from Student's distribution."""
 
     name = "student_t"
-    has_noise = True
+    is_additive = needs_noise = True
     is_concave = False
 
     def guess(self, y: Array) -> Array:
@@ -44,7 +47,7 @@ class StudentT(Observable):
         tame[rows] = np.where(is_peak & is_like_them, y[rows], middle)
         return tame if is_peak.sum() >= 2 else None
 
-    def doubt(self, y: Array) -> str:
+    def warning(self, y: Array) -> str:
         share = np.mean(y == np.median(y))
         if not DEGREES / (DEGREES + 1) <= share < 1:
             return ""
@@ -89,6 +92,9 @@ class StudentT(Observable):
 
     def draw(self, f: Array, noise: Array, rng: np.random.Generator) -> Array:
         return f + np.sqrt(noise) * rng.standard_t(DEGREES, f.shape)
+
+    def in_pymc(self, pm: Any, f: Any, noise: Any, y: Array) -> Any:
+        return pm.StudentT("y", DEGREES, mu=f, sigma=noise**0.5, observed=y)
 
 
 def _scalings(depth: float) -> tuple[Array, Array]:

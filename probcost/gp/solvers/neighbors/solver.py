@@ -46,6 +46,7 @@ class Neighbors(Solver):
 
     name = "neighbors"
     evidence_is = "an approximation"
+    serves_sites = False
 
     def __init__(self, neighbors: int | None = None) -> None:
         self.neighbors = neighbors

@@ -28,6 +28,7 @@ class StateSpace(Solver):
 
     name = "state_space"
     evidence_is = "exact"
+    is_sequential = True
 
     def check(self, rows: int, kernel: Kernel) -> None:
         if message := objection(kernel):

@@ -1,9 +1,9 @@
-"""Priors on the hyperparameters: weak ones that scale with the data, and the user's own."""
+"""The prior behind the hyperparameters' posterior: the hyperprior, and any of the user's own."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy
@@ -11,33 +11,14 @@ from scipy.special import expit, log_expit, logit
 
 from ..._data.checks import Array
 from ..._data.table import Schema
+from ..._numerics.differences import derivative
 from ...gaussian import Gaussian
 from ...integration.scipy_families import family_of
-from ...kernels.hyperparameters import Role
 from ..inference.fit import Fit
-from .space import Space
+from ..model.hyperprior import WEAK, Hyperprior
+from ..model.space import Space
 
-# The standard deviation of each default prior, on the log scale. None is the noise.
-_SDS = {
-    Role.LENGTH: 1.5,
-    Role.RELATIVE_LENGTH: 1.5,
-    Role.SHAPE: 1.5,
-    Role.VARIANCE: 2.0,
-    Role.SLOPE_VARIANCE: 2.0,
-    Role.PERIOD: 0.1,
-    None: 2.5,
-}
-_STEP = 1e-5  # for the slope of a user's prior
 _FAR = 1e-6  # a tail probability that the evidence must still reach
-
-
-class Related(NamedTuple):
-    """The entries of one hyperparameter. Their logs are normal, and share a level."""
-
-    entries: list[int]
-    centres: Array
-    sd: float
-    correlation: float
 
 
 class Given:
@@ -80,6 +61,9 @@ class Given:
     def logpdf(self, u: Array) -> Array:
         return self.distribution.logpdf(self.value(u)) + self.log_stretch(u) - np.log(self._mass)
 
+    def slope(self, u: Array) -> Array:
+        return derivative(lambda shift: self.logpdf(u + shift))
+
     def outline(self) -> tuple[float, float]:
         """The centre and the width of the coordinate's distribution."""
         below, centre, above = self.coordinate(self.quantile([0.16, 0.5, 0.84]))
@@ -91,7 +75,6 @@ class Prior:
     """A density on coordinates that are theta, but for entries whose given prior is bounded."""
 
     names: list[str]
-    defaults: list[Related]
     given: dict[int, Given]
     outline: Gaussian  # exact, but for the given entries
     bounds: tuple[Array, Array]  # on theta; further out, the evidence counts as level
@@ -99,20 +82,19 @@ class Prior:
 
     @classmethod
     def of(cls, fit: Fit, inputs: Schema, priors: Any = None) -> "Prior":
-        names, space = fit.hyperparameters.names(inputs), _blank_space(fit)
-        given = _read_priors(priors, names)
-        related, lower, upper = _defaults(fit, space, set(given))
-        mean, covariance = np.zeros(len(names)), np.zeros((len(names), len(names)))
-        for entries, centres, sd, correlation in related:
-            shape = correlation + (1 - correlation) * np.eye(len(entries))
-            mean[entries], covariance[np.ix_(entries, entries)] = centres, sd**2 * shape
+        values = fit.hyperparameters
+        names, space = values.names(inputs), Space(values.kernel, values.noise, fit.data)
+        given, (lower, upper) = _read_priors(priors, names), space.bounds
+        mean, precision = Hyperprior.of(space, WEAK)
+        covariance = np.linalg.inv(precision)
+        covariance[[*given]] = covariance[:, [*given]] = 0.0
         for i, prior in given.items():
             mean[i], width = prior.outline()
             covariance[i, i] = width**2
             least, most = np.log(np.clip(prior.quantile([_FAR, 1 - _FAR]), 1e-150, 1e150))
             lower[i], upper[i] = min(lower[i], least), max(upper[i], most)
         outline: Any = Gaussian(mean, covariance) if names else None
-        return cls(names, related, given, outline, (lower, upper), space.y_variance**0.5)
+        return cls(names, given, outline, (lower, upper), space.y_variance**0.5)
 
     def theta(self, points: Array) -> Array:
         theta = points.copy()
@@ -153,50 +135,13 @@ class Prior:
     def gradients(self, points: Array) -> Array:
         gradients = (self.outline.mean - points) @ self.outline.precision
         for i, prior in self.given.items():
-            ahead, behind = prior.logpdf(points[:, i] + [[_STEP], [-_STEP]])
-            gradients[:, i] = (ahead - behind) / (2 * _STEP)
+            gradients[:, i] = prior.slope(points[:, i])
         return gradients
 
     @property
     def variable_names(self) -> list[str]:
         """ArviZ refuses a slash in a name."""
         return [name.replace("/", "_") for name in self.names]
-
-
-def _blank_space(fit: Fit) -> Space:
-    """The space of the same model with no tuned value known, except the periods."""
-    kernel = fit.hyperparameters.kernel.map(
-        lambda leaf: leaf.replacing(
-            **{name: None for name in leaf.tuned if leaf.roles[name] is not Role.PERIOD}
-        )
-    )
-    tunes_noise, y_size = fit.hyperparameters.tunes_noise, fit.mean.offset(fit.data.X[:1])[0]
-    return Space(kernel, None, tunes_noise, fit.data, float(y_size))
-
-
-def _defaults(fit: Fit, space: Space, taken: set[int]) -> tuple[list[Related], Array, Array]:
-    """The priors of the entries that are not taken, and bounds on all that take in the fit."""
-    fitted, start = fit.hyperparameters, space.start.theta
-    sizes = [np.size(getattr(leaf, name)) for leaf, name in fitted.slots()] + [1]
-    related = []
-    lower: list[float] = []
-    upper: list[float] = []
-    for group, size in zip(space.groups, sizes, strict=False):
-        centres, limits = start[group.entries], group.range
-        varies = limits.lower < limits.upper
-        if group.role in (Role.LENGTH, Role.RELATIVE_LENGTH):
-            # Of many columns a few will draw short lengths, and those must leave rows related.
-            centres = centres + 0.5 * np.log(int(varies.sum()) or 1)
-        if size < len(centres):
-            centres = centres[varies if varies.any() else slice(1)].mean(keepdims=True)
-            limits = limits.shared()
-        if free := [j for j in range(size) if len(lower) + j not in taken]:
-            entries, correlation = [len(lower) + j for j in free], 0.5 * (group.role != Role.PERIOD)
-            related.append(Related(entries, centres[free], _SDS[group.role], correlation))
-        lower.extend(limits.lower)
-        upper.extend(limits.upper)
-    theta = np.where(np.isfinite(fitted.theta), fitted.theta, lower)
-    return related, np.minimum(lower, theta), np.maximum(upper, theta)
 
 
 def _read_priors(priors: Any, names: list[str]) -> dict[int, Given]:

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._data.checks import Array
-from ..kernels import Matern
-from ..kernels.base import Leaf, Partial, per_entry, proportional
-from ..kernels.hyperparameters import Role
-from ..kernels.pairs import Contraction, Pairs, Weights, times
+from . import Matern
+from .base import Leaf, Partial, per_entry, proportional
+from .hyperparameters import Role
+from .pairs import Contraction, Pairs, Weights, times
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -2,16 +2,15 @@
 
 from copy import deepcopy
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ..._data.table import Schema
 from ...kernels import Categorical, Fixed, Kernel, Matern
 from ...kernels.hyperparameters import unwrap
-from ..model.likelihoods import GAUSSIAN, Likelihood, Observable, Poisson, StudentT
-
-LIKELIHOODS: dict[str, Observable] = {each.name: each for each in (GAUSSIAN, StudentT(), Poisson())}
+from .likelihoods import Likelihood
+from .noise import NoiseModel
 
 
 class Settings(NamedTuple):
@@ -19,8 +18,7 @@ class Settings(NamedTuple):
 
     inputs: Schema
     kernel: Kernel | None  # None asks for a search
-    noise: float | None  # its start, if one was given
-    tunes_noise: bool
+    noise: NoiseModel | None  # None asks for a start from the data
     likelihood: Likelihood
     mean: Any
     solver: Any
@@ -29,7 +27,7 @@ class Settings(NamedTuple):
     random_state: Any
 
     @classmethod
-    def of(cls, estimator: Any, inputs: Schema, likelihood: Likelihood, noise: Any) -> "Settings":
+    def of(cls, estimator: Any, inputs: Schema, likelihood: Likelihood, noise: Any = None) -> Self:
         for name in ("optimize", "average"):
             if not isinstance(flag := getattr(estimator, name), int | np.bool_):
                 raise ValueError(f"{name} must be True or False, not {flag!r}.")
@@ -37,12 +35,18 @@ class Settings(NamedTuple):
         if searches and not estimator.optimize:
             raise ValueError("kernel='auto' is a search, so it needs optimize=True.")
         kernel = None if searches else complete_kernel(deepcopy(estimator.kernel), inputs)
-        rest = (getattr(estimator, name) for name in cls._fields[5:])
-        if noise is None and isinstance(likelihood, Poisson):
+        rest = (getattr(estimator, name) for name in cls._fields[4:])
+        if noise is None and not likelihood.is_additive:
             tunes = not kernel or any(leaf.tuned for leaf in kernel.bind(inputs).leaves())
-            # A model that is given whole stays a plain Poisson.
-            noise = None if estimator.optimize and tunes else Fixed(0.0)
-        return cls(inputs, kernel, *_read_noise(noise, likelihood), likelihood, *rest)
+            # Counts get no overdispersion in a model that is given whole.
+            noise = None if estimator.optimize and tunes and likelihood.takes_noise else Fixed(0.0)
+        elif noise is not None and not likelihood.takes_noise:
+            raise ValueError(f"likelihood={likelihood.name!r} has no noise; leave it out.")
+        return cls(inputs, kernel, _read_noise(noise, likelihood), likelihood, *rest)
+
+    @property
+    def tunes_noise(self) -> bool:
+        return self.noise is None or self.noise.is_tuned
 
 
 def complete_kernel(kernel: Any, schema: Schema) -> Kernel:
@@ -64,25 +68,15 @@ def complete_kernel(kernel: Any, schema: Schema) -> Kernel:
     return kernel
 
 
-def read_likelihood(name: Any) -> Observable:
-    if not isinstance(name, str) or name not in LIKELIHOODS:
-        raise ValueError(
-            f"likelihood must be one of {[*LIKELIHOODS]}, not {name!r}. "
-            "For labels, use GPClassifier."
-        )
-    return LIKELIHOODS[name]
-
-
-def _read_noise(noise: Any, likelihood: Likelihood) -> tuple[float | None, bool]:
-    """The noise variance if it is given, and whether it may be tuned."""
+def _read_noise(noise: Any, likelihood: Likelihood) -> NoiseModel | None:
     if noise is None:
-        return None, True
+        return None
     value = unwrap(noise)
     if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
         raise ValueError(
             f"noise must be None, a variance of 0 or more, or Fixed(variance), not {noise!r}. "
             "Pass variances of single rows to fit, as y_var."
         )
-    if value == 0 and isinstance(likelihood, StudentT):
+    if value == 0 and likelihood.needs_noise:
         raise ValueError(f"With likelihood={likelihood.name!r}, noise must be above 0.")
-    return float(value), not isinstance(noise, Fixed)
+    return NoiseModel(float(value), is_tuned=not isinstance(noise, Fixed))
