@@ -25,26 +25,32 @@ def read_y(y: Any, rows: int, trained: Schema | None = None) -> tuple[Schema, Ar
     return schema, values
 
 
-def read_y_var(y_var: Any, rows: int, trained: Schema, likelihood: Likelihood) -> Array:
-    """Known noise variances, for all rows, each row or each cell, with shape (rows, outputs).
+def read_noise(
+    y_var: Any, trials: Any, rows: int, trained: Schema, likelihood: Likelihood
+) -> Array:
+    """The known part of each observation's noise, with shape (rows, outputs)."""
+    known = likelihood.known_noise(
+        None if y_var is None else _by_cell(y_var, "y_var", rows, trained),
+        None if trials is None else _by_cell(trials, "trials", rows, trained),
+    )
+    return np.zeros((rows, len(trained.columns))) if known is None else known
+
+
+def _by_cell(given: Any, name: str, rows: int, trained: Schema) -> Array:
+    """One value for all rows, each row or each cell, with shape (rows, outputs).
 
     Columns that bear the outputs' names are matched by them. Other names, such as "a_var", are not.
     """
     outputs = len(trained.columns)
-    if y_var is None:
-        return np.zeros((rows, outputs))
-    likelihood.known_noise(y_var, None)
-    values = as_finite(y_var, "y_var")
+    values = as_finite(given, name)
     if values.shape not in ((), (rows,), (rows, 1), (rows, outputs)):
-        raise ValueError(
-            f"y_var must have one variance for each of {rows} rows, not {values.shape}."
-        )
+        raise ValueError(f"{name} must have one value for each of {rows} rows, not {values.shape}.")
     if (values < 0).any():
-        raise ValueError(f"y_var is negative{at_index(first_index(values < 0))}.")
+        raise ValueError(f"{name} is negative{at_index(first_index(values < 0))}.")
     if outputs > 1 and values.shape == (rows, outputs) and trained.is_named:
-        given = Schema.read(y_var, "y_var")[0]
-        if given.is_named and set(given.names) & set(trained.names):
-            return values[:, trained.order_of(given.names, "y_var")]
+        schema = Schema.read(given, name)[0]
+        if schema.is_named and set(schema.names) & set(trained.names):
+            return values[:, trained.order_of(schema.names, name)]
     return np.full((rows, outputs), values.reshape(-1, 1) if values.ndim < 2 else values)
 
 

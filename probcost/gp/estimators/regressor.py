@@ -18,7 +18,7 @@ from ..prediction.predictive import Predictive
 from ..prediction.query import Query
 from ..solvers.workers import using_jobs
 from .base import GPEstimator
-from .observations import read_y, read_y_var
+from .observations import read_noise, read_y
 
 
 class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
@@ -43,9 +43,11 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
     mean : {"constant", "linear"}, float or callable, default "constant"
         The prior mean. The first two are estimated by generalised least squares, and predictions
         include their uncertainty. A callable gets the inputs as floats of shape (n, d).
-    likelihood : {"gaussian", "student_t", "poisson"}, default "gaussian"
+    likelihood : {"gaussian", "student_t", "poisson", "binomial"}, default "gaussian"
         "student_t" discounts outliers: the noise is Student's t with 4 degrees of freedom, and
         `noise` is its squared scale. "poisson" is for counts, and f is the log of their rate.
+        "binomial" is for successes out of `trials`; f is the log odds, and predictions are of the
+        probability.
     solver : {"auto", "exact", "state_space", "inducing", "neighbors"} or Solver, default "auto"
         "auto" chooses from the rows, the columns and the kernel; `summary` says why.
     optimize : bool, default True
@@ -110,7 +112,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         """The noise variance, not counting `y_var`."""
         return self._each(lambda fit: fit.hyperparameters.noise.level)
 
-    def fit(self, X: Any, y: Any, y_var: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, y_var: Any = None, trials: Any = None) -> Self:
         """Tune the hyperparameters and condition on the data.
 
         If this fails, an earlier fit stays as it was.
@@ -122,15 +124,17 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         y : array of shape (n,) or (n, outputs)
         y_var : float or array of shape (n,) or (n, outputs), optional
             Known noise variances, which add to `noise`.
+        trials : int or array of shape (n,) or (n, outputs), optional
+            With ``likelihood="binomial"``, the numbers of trials; y counts their successes.
         """
         likelihood = likelihoods.named(self.likelihood)
         inputs, X = Schema.read(X)
         outputs, Y = read_y(y, len(X))
-        Y_var = read_y_var(y_var, len(X), outputs, likelihood)
+        Y_var = read_noise(y_var, trials, len(X), outputs, likelihood)
         self._fit(Settings.of(self, inputs, likelihood, self.noise), X, outputs, Y, Y_var)
         return self
 
-    def update(self, X: Any, y: Any, y_var: Any = None) -> Self:
+    def update(self, X: Any, y: Any, y_var: Any = None, trials: Any = None) -> Self:
         """Add rows, keeping the hyperparameters. Arguments are as for `fit`.
 
         On average the exact solver takes O(n^2) time for each; the others make one pass over all
@@ -147,7 +151,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         with self._lock, using_jobs(self.n_jobs):
             inputs, X = self._encode(X)
             Y = read_y(y, len(X), self._outputs)[1]
-            Y_var = read_y_var(y_var, len(X), self._outputs, self._fits[0].likelihood)
+            Y_var = read_noise(y_var, trials, len(X), self._outputs, self._fits[0].likelihood)
             columns = zip(self._fits, Y.T, Y_var.T, strict=True)
             fits = [extend_fit(fit, X, column, variances) for fit, column, variances in columns]
             self._inputs, self._fits = inputs, fits
@@ -209,7 +213,9 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         lower, upper = self._per_output(lambda query: query.marginals().interval(level), queries)
         return lower, upper
 
-    def log_predictive_density(self, X: Any, y: Any, y_var: Any = None) -> Array:
+    def log_predictive_density(
+        self, X: Any, y: Any, y_var: Any = None, trials: Any = None
+    ) -> Array:
         """log p(y | training data) of each new observation, with the shape of `predict`'s mean.
 
         Examples
@@ -220,7 +226,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         >>> bool(likely > unlikely)
         True
         """
-        queries = self._queries(X, y_var=y_var)
+        queries = self._queries(X, y_var=y_var, trials=trials)
         Y = read_y(y, len(queries[0].X), self._outputs)[1]
         return self._per_output(lambda query, y: (query.log_density(y),), queries, [*Y.T])[0]
 
@@ -369,12 +375,14 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
     def _stack(self, parts: Sequence[Array], axis: int = -1) -> Array:
         return parts[0] if self._outputs.is_vector else np.stack(parts, axis)
 
-    def _queries(self, X: Any, latent: bool = False, y_var: Any = None) -> list[Query]:
+    def _queries(
+        self, X: Any, latent: bool = False, y_var: Any = None, trials: Any = None
+    ) -> list[Query]:
         """One for each output."""
         X = self._encode(X)[1]
-        if y_var is None:
+        if y_var is None and trials is None:
             return [Query(fit, X, latent) for fit in self._fits]
         if latent:
             raise ValueError("y_var is noise, so it has no meaning with latent=True.")
-        known = read_y_var(y_var, len(X), self._outputs, self._fits[0].likelihood).T
+        known = read_noise(y_var, trials, len(X), self._outputs, self._fits[0].likelihood).T
         return [Query(fit, X, False, v) for fit, v in zip(self._fits, known, strict=True)]

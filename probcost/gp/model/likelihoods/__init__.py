@@ -1,6 +1,7 @@
 """How observations arise from a latent function: formulas only, which know no solver."""
 
 from .base import Expectation, Likelihood, Observable
+from .binomial import Binomial
 from .classes import Bernoulli, Softmax
 from .gaussian import GAUSSIAN
 from .poisson import Poisson
@@ -8,7 +9,7 @@ from .student_t import StudentT
 
 __all__ = ["GAUSSIAN", "Expectation", "Likelihood", "Observable", "for_classes", "named"]
 
-_REGISTERED = {each.name: each for each in (GAUSSIAN, StudentT(), Poisson())}
+_REGISTERED = {each.name: each for each in (GAUSSIAN, StudentT(), Poisson(), Binomial())}
 
 
 def named(name: object) -> Observable:
