@@ -18,19 +18,19 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _LEVELS = np.arange(101) / 100
-_MOST_ROWS = 50_000  # by then chance allows less than the width of the line
-_BINS, _FEWEST_IN_BIN = 10, 20
+_MOST_ROWS = 50_000  # with more, the band of chance is thinner than the line
+_BINS, _FEWEST_IN_BIN = 10, 20  # of a reliability diagram
 _RISK = 0.05  # that a calibrated model leaves the band anywhere
-_SIMULATIONS = 1000
+_SIMULATIONS = 1000  # of calibrated curves, to find that band
 
 
 def calibration(gp: Any, ax: Axes | None = None, *, output: Any = 0) -> Axes:
     """Draw how often leave-one-out predictions come true against how often they should.
 
     For a regressor, that is the share of rows inside their central intervals. A count at the end of
-    an interval is inside by a seeded lot, so that a right model gives the diagonal. For a
-    classifier, it is how often a class occurs among rows that were given about the same probability
-    of it: the second of two classes, or the likeliest of more.
+    an interval is inside at random (the randomised PIT of Czado, Gneiting and Held 2009), so that a
+    right model gives the diagonal. For a classifier, it is how often a class occurs among rows that
+    were given about the same probability of it: the second of two, or the likeliest of more.
 
     Independent rows from a calibrated model stay wholly in the grey band 95 times in 100. Of more
     than 50,000 rows, a random 50,000 are used.
@@ -99,7 +99,10 @@ def _coverage(ax: Axes, ranks: Array) -> Legend:
 
 
 def chance_band(rows: int) -> tuple[Array, Array]:
-    """Binomial limits on the coverage, widened by simulation to hold at all levels at once."""
+    """Binomial limits on the coverage, widened by simulation to hold at all levels at once.
+
+    These are the simultaneous bands of Säilynoja, Bürkner and Vehtari (2022).
+    """
     from scipy.stats import binom
 
     steps = np.random.default_rng(0).multinomial(rows, np.diff(_LEVELS), _SIMULATIONS)

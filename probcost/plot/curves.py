@@ -16,10 +16,10 @@ from .view import Rows, View
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_EVEN_POINTS, _DATA_POINTS, _SLICE_POINTS = 400, 1600, 200
-_RUG_ROWS = 300
+_EVEN_POINTS, _DATA_POINTS, _SLICE_POINTS = 400, 1600, 200  # at which a curve is predicted
+_RUG_ROWS = 300  # more ticks would merge into a bar
 _OUTLYING = 0.25  # of the band's whole height; rows further from it go to the edge
-_MOST_GROWTH = 3  # times the largest count seen or surely predicted; a band is cut off there
+_MOST_GROWTH = 3  # times the largest count or lower bound: where the y axis cuts off a band
 
 
 @dataclass(frozen=True)

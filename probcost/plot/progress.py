@@ -68,10 +68,10 @@ def elbo(fit: VIResult, ax: Axes | None = None) -> Axes:
 
 def _zoom_in(ax: Axes, centre: float, values: Array) -> None:
     """An inverse hyperbolic sine about the centre, with ticks at powers of ten from it."""
-    low, high = _squeeze(np.array([values.min(), values.max()]), centre)
+    low, high = _to_axis(np.array([values.min(), values.max()]), centre)
     margin = 0.05 * max(high - low, 2)
-    ax.set_ylim(*_stretch(np.array([low - margin, high + margin]), centre))
-    functions = partial(_squeeze, centre=centre), partial(_stretch, centre=centre)
+    ax.set_ylim(*_from_axis(np.array([low - margin, high + margin]), centre))
+    functions = partial(_to_axis, centre=centre), partial(_from_axis, centre=centre)
     ax.set_yscale("function", functions=functions)
     decades = (high - low) / math.log(10)
     step = max(math.ceil(decades / _MOST_TICKS), 1)
@@ -92,9 +92,9 @@ def _tick(value: float, gap: float) -> tuple[float, str]:
     return value, f"{value:,.{max(places, 0)}f}".replace("-", "\N{MINUS SIGN}")
 
 
-def _squeeze(values: Array, centre: float) -> Array:
+def _to_axis(values: Array, centre: float) -> Array:
     return np.arcsinh(values - centre)
 
 
-def _stretch(values: Array, centre: float) -> Array:
+def _from_axis(values: Array, centre: float) -> Array:
     return centre + np.sinh(np.clip(values, -700, 700))

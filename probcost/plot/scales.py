@@ -16,7 +16,7 @@ from .canvas import PLAIN
 if TYPE_CHECKING:
     from matplotlib.axis import Axis
 
-_MOST_LABELS = 24
+_MOST_LABELS = 24  # on one axis; rarer ones are left out
 _LETTERS_ACROSS = 30  # more than this in all the labels, and they are slanted
 _UNITS_A_DAY = {"days": 1, "hours": 24, "minutes": 1440, "s": 86400, "ms": 864e5, "µs": 864e8}
 
@@ -115,7 +115,7 @@ class Scale:
 
     @cached_property
     def _unit(self) -> str:
-        """The longest of which the training durations reach three."""
+        """The largest unit in which the longest duration is at least 3."""
         longest = np.abs(self.values).max()
         return next((unit for unit, count in _UNITS_A_DAY.items() if longest * count >= 3), "µs")
 

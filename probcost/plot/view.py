@@ -13,8 +13,8 @@ from .scales import Scale, encode
 from .subject import Subject, column_name, some_of
 
 _MOST_PANELS = 6
-_MOST_ROWS = 5000  # more only hide each other
-_LONGEST_CAPTION = 70
+_MOST_ROWS = 5000  # that are drawn; more only hide each other
+_LONGEST_CAPTION = 70  # characters
 
 
 class Rows(NamedTuple):
@@ -73,7 +73,7 @@ class View:
         return [scale for scale in others if (scale.values != self.anchor[scale.position]).any()]
 
     def is_slice(self, *varied: Scale) -> bool:
-        """Whether a number is held. Rows then lie off the picture, and their y would mislead."""
+        """Whether a numeric column is held. The rows' y then belongs to other values of it."""
         return not all(scale.is_categorical for scale in self.held(*varied))
 
     def caption(self, *varied: Scale) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data.checks import Array
 
-_ROUNDS = 10
+_ROUNDS = 10  # at most; the next trial's model will move the peak anyway
 _TOLERANCE = 3e-3  # a gain in the log acquisition that is not worth another round
 
 
@@ -25,13 +25,13 @@ def ascend(
     gradients = gradients * (low < high)
     scales = first_steps / (np.linalg.norm(gradients, axis=1) + 1e-12)
     inverses = scales[:, None, None] * np.eye(X.shape[1])
-    shares = np.ones((len(X), 1))
+    step_sizes = np.ones((len(X), 1))
     for _ in range(_ROUNDS):
         free = np.where(gradients > 0, high > X, low < X)
-        moves = shares * free * np.einsum("kij,kj->ki", inverses, free * gradients)
-        promises = (moves * gradients).sum(axis=1)
-        # Stop once no search is likely to pass the highest, even in ten such steps.
-        if (values + 10 * (promises - _TOLERANCE)).max() < values.max():
+        moves = step_sizes * free * np.einsum("kij,kj->ki", inverses, free * gradients)
+        predicted = (moves * gradients).sum(axis=1)
+        # Stop once no search would pass the highest, even with ten times its predicted increase.
+        if (values + 10 * (predicted - _TOLERANCE)).max() < values.max():
             break
         tried = np.clip(X + moves, low, high)
         new_values, new_gradients = function(tried)
@@ -39,15 +39,15 @@ def ascend(
         rose = (new_values > values)[:, None]
         inverses = _updated(inverses, rose * (tried - X), free * (gradients - new_gradients))
         X, gradients = np.where(rose, tried, X), np.where(rose, new_gradients, gradients)
-        values, shares = np.maximum(values, new_values), np.where(rose, 1.0, shares / 4)
+        values, step_sizes = np.maximum(values, new_values), np.where(rose, 1.0, step_sizes / 4)
     return X
 
 
 def _updated(inverses: Array, steps: Array, changes: Array) -> Array:
-    """Inverse curvatures after BFGS updates. Where a step met no curvature, the next is longer."""
-    seen = (steps * changes).sum(axis=1)[:, None, None]
-    curved = seen > 1e-12
-    seen = np.where(curved, seen, 1.0)
-    shear = np.eye(steps.shape[1]) - steps[:, :, None] * changes[:, None, :] / seen
-    updated = shear @ inverses @ shear.mT + steps[:, :, None] * steps[:, None, :] / seen
+    """Inverse Hessians after BFGS updates. Where a step met no curvature, the next is longer."""
+    curvature = (steps * changes).sum(axis=1)[:, None, None]
+    curved = curvature > 1e-12
+    curvature = np.where(curved, curvature, 1.0)
+    shear = np.eye(steps.shape[1]) - steps[:, :, None] * changes[:, None, :] / curvature
+    updated = shear @ inverses @ shear.mT + steps[:, :, None] * steps[:, None, :] / curvature
     return np.where(curved, updated, inverses * np.where(steps.any(axis=1), 3, 1)[:, None, None])

@@ -11,7 +11,7 @@ from .._data.checks import Array
 from ._optuna import Direction, State, Trial
 from .space import Space
 
-PROPOSAL = "probcost:proposal"  # the note that tells other workers where a trial is heading
+PROPOSAL = "probcost:proposal"  # the note that tells other workers what a trial has chosen
 _PENALTY = 1e4  # a worst value this many ranges above all the others only marks a failure
 
 
@@ -64,7 +64,7 @@ class History:
 
 
 def _running_points(trials: Sequence[Trial], space: Space) -> Array:
-    settings = [_heading(trial) for trial in trials if trial.state == State.RUNNING]
+    settings = [_intended(trial) for trial in trials if trial.state == State.RUNNING]
     return space.encode([setting for setting in settings if setting])
 
 
@@ -88,29 +88,29 @@ def _varies(column: NDArray) -> bool:
     return len(np.unique(column[~np.isnan(column)])) > 1
 
 
-def _heading(trial: Trial) -> dict[str, Any]:
+def _intended(trial: Trial) -> dict[str, Any]:
     """A running trial's parameters, with those that it has yet to ask for."""
     return trial.system_attrs.get(PROPOSAL, {}) | trial.params
 
 
 def _values(trials: Sequence[Trial], sign: int) -> Array:
     values = sign * np.array([t.value if t.state == State.COMPLETE else np.nan for t in trials])
-    finishers = [t for t, value in zip(trials, values, strict=True) if np.isfinite(value)]
+    complete = [t for t, value in zip(trials, values, strict=True) if np.isfinite(value)]
     finals = values[np.isfinite(values)]
     at_step: dict[int, Array] = {}
     for row, trial in enumerate(trials):
         if trial.state == State.PRUNED and (step := trial.last_step) is not None:
             if step not in at_step:
-                reports = [t.intermediate_values.get(step, np.nan) for t in finishers]
+                reports = [t.intermediate_values.get(step, np.nan) for t in complete]
                 at_step[step] = sign * np.array(reports)
             values[row] = _projected(sign * trial.intermediate_values[step], at_step[step], finals)
     return values
 
 
 def _projected(report: float, reports: Array, finals: Array) -> float:
-    """Where a pruned trial would have ended, given finishers' `reports` at its last step.
+    """Where a pruned trial would have ended, given complete trials' `reports` at its last step.
 
-    It keeps its distance from the finisher that was nearest, but does not beat the best.
+    It keeps its distance from the complete trial that was nearest, but does not beat the best.
     """
     if not np.isfinite(report):
         return np.nan

@@ -1,4 +1,7 @@
-"""Logs of the expected improvement and of the chance of one, accurate far into the tail."""
+"""Logs of the expected improvement and of the chance of one, accurate far into the tail.
+
+This is LogEI (Ament et al. 2023), for the expected improvement of Jones, Schonlau and Welch (1998).
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -7,7 +10,7 @@ from scipy.special import erfcx, log_ndtr, ndtr
 from .._data.checks import Array, as_finite, at_index, first_index
 from .._numerics.constants import LOG_2PI
 
-_FAR = 100.0  # beyond this many standard deviations, a series beats 1 - t Mills(t)
+_FAR = 100.0  # beyond this many standard deviations, 1 - t Mills(t) cancels, and a series is used
 
 
 def log_expected_improvement(mean: ArrayLike, std: ArrayLike, best: ArrayLike) -> Array | float:
@@ -50,7 +53,7 @@ def log_improvement(z: Array) -> tuple[Array, Array]:
     tail = np.where(t < _FAR, 1 - t * mills, u * (1 - u * (3 - u * (15 - 105 * u))))
     log_density, chance = -0.5 * z**2 - LOG_2PI / 2, ndtr(ahead)
     head = np.exp(log_density) + ahead * chance
-    # Behind the best, the density is factored out of both the value and the derivative.
+    # For z < 0 the density may underflow, so it is factored out of the value and the derivative.
     rest = np.where(z < 0, tail, head)
     return np.log(rest) + np.where(z < 0, log_density, 0), np.where(z < 0, mills, chance) / rest
 

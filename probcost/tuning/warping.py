@@ -6,8 +6,8 @@ import numpy as np
 
 from .._data.checks import Array
 
-RUNGS = 7
-# Results are rounded to this, so that the last bits of a scaled or shifted objective steer nothing.
+RUNGS = 7  # maps to choose from, from nearly a logarithm to nearly straight
+# Results are rounded to this, so that scaling or shifting the objective changes no trial.
 _GRAIN = 2.0**-20
 
 

@@ -1,4 +1,4 @@
-"""The inducing-point solver: Titsias's variational bound."""
+"""The inducing-point solver: the collapsed variational bound of Titsias (2009)."""
 
 from .greedy import points_needed
 from .solver import Inducing

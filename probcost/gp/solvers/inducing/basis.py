@@ -1,7 +1,7 @@
 """The part of a process that its values at some points determine.
 
 With K(Z, Z) = L L', the features phi(x) = L^-1 K(Z, x) have independent standard normal
-coefficients, and explain Q(x, z) = phi(x)' phi(z) of the covariance.
+coefficients, and explain Q(x, z) = phi(x)' phi(z) of the covariance: the Nyström approximation.
 """
 
 from typing import NamedTuple
@@ -17,13 +17,13 @@ from ....kernels.pairs import Diagonal, Points
 from ..base import NEGLIGIBLE, NOT_POSITIVE_DEFINITE
 from ..parts import Part
 
-# Each point's value is taken with noise of this share of its prior variance. The bound stays a
-# bound, and stays smooth where points coincide.
+# Noise on each inducing value, as a share of its prior variance. Without it K(Z, Z) is singular
+# where points coincide. With it the bound is still a lower bound.
 JITTER = 2e-13
 
 _BLOCK = 96  # rows of the triangular matrix in one product
-_CHUNK_PAIRS = 2**18
-_STRIP_PAIRS, _STRIP_ROWS = 2**15, 192
+_CHUNK_PAIRS = 2**18  # of a point and a row, in one thread's task
+_STRIP_PAIRS, _STRIP_ROWS = 2**15, 192  # pairs that fit in cache; the fewest rows that suit BLAS
 
 
 class Basis:
@@ -80,7 +80,7 @@ class Resolution(NamedTuple):
 
     @property
     def share(self) -> float:
-        """What is missed against what is resolved, unless both are too little to matter."""
+        """Missed over resolved variance. Under one degree of freedom counts as one."""
         return self.missed / max(self.resolved, 1.0)
 
     @property

@@ -1,4 +1,4 @@
-"""Titsias's bound, from one pass over the rows.
+"""The collapsed variational bound (Titsias 2009), from one pass over the rows.
 
 With D the diagonal matrix of noise, it is log N(y; 0, Q + D) - trace(D^-1 (K - Q)) / 2. All that it
 needs of the rows are sums, the largest of which is A = Phi D^-1 Phi'. The features' coefficients

@@ -2,7 +2,8 @@
 
 Let w be the coefficients for the residual r, v = L^-T w and alpha = D^-1 (r - Phi' w). The bound's
 derivative is L^-T (I - B^-1) Phi D^-1 + v alpha' in K(Z, X), L^-T (I - B^-1 - A - w w') L^-1 / 2 in
-K(Z, Z), and -D^-1 / 2 in the diagonal of K(X, X).
+K(Z, Z), and -D^-1 / 2 in the diagonal of K(X, X). The curvature is the average information
+(Gilmour, Thompson and Cullis 1995).
 """
 
 from collections.abc import Iterator

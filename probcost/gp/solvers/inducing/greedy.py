@@ -1,4 +1,7 @@
-"""Choosing points among a sample of rows: each is where the others leave most variance."""
+"""Greedy variance selection (Burt, Rasmussen and van der Wilk 2020), in a sample of the rows.
+
+Each new inducing point is the row whose prior variance the earlier ones explain least.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple, Self, TypeAlias
@@ -27,13 +30,13 @@ AIM = 0.01  # points are added until this is reached
 FINE = 0.03  # above this they are chosen again
 TOO_COARSE = 0.1  # above this the fit is flagged
 
-_SAMPLE = 3000  # rows, or more for many points
-_SECOND_SAMPLE = 6  # times as many
-_ROWS_PER_POINT = 4
-_BINS = 64
+_SAMPLE = 3000  # rows that may become points
+_SECOND_SAMPLE = 6  # times as many, to see how the points needed grow with the rows
+_ROWS_PER_POINT = 4  # at least, or the points would suit the sample far better than other rows
+_BINS = 64  # stretches of a column, each of which gets a row in the sample
 _POOL = 256  # rows that compete in one round
 _NEARLY_BEST = 0.4  # a round takes points that remove this share of what the best row would
-_OPTIMISM = 3  # how much faster the error may yet fall than it has lately
+_SPEED_UP = 3  # times its recent rate, at which the error is assumed to go on falling at best
 
 
 class Sample(NamedTuple):
@@ -138,21 +141,22 @@ def points_needed(kernel: Kernel, X: Array, noise: Array, limit: int) -> int | N
 
 
 def _count(kernel: Kernel, X: Array, noise: Array, sample: Sample, limit: int) -> int | None:
+    """How many points resolve one sample, or None if it is more than `limit`."""
     counts, log_shares = [], []
     for chosen, resolution in greedy(kernel, X, noise, sample, limit):
         if resolution.coarseness <= AIM:
             return len(chosen)
         counts.append(len(chosen))
         log_shares.append(np.log(resolution.share / AIM))
-        if _is_hopeless(counts, log_shares, limit):
+        if _cannot_reach_aim(counts, log_shares, limit):
             break
     return None if counts or limit < 1 else 1
 
 
-def _is_hopeless(counts: list[int], log_shares: list[float], limit: int) -> bool:
-    """Whether even a decay that is exponential, and faster than lately, would come too late."""
+def _cannot_reach_aim(counts: list[int], log_shares: list[float], limit: int) -> bool:
+    """Whether the error, extrapolated exponentially, is still above the aim at `limit` points."""
     count, excess = counts[-1], log_shares[-1]
     if count < max(32, limit / 8) or excess <= 0:
         return False
     rate = (np.interp(count / 2, counts, log_shares) - excess) / (count / 2)
-    return bool(_OPTIMISM * rate * (limit - count) < excess)
+    return bool(_SPEED_UP * rate * (limit - count) < excess)

@@ -15,12 +15,12 @@ from .greedy import AIM, FINE, Indices, Sample, greedy
 
 GROWTH = 1.3  # of the number of points, when they prove too few
 
-_MOST_POINTS, _ALWAYS_ALLOWED = 2000, 1000
-_MAX_SURVEYS = 6
-_OVERLOOKED = 2  # times worse than the sample's worst row
-_ADDED_ROWS = 1000
-_FEWEST_STEPS, _MOST_STEPS = 20, 1000
-_NEGLIGIBLE_NATS = 1e-3
+_MOST_POINTS, _ALWAYS_ALLOWED = 2000, 1000  # the cap on points, for few and for many rows
+_MAX_ROUNDS = 6  # of choosing points in the sample and trying them on all rows
+_OVERLOOKED = 2  # a row joins the sample if it is this many times worse than the sample's worst
+_ADDED_ROWS = 1000  # about the most that join in one round
+_FEWEST_STEPS, _MOST_STEPS = 20, 1000  # of L-BFGS
+_NEGLIGIBLE_NATS = 1e-3  # the least scale of the loss, which otherwise could be 0
 
 # Amounts of work, as rows x points^2:
 _MOST_WORK = 2.5e11  # in one evaluation, unless the user asks for more
@@ -28,7 +28,7 @@ _MOVING_WORK = 3e8  # in all the steps that move the points once
 
 
 def most_points(rows: int) -> int:
-    """The most points that are taken unasked."""
+    """The most points to choose, if the user gives no number."""
     return min(rows, int(np.clip((_MOST_WORK / rows) ** 0.5, _ALWAYS_ALLOWED, _MOST_POINTS)))
 
 
@@ -40,7 +40,7 @@ def choose(rows: Shared[Rows], kernel: Kernel, noise: Array, least: int, most: i
     """
     X = rows.value.X
     sample = Sample.of(kernel, X, noise, most)
-    for _ in range(_MAX_SURVEYS):
+    for _ in range(_MAX_ROUNDS):
         chosen, expected = select(
             greedy(kernel, X, noise, sample, most), least, lambda found: found.coarseness <= AIM
         )

@@ -24,9 +24,10 @@ from .placement import most_points, select
 if TYPE_CHECKING:
     from .solver import InducingPlan
 
-_NO_SIGNAL = 0.5  # degrees of freedom
+_NO_SIGNAL = 0.5  # effective degrees of freedom, below which the fit is all noise
 _DENSE_ROWS = 2500  # up to here, draws come from the joint covariance
-# The share of a row's posterior variance that larger draws give it independently of other rows:
+# Larger draws have low rank, and add the rest of each row's variance as independent noise.
+# The share of its posterior variance to aim for, and the share above which draws are refused:
 _INDEPENDENT_AIM, _INDEPENDENT_LIMIT = 1e-5, 1e-2
 
 
@@ -68,7 +69,7 @@ class InducingPosterior(Posterior):
 
     @blas_threads(1)
     def draw(self, X: Array, count: int, rng: np.random.Generator) -> Array:
-        """For many rows, a prior draw of low rank whose part along the features is replaced."""
+        """For many rows, a low-rank prior draw, updated by Matheron's rule (Wilson et al. 2020)."""
         if len(X) <= _DENSE_ROWS:
             return super().draw(X, count, rng)
         basis, prior = self.basis, self.kernel.diagonal(X)

@@ -18,7 +18,7 @@ _KEPT_NUMBERS = 2**24  # more features than this are computed again in each pass
 _Source: TypeAlias = Rows | dict[int, Array]
 
 
-class Smoother:
+class InducingSmoother:
     """Gives the marginals for any targets and noise, in two passes over the features."""
 
     def __init__(self, rows: Shared[Rows], basis: Basis) -> None:

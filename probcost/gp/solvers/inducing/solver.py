@@ -18,19 +18,19 @@ from .derivatives import hyperparameter_derivatives
 from .greedy import FINE
 from .placement import GROWTH, choose, most_points, move
 from .posterior import InducingPosterior
-from .smoothing import Smoother
+from .smoothing import InducingSmoother
 
 # Amounts of work in one evaluation, as rows x points^2:
 _SPARE_WORK = 3e7  # spent on points even if fewer would do, since the search may need them
 _CHEAP_WORK = 1e7  # up to here, a given number of points is optimised by default
 
 _MATRICES, _MATRICES_PER_THREAD = 14, 6  # of points x points, alive at once
-_WORTHWHILE = 0.0005  # the share of the trace, in nats, that other points must gain
-_NEGLIGIBLE_NATS = 1e-5
+_WORTHWHILE = 0.0005  # of the trace term: what new points must gain, to be worth a new search
+_NEGLIGIBLE_NATS = 1e-5  # what they must gain in any case
 
 
 class Inducing(Solver):
-    r"""Titsias's variational bound: O(n m^2) time and O(m^2 + n) memory for m points.
+    r"""The variational bound of Titsias (2009): O(n m^2) time and O(m^2 + n) memory for m points.
 
     It serves any kernel, and suits smooth functions of few columns. With :math:`D` the noise and
     :math:`Q = K_{xz} K_{zz}^{-1} K_{zx}`, the evidence is at least
@@ -84,7 +84,7 @@ class Inducing(Solver):
             Z = choose(rows, kernel, noise, *self._counts(len(X)))
         elif Z.shape[1] != X.shape[1]:
             raise ValueError(f"points has {Z.shape[1]} columns, but X has {X.shape[1]}.")
-        return InducingPlan(self, rows, Z).polished(kernel, noise)
+        return InducingPlan(self, rows, Z).with_moved_points(kernel, noise)
 
     def resumed(self, X: Array, targets: Array, kernel: Kernel, choices: Choices) -> Plan:
         return InducingPlan(self, Shared(Rows(X, targets)), choices["points"])
@@ -148,8 +148,8 @@ class InducingPlan(Plan):
         return InducingPosterior(self, Bound(basis, noise, reduce(Sums.joined, each)), batches)
 
     @blas_threads(1)
-    def smoother(self, kernel: Kernel) -> Smoother:
-        return Smoother(self.rows, Basis(kernel, self.Z))
+    def smoother(self, kernel: Kernel) -> InducingSmoother:
+        return InducingSmoother(self.rows, Basis(kernel, self.Z))
 
     def with_targets(self, targets: Array) -> Plan:
         return replace(self, rows=Shared(Rows(self.rows.value.X, targets)))
@@ -159,15 +159,15 @@ class InducingPlan(Plan):
         if not (self._chooses or self._moves):
             return None
         bound = self._bound(kernel, noise)
-        plan = self._rechosen(bound).polished(kernel, noise)
+        plan = self._rechosen(bound).with_moved_points(kernel, noise)
         if plan is self:
             return None
         gain = plan._bound(kernel, noise).evidence.value - bound.evidence.value
         is_worthwhile = gain > _NEGLIGIBLE_NATS + _WORTHWHILE * bound.sums.trace
         return plan if is_worthwhile or len(plan.Z) > len(self.Z) else None
 
-    def polished(self, kernel: Kernel, noise: Array) -> "InducingPlan":
-        """With the points moved uphill, if the settings ask for that."""
+    def with_moved_points(self, kernel: Kernel, noise: Array) -> "InducingPlan":
+        """With the points optimised, if the settings ask for that."""
         return replace(self, Z=move(self.rows, kernel, noise, self.Z)) if self._moves else self
 
     @blas_threads(1)
@@ -180,7 +180,7 @@ class InducingPlan(Plan):
         if (other := plan._rechosen(bound)) is plan:
             return InducingPosterior(plan, bound, [*old.batches, len(noise)])
         kernel, noise = bound.basis.kernel, bound.noise
-        return other.polished(kernel, noise).posterior(kernel, noise)
+        return other.with_moved_points(kernel, noise).posterior(kernel, noise)
 
     def _rechosen(self, bound: Bound) -> "InducingPlan":
         """With greedy points for this bound's hyperparameters, if they are needed and better."""

@@ -13,9 +13,9 @@ from ....kernels.pairs import Contraction, Pairs, Positions, Weights, times
 from ..base import NOT_POSITIVE_DEFINITE
 from . import loops
 
-_BATCH_PAIRS = 2**17
+_BATCH_PAIRS = 2**17  # covariances in one batch; more would not stay in cache
 _VECTOR = 32  # blocks; batches are multiples of this, which vectorised loops serve best
-_TASK_BATCHES = 4
+_TASK_BATCHES = 4  # in one thread's task
 
 
 def batches(count: int, size: int) -> list[slice]:
@@ -72,7 +72,7 @@ class Blocks:
     """The factorised covariances of a batch of blocks.
 
     `points` has shape (size, batch, columns) and `noise` (size, batch). Places that are `absent`
-    get so much noise that they have no say, which lets blocks of any size share a batch.
+    get so much noise that their weight is 0, which lets blocks of any size share a batch.
     """
 
     def __init__(self, kernel: Kernel, points: Array, noise: Array, absent: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""Predicting points from their nearest training rows, one task at a time."""
+"""Local kriging: predicting points from their nearest training rows, one task at a time."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -43,17 +43,17 @@ class _Batch:
     ) -> None:
         self.training, self.X, self.members = training, X, members
         # Noise on the new point keeps its pivot clear of zero, and is taken off afterwards.
-        self.cushion = training.kernel.diagonal(X) + training.noise[members[0]]
+        self.nugget = training.kernel.diagonal(X) + training.noise[members[0]]
         points, absent = known or (np.empty((0, *X.shape)), np.empty((0, len(X)), dtype=bool))
         self.blocks = Blocks(
             training.kernel,
             np.concatenate([training.X.take(members, axis=0), points, X[None]]),
             np.vstack(
-                [training.noise[members], *[_KNOWN * self.cushion] * len(points), self.cushion]
+                [training.noise[members], *[_KNOWN * self.nugget] * len(points), self.nugget]
             ),
             np.vstack([members == ABSENT, absent, np.zeros(len(X), dtype=bool)]),
         )
-        self.variance = self.blocks.std**2 - self.cushion
+        self.variance = self.blocks.std**2 - self.nugget
 
     def weights(self) -> Array:
         """The regression weights of the other points, of shape (size - 1, batch)."""
@@ -82,6 +82,7 @@ def _moments(training: Training, X: Array, members: Indices) -> Array:
 
 
 def _alone(training: Training, x: Array, rows: Indices) -> Array:
+    """The moments of one point, by the exact solver on its neighbours."""
     kernel, noise = training.kernel, training.noise[rows]
     plan = Exact().prepare(training.X[rows], training.targets[rows], kernel, noise)
     means, variance = plan.posterior(kernel, noise).predict(x[None], variance=True)

@@ -15,7 +15,8 @@ from ..workers import job_count
 Indices = NDArray[np.int32]
 
 ABSENT = -1  # in place of a neighbour that does not exist
-_LEVEL_GROWTH = 1.4
+_LEVEL_GROWTH = 1.4  # times as many points in each search tree as in the one before
+_NOTICEABLE = 0.15  # the relative change in coordinates at which neighbours are chosen again
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,11 @@ class Embedding:
         ours, theirs = (embed(_sample(X)) for embed in (self, other))
         ours, theirs = (x - x.mean(axis=0) for x in (ours, theirs))
         ours, theirs = (x / (np.linalg.norm(x) or 1) for x in (ours, theirs))
-        return bool(np.linalg.norm(ours - theirs) > 0.15)
+        return bool(np.linalg.norm(ours - theirs) > _NOTICEABLE)
 
 
 def _sample(X: Array) -> Array:
+    """A few thousand rows at most, which is enough for means."""
     return X[:: max(len(X) // 2000, 1)]
 
 
@@ -66,7 +68,7 @@ def nearest(tree: KDTree, coordinates: Array, count: int, jobs: int = 1) -> Indi
 
 
 def ordering(points: int) -> Indices:
-    """A random order puts distant points in the first blocks, which carry the long range."""
+    """A random order (Guinness 2018): its first points lie far apart, and carry the long range."""
     return np.random.default_rng(0).permutation(points).astype(np.int32)
 
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .solver import NeighborsPlan
 
 _DRAWN_NEIGHBOURS = 40  # earlier new points that a drawn value depends on, at least
+_NOTABLE = 0.05  # the narrowing of intervals by more neighbours that the summary mentions
 
 
 class NeighborsPosterior(Posterior):
@@ -35,20 +36,20 @@ class NeighborsPosterior(Posterior):
         plan: "NeighborsPlan",
         kernel: Kernel,
         noise: Array,
-        rewarded: tuple[int, float] | None = None,
+        chosen: tuple[int, float] | None = None,
         value: tuple[Evidence, Array] | None = None,
     ) -> None:
         self.plan, self.kernel, self.noise = plan, kernel, noise
         self.evidence, self.gram = value or plan.value(kernel, noise)
         self.predictor = Predictor(kernel, plan.X, plan.targets, noise)
-        self.count, self.narrowing = rewarded or self.predictor.rewarded_count(
+        self.count, self.narrowing = chosen or self.predictor.choose_count(
             plan.count, residual_weights(self.gram)
         )
         self.note = (
             f"The evidence uses {min(plan.count, len(noise) - 1)} neighbours, "
             f"and predictions {self.count} or more."
         )
-        if (share := self.narrowing) > 0.05:
+        if (share := self.narrowing) > _NOTABLE:
             self.note += f" Twice as many would narrow the function's intervals by {share:.0%}."
 
     def predict(self, X: Array, variance: bool) -> tuple[Array, Array | None]:

@@ -13,9 +13,11 @@ from . import kriging
 from .blocks import tasks
 from .nearness import Embedding, tree_of
 
-_MOST = 360
-_MOST_IN_GAPS = 120
-_LEFT_OUT = 512
+_MOST = 360  # neighbours in a prediction, whose cost grows as their cube
+_MOST_IN_GAPS = 120  # what a point far from all rows gets, if others get fewer
+_LEFT_OUT = 512  # rows on which a number of neighbours is judged
+_PRICE = 1e-4  # nats that each neighbour must gain a left-out row, on 5,000 rows or more
+_LATENT_WEIGHT = 0.03  # of a gain in predicting f, beside the same gain in predicting y
 
 
 class Predictor:
@@ -49,14 +51,17 @@ class Predictor:
         moments = np.vstack(list(self._shared.map(kriging.predict_left_out, chunks, count)))
         return self.training.targets[rows] - moments[:, :-1], np.maximum(moments[:, -1], 0)
 
-    def scores(self, count: int, weights: Array) -> Array:
-        """For some left-out rows, the log density that is met, expected, and expected of f."""
+    def log_scores(self, count: int, weights: Array) -> Array:
+        """Leave-one-out log densities of some rows, up to a constant, with shape (3, rows).
+
+        They are that of the observed y, and those that the model expects for y and for f.
+        """
         noise = self.training.noise[self._sample]
         errors, latent = self.left_out(self._sample, count)
-        met = (errors @ weights) ** 2 / (latent + noise) + np.log(latent + noise)
-        return -0.5 * np.array([met, np.log(latent + noise), np.log(latent + 1e-6 * noise)])
+        observed = (errors @ weights) ** 2 / (latent + noise) + np.log(latent + noise)
+        return -0.5 * np.array([observed, np.log(latent + noise), np.log(latent + 1e-6 * noise)])
 
-    def rewarded_count(self, count: int, weights: Array) -> tuple[int, float]:
+    def choose_count(self, count: int, weights: Array) -> tuple[int, float]:
         """Double the neighbours while left-out rows gain enough to pay for it.
 
         Also gives the share by which one more doubling would narrow the function's intervals.
@@ -64,21 +69,21 @@ class Predictor:
         total = len(self.training.X)
         if count >= total - 1:
             return total, 0.0
-        current = self.scores(count, weights)
+        current = self.log_scores(count, weights)
         while count < (most := min(total, _MOST)):
             more = min(max(2 * count, 30), most)
-            gains = self.scores(more, weights) - current
-            met, expected, of_function = gains.mean(axis=1)
-            if met < -2 * gains[0].std() / len(self._sample) ** 0.5:
+            gains = self.log_scores(more, weights) - current
+            observed, expected, of_function = gains.mean(axis=1)
+            if observed < -2 * gains[0].std() / len(self._sample) ** 0.5:
                 break  # the model expects a gain, but the data are too rough for it
-            price = 1e-4 * more * min(total / 5000, 1)  # in nats; small problems can afford more
-            if expected + 0.03 * of_function < price:
+            price = _PRICE * more * min(total / 5000, 1)  # small problems can afford more
+            if expected + _LATENT_WEIGHT * of_function < price:
                 return count, -np.expm1(-of_function)
             count, current = more, current + gains
         return count, 0.0
 
     def _counts(self, X: Array, count: int) -> np.ndarray:
-        """More neighbours in gaps: there they lie to one side, and screen little behind them."""
+        """More neighbours in gaps, where they all lie to one side and rows behind still matter."""
         in_gaps = min(_MOST_IN_GAPS, len(self.training.X))
         if count >= in_gaps:
             return np.full(len(X), count)

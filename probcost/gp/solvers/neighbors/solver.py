@@ -1,4 +1,7 @@
-"""The Vecchia likelihood: a product of each row's density given a few earlier neighbours."""
+"""The likelihood of Vecchia (1988): a product of each row's density given a few earlier ones.
+
+Its gradient and information come from one pass over the rows, as in Guinness (2021).
+"""
 
 from collections.abc import Iterator
 from copy import copy
@@ -17,9 +20,9 @@ from .nearness import ABSENT, Embedding, Indices, earlier_neighbours
 from .posterior import NeighborsPosterior
 from .predictor import Predictor
 
-_MAX_REFRESHES = 2
-_GROWING_ROWS = 50_000
-_LARGE_GAIN = 0.15  # nats a row
+_MAX_REFRESHES = 2  # times that neighbours are chosen again, as the length scales change
+_GROWING_ROWS = 50_000  # up to here the default number of neighbours may double
+_LARGE_GAIN = 0.15  # nats for each left-out row, above which it does
 
 
 class Neighbors(Solver):
@@ -60,8 +63,9 @@ class Neighbors(Solver):
         count = self._least()
         if self.neighbors is None and 2 * count < len(X) <= _GROWING_ROWS:
             predictor, last = Predictor(kernel, X, targets, noise), np.eye(targets.shape[1])[-1]
-            gains = predictor.scores(2 * count, last) - predictor.scores(count, last)
-            count *= 2 if gains[:2].mean(axis=1).min() > _LARGE_GAIN else 1
+            gains = predictor.log_scores(2 * count, last) - predictor.log_scores(count, last)
+            observed, expected, _ = gains.mean(axis=1)
+            count *= 2 if min(observed, expected) > _LARGE_GAIN else 1
         return NeighborsPlan(X, targets, kernel, count)
 
     def resumed(self, X: Array, targets: Array, kernel: Kernel, choices: Choices) -> Plan:
@@ -125,9 +129,9 @@ class NeighborsPlan(Plan):
         return NeighborsPosterior(self, kernel, noise)
 
     def replayed(self, kernel: Kernel, noise: Array, choices: Choices) -> Posterior:
-        rewarded = choices["prediction_neighbors"], choices["narrowing"]
+        chosen = choices["prediction_neighbors"], choices["narrowing"]
         value = Evidence(choices["evidence"], choices["misfit"]), np.array(choices["gram"])
-        return NeighborsPosterior(self, kernel, noise, rewarded, value)
+        return NeighborsPosterior(self, kernel, noise, chosen, value)
 
     def with_targets(self, targets: Array) -> Plan:
         plan = copy(self)

@@ -1,4 +1,7 @@
-"""Kalman filtering and smoothing, for kernels over one column. Only a fit loads Numba."""
+"""Kalman filtering and smoothing, for kernels over one column (Hartikainen and Särkkä 2010).
+
+Only a fit loads Numba.
+"""
 
 from .solver import StateSpace
 from .terms import state_size

@@ -14,9 +14,9 @@ from ..base import NOT_POSITIVE_DEFINITE, Evidence, residual_weights
 from .recursion import UNROLLED_COLUMNS, UNROLLED_SIZES, sweep
 from .system import System
 
-# In numbers:
+# Memory budgets, in doubles:
 _STRETCH = 2**20  # the record of one stretch
-_KEPT = 2**25  # records that wait for the way back; earlier ones are computed again
+_KEPT = 2**25  # records kept for the backward pass; others are recomputed from checkpoints
 _STORED = 2**27  # records that a posterior keeps
 
 _STRETCH_ROWS = 12_000  # keeps the temporaries of a small state in cache
@@ -84,10 +84,10 @@ class Chain:
         numbers = len(noise) * system.size * (1 if timeline.repeating else 1 + 2 * system.bandwidth)
         self._memo = memo if numbers <= _KEPT else None
         self.columns, self.targets = len(targets), targets
-        if len(targets) < UNROLLED_COLUMNS:  # a spare column costs less than the general loop
+        if len(targets) < UNROLLED_COLUMNS:  # padding with zeros lets the unrolled loop serve
             self.targets = np.vstack([targets, np.zeros_like(targets)])
         self.shape = (system.size, system.size + len(self.targets))
-        self.numbers = self.shape[0] * self.shape[1]  # known at one time
+        self.numbers = self.shape[0] * self.shape[1]  # in [P | m] at one time
 
     def prior(self) -> Array:
         return np.eye(*self.shape)
@@ -108,7 +108,7 @@ class Chain:
         return [slice(start, min(start + length, rows)) for start in range(0, rows, length)]
 
     def numbers_per_row(self, record: bool) -> int:
-        """How much room `filter` needs."""
+        """How many doubles `filter` writes for each row."""
         return self.system.size + len(self.targets) + 1 + self.numbers * record
 
     def filter(

@@ -1,5 +1,6 @@
 """The gradient of the evidence, from one pass back over the rows for all hyperparameters.
 
+This is the score from the smoother's output, as in Koopman and Shephard (1992).
 Every derivative comes in two parts: what is due to -misfit / 2, and what is due to -log det C / 2.
 At each row, [P | m] takes in that row and [N | r] all later ones.
 """

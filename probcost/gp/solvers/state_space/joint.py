@@ -8,22 +8,22 @@ from scipy.linalg import lapack
 from ...._data.checks import Array
 from ...._util.chunks import row_chunks
 from .chain import Chain, ForwardPass, Timeline
-from .smoother import Smoother
+from .smoother import KalmanSmoother
 from .system import System
 from .terms import Term
 
 # In numbers:
 _DRAWN = 2**22  # prior draws that are conditioned together
-_CHUNK = 2**18
+_CHUNK = 2**18  # states of a path that are held at once
 
 
-def covariance(smoother: Smoother, times: Array) -> Array:
+def covariance(smoother: KalmanSmoother, times: Array) -> Array:
     """For s <= t it is (h - N P h)(t)' L (P h)(s), where the filter moves an error in m by L."""
     chain, system = smoother.chain, smoother.chain.system
     result = np.zeros((len(times), len(times)))
     carried = np.empty((system.size, len(times)))  # L P h, for each earlier time
     previous = None
-    for at in smoother.sites(times):
+    for at in smoother.brackets(times):
         moments = smoother.moments(at)
         each = zip(at.cuts, moments.P, moments.N, system.loadings(at.times).T, strict=True)
         for i, (cut, P, N, h) in enumerate(each, at.places.start):
@@ -50,7 +50,10 @@ def _passage(chain: Chain, rows: slice, P: Array, start: float, stop: float) -> 
 
 
 def draw(chain: Chain, times: Array, count: int, rng: np.random.Generator) -> Array:
-    """Matheron's rule: a prior draw, less its conditional mean given its own noisy observations."""
+    """The simulation smoother of Durbin and Koopman (2002), also called Matheron's rule.
+
+    Each draw is one from the prior, less its conditional mean given its own noisy observations.
+    """
     rows = len(chain.noise)
     union, places = np.unique(np.concatenate([chain.timeline.times, times]), return_inverse=True)
     draws = np.empty((len(times), count))
@@ -58,7 +61,8 @@ def draw(chain: Chain, times: Array, count: int, rng: np.random.Generator) -> Ar
         prior = _prior_draws(chain.system, union, draws[:, batch].shape[1], rng)[:, places]
         seen = prior[:, :rows] + np.sqrt(chain.noise) * rng.normal(size=(len(prior), rows))
         simulated = Chain(chain.system, chain.timeline, chain.noise, seen)
-        means = Smoother(ForwardPass(simulated, returns=True)).predict(times, variance=False)[0]
+        smoother = KalmanSmoother(ForwardPass(simulated, returns=True))
+        means = smoother.predict(times, variance=False)[0]
         draws[:, batch] = prior[:, rows:].T - means
     return draws
 

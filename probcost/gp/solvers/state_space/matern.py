@@ -13,7 +13,7 @@ import numpy as np
 
 from ...._data.checks import Array
 
-_FORGOTTEN = 100.0  # after this long a step, nothing of the state remains
+_FORGOTTEN = 100.0  # a step after which the transition is taken as 0, to keep out subnormals
 _SERIES_TERMS = 17  # reach rounding error for a Poisson mean below 1
 
 

@@ -16,7 +16,7 @@ from .ordering import Order, read_times, time_order, unsorted
 from .system import System
 from .terms import tuned_slots
 
-_STEP = 1e-3  # in a logarithm; large, since the information needs few digits and no noise
+_STEP = 1e-3  # in a log hyperparameter; large, so that rounding cannot swamp the differences
 
 
 @dataclass(frozen=True)

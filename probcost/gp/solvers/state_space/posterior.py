@@ -10,12 +10,12 @@ from . import joint
 from .chain import Chain, ForwardPass
 from .ordering import Order, read_times, time_order, unsorted
 from .plan import StateSpacePlan
-from .smoother import Sites, Smoother
+from .smoother import Brackets, KalmanSmoother
 from .solver import StateSpace
 
 _DENSE_ROWS = 3000  # the most new times that are drawn by factorising their covariance
-_NOISE_FREE = 4  # noise floors; a noise that was tuned to nothing ends between 2 and this
-_ROUNDING_SHARE = 0.1  # of the fit's degrees of freedom
+_NOISE_FREE = 4  # times the noise floor: up to here the fit counts as an interpolant
+_ROUNDING_SHARE = 0.1  # of the fit's degrees of freedom; if rounding adds more, the fit warns
 _ROUNDING_DOUBT = (
     "The data can hardly tell some terms of the kernel apart, and with so many rows and so little "
     "noise, rounding error makes the fit too rough and its intervals too wide. Drop a term that is "
@@ -31,10 +31,10 @@ class StateSpacePosterior(Posterior):
         with blas_threads(1):
             forward = ForwardPass(chain, returns=True)
             self.evidence, self.gram = forward.evidence(), forward.gram
-            self.smoother = Smoother(forward)
+            self.smoother = KalmanSmoother(forward)
         self.solved = unsorted(self.smoother.solved, plan.order)
         self.noise = unsorted(chain.noise, plan.order)
-        if self._is_blurred():
+        if self._is_spoilt_by_rounding():
             self.doubt = _ROUNDING_DOUBT
 
     def predict(
@@ -64,7 +64,7 @@ class StateSpacePosterior(Posterior):
         means, variances = np.zeros((len(X), len(first))), np.zeros(len(X))
         # At a row's own time a rough kernel has a kink, which gets the mean of its two slopes.
         for early in (False, True):
-            for at in self.smoother.sites(times, early):
+            for at in self.smoother.brackets(times, early):
                 of_means, of_variance = self._slopes(at)
                 means[at.places] += of_means / 2
                 variances[at.places] += of_variance / 2
@@ -85,8 +85,8 @@ class StateSpacePosterior(Posterior):
         longer = StateSpacePlan.sorting(plan.columns, times, targets)
         return longer.posterior(self.kernel, np.append(self.noise, noise))
 
-    def _is_blurred(self) -> bool:
-        """Whether rounding has a say in the fit. Without noise, intervals are that fine anyway."""
+    def _is_spoilt_by_rounding(self) -> bool:
+        """Whether rounding adds many degrees of freedom. An interpolant has all of them anyway."""
         noise, times = self.chain.noise, self.plan.timeline.times
         freedom = np.sum(1 - noise * self.smoother.diagonal)
         if self.smoother.rounding <= _ROUNDING_SHARE * max(freedom, 1.0):
@@ -100,7 +100,7 @@ class StateSpacePosterior(Posterior):
         order = time_order(times)
         return times[order], order
 
-    def _slopes(self, at: Sites) -> tuple[Array, Array]:
+    def _slopes(self, at: Brackets) -> tuple[Array, Array]:
         """The derivatives in time of the means and of the variance.
 
         With W = -(F + F'), the smoothed mean x moves by F x + W r, and its covariance V by

@@ -3,7 +3,8 @@
 With d states and c columns of targets, what is known at one time is an array of shape (d, d + c).
 Going forward it is [P | m], the state's covariance and means given the earlier rows. Going back it
 is [N | r], which brings in the later rows: given all rows, the means are m + P r and the
-covariance is P - P N P. Nothing is inverted, so singular covariances do no harm.
+covariance is P - P N P. Nothing is inverted, so singular covariances do no harm. This is the
+modified Bryson-Frazier smoother (Bierman 1973), with N and r as in Durbin and Koopman (2012).
 
 In either direction a row changes [S | x] in two steps::
 
@@ -17,8 +18,8 @@ forward    transition  Q    gain      loadings  noise                observation
 backward   transposed  0    loadings  gain      1 / error variance   error / its variance
 =========  ==========  ===  ========  ========  ===================  =====================
 
-The second step is taken one factor at a time, so that the second removes the rounding error of the
-first, which tiny noise would magnify.
+The second step is the Joseph form of the update. It is taken one factor at a time, so that the
+right factor removes the rounding error of the left, which tiny noise would magnify.
 """
 
 import numpy as np
@@ -52,15 +53,15 @@ def sweep(
     gains: Array,  # (d, rows): written going forward
     known: Array,  # (d, d + c): replaced by what is known at the end
     record: Array,  # (d, d + c, rows or 0): written
-    spreads: Array,  # (rows,): written, with v' S v + scale
-    surprises: Array,  # (c, rows): written, with target - v' x
+    variances: Array,  # (rows,): written, with v' S v + scale
+    errors: Array,  # (c, rows): written, with target - v' x
 ) -> None:
     d = len(unrolled) if len(unrolled) else len(starts)
     bandwidth = d if len(unrolled) else transitions.shape[1]
     width = d + (UNROLLED_COLUMNS if len(unrolled) else len(targets))
-    # One array, whose entries the compiler can tell apart: [S | x], a copy, and three vectors.
+    # One array, so that the compiler sees no aliasing: [S | x], a copy, v' [S | x], u and v.
     work = np.empty((2 * d + 3, width))
-    weighed, u, v = 2 * d, 2 * d + 1, 2 * d + 2
+    product, u, v = 2 * d, 2 * d + 1, 2 * d + 2
     for j in range(d):
         for k in range(width):
             work[j, k] = known[j, k]
@@ -83,7 +84,7 @@ def sweep(
                     work[j, k] = work[d + k, j] if k < d else work[d + j, k]
 
         for k in range(width):
-            work[weighed, k] = 0.0
+            work[product, k] = 0.0
         for j in range(d):
             if not backward:
                 start = starts[j] if bandwidth < d else 0
@@ -92,28 +93,28 @@ def sweep(
                 work[j, j] *= 1 + ROUNDING
             work[v, j] = weight = gains[j, row] if backward else loadings[j, row]
             for k in range(width):
-                work[weighed, k] += weight * work[j, k]
-        spread = scale = scales[row]
+                work[product, k] += weight * work[j, k]
+        variance = scale = scales[row]
         for j in range(d):
-            spread += work[weighed, j] * work[v, j]
+            variance += work[product, j] * work[v, j]
         for j in range(d):
-            work[u, j] = loadings[j, row] if backward else work[weighed, j] / spread
+            work[u, j] = loadings[j, row] if backward else work[product, j] / variance
         for k in range(width - d):
-            work[weighed, d + k] -= targets[k, row]
+            work[product, d + k] -= targets[k, row]
 
         for j in range(d):
             share = work[u, j]
             for k in range(width):
-                work[j, k] -= share * work[weighed, k]
+                work[j, k] -= share * work[product, k]
             share *= scale
             for k in range(d):
                 share -= work[j, k] * work[v, k]
             for k in range(d):
                 work[j, k] += share * work[u, k]
 
-        spreads[row] = spread
+        variances[row] = variance
         for k in range(width - d):
-            surprises[k, row] = -work[weighed, d + k]
+            errors[k, row] = -work[product, d + k]
         for j in range(d):
             if not backward:
                 gains[j, row] = work[u, j]

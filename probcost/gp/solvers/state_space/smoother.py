@@ -20,7 +20,7 @@ from .recursion import ROUNDING
 _CHUNK = 2**16  # numbers known at the times of one chunk; more for large states, to save calls
 
 
-class Sites(NamedTuple):
+class Brackets(NamedTuple):
     """Some times, each with the rows on either side."""
 
     places: slice  # among the times asked for
@@ -41,7 +41,9 @@ class Moments(NamedTuple):
     r: Array
 
 
-class Smoother:
+class KalmanSmoother:
+    """The result of the backward pass, from which any time can be predicted."""
+
     def __init__(self, forward: ForwardPass) -> None:
         chain = forward.chain
         self.chain, self.stride = chain, chain.stride
@@ -62,7 +64,7 @@ class Smoother:
             self._after[..., first : first + after.shape[2]] = after
             self._before[..., first + 1 : first + 1 + before.shape[2]] = before
 
-    def sites(self, times: Array, early: bool = False) -> Iterator[Sites]:
+    def brackets(self, times: Array, early: bool = False) -> Iterator[Brackets]:
         """Sorted times, in chunks. One that equals a row's comes after it, unless it is `early`."""
         known = self.chain.timeline.times
         cuts = np.searchsorted(known, times, "left" if early else "right")
@@ -74,7 +76,7 @@ class Smoother:
                 since = np.maximum(t - known.take(cut - 1, mode="clip"), 0.0)
                 until = np.maximum(known.take(cut, mode="clip") - t, 0.0)
                 stored = (part.take(cut - first, axis=2) for part in (before, after))
-                yield Sites(places, t, cut, since, until, *stored)
+                yield Brackets(places, t, cut, since, until, *stored)
 
     def predict(
         self, times: Array, variance: bool, part: Part | None = None
@@ -82,7 +84,7 @@ class Smoother:
         """Means and variances at sorted times. Only vectors move, so each costs O(d^2)."""
         system, size = self.chain.system, self.chain.system.size
         means, variances = np.empty((self.chain.columns, len(times))), np.empty(len(times))
-        for at in self.sites(times):
+        for at in self.brackets(times):
             h = system.part_loadings(part, at.times) if part else system.loadings(at.times)
             A = system.transitions(at.since)
             past = np.einsum("jn,jkn->kn", system.multiply(system.transposed(A), h), at.before)
@@ -96,7 +98,7 @@ class Smoother:
                 variances[at.places] = np.einsum("jn,jn->n", h, here) - explained
         return means.T, variances if variance else None
 
-    def moments(self, at: Sites) -> Moments:
+    def moments(self, at: Brackets) -> Moments:
         system, size = self.chain.system, self.chain.system.size
         means = slice(size, size + self.chain.columns)
         A, B = (
