@@ -57,6 +57,7 @@ def _on_integers(mass: Discrete, offset: float) -> Univariate:
         (np.ceil(mass.support[0] - offset - 1e-9), np.floor(mass.support[1] - offset + 1e-9)),
         tuple(np.round(np.subtract(mass.landmarks, offset))),
         known=True,
+        positive=mass.positive and mass.offset == offset,
     )
     if mass.atoms is not None:
         return replace(shifted, landmarks=tuple(np.round(mass.atoms - offset)))

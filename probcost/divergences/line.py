@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from .._data.checks import Array
 from .._numerics.constants import EPSILON
 from .._numerics.quadrature import Indices, Rays, integrate_rays
+from .far_terms import far_terms
 from .formulas import L1, Formula
 from .survey import Univariate, survey
 from .totals import MASS_TOLERANCE, Summation, Totals
@@ -33,8 +34,11 @@ def line_divergence(formula: Formula, densities: Sequence[Univariate], normalize
         totals, error = _integrate(summation)
         if all(abs(mass - 1) <= MASS_TOLERANCE for mass in (totals.p_mass, totals.q_mass)):
             break
-    forbidden = summation.overhangs() or summation.meets_true_zero(discrete=False)
-    return summation.conclude(totals._replace(terms=math.inf) if forbidden else totals, error)
+    if summation.overhangs() or summation.meets_true_zero(discrete=False):
+        rest = math.inf
+    else:
+        rest = sum(far_terms(p, q, end) for p, q in summation.divisions for end in p.support)
+    return summation.conclude(totals._replace(terms=totals.terms + rest), error + rest / 4)
 
 
 def _normalized(density: Univariate) -> Univariate:

@@ -18,7 +18,7 @@ from ..integration.runs import Method
 from ..sampling.estimate import Estimate
 from . import formulas
 from .formulas import Formula
-from .scipy_objects import extreme_counts
+from .scipy_objects import extreme_counts, mass_at_ends
 from .sides import Side
 from .totals import MASS_TOLERANCE, wrong_mass
 from .zeros import UNDERFLOW, Zeros
@@ -26,7 +26,8 @@ from .zeros import UNDERFLOW, Zeros
 Sampling = tuple[int, Seed, Method]
 
 _NEGLIGIBLE = 40.0  # in nats below the highest log density: mass there may be lost to underflow
-_PILOT_SIZE = 16
+_RUNAWAY = 1e30  # A term this many times the whole estimate shows that the integral diverges.
+_PILOT_SIZE = 16  # draws among which a first peak is chosen
 _STRIDES = np.geomspace(1e-6, 1e12, 61)  # the distances from a peak at which zeros are looked for
 
 
@@ -59,7 +60,18 @@ def sampled_divergence(
         return infinite
     if shares.highest_stranded > max(shares.zeros.highest) - _NEGLIGIBLE:
         return replace(infinite, reliable=False, reason=UNDERFLOW).warn_if_unreliable()
-    return estimate
+    if not estimate.reliable:
+        return estimate
+    if shares.largest_probed > _RUNAWAY * max(1, abs(estimate.value)):
+        reason = "The terms grow without bound where nothing was drawn. It is probably infinite."
+    elif sum(mass_at_ends(side.operand) for side in sides[:sampled]) > estimate.stderr + 1e-9:
+        reason = (
+            "Many draws round to an end of their support, where p and q cannot be told apart. "
+            "Compare the distributions of their logs instead."
+        )
+    else:
+        return estimate
+    return replace(estimate, reliable=False, reason=reason).warn_if_unreliable()
 
 
 def _log_mass(side: Side, normalize: bool, sampling: Sampling) -> Estimate:
@@ -79,6 +91,7 @@ class _Shares:
         self.formula, self.sides, self.sampled, self.nudges = formula, sides, sampled, nudges
         self.zeros = Zeros(sides)
         self.highest_stranded = -math.inf  # the log density of one side where the other is 0
+        self.largest_probed = 0.0  # the largest term at a probe, over the highest density
 
     def pilot(self) -> int:
         """Look at a few draws, to learn where the densities are high. Returns how many."""
@@ -115,7 +128,9 @@ class _Shares:
                 logs = [side.log_density(x) for side in self.sides]
                 if ((logs[1 - i] > -np.inf) & ~zero.covers(x)).any():
                     return True
-                self.zeros.note(x, logs, self.formula.weighted(0.0, *logs))
+                terms = self.formula.weighted(-max(self.zeros.highest), *logs)
+                finite = ~self.zeros.note(x, logs, terms) & (logs[1 - i] > logs[i])
+                self.largest_probed = np.nanmax(terms, where=finite, initial=self.largest_probed)
         return self.zeros.any_true(i, discrete=bool(zero.discrete_axes))
 
 

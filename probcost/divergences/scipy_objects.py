@@ -6,6 +6,7 @@ import numpy as np
 import scipy  # its submodules load on first use
 
 from .._data.checks import Array
+from .._numerics.constants import SMALLEST
 from ..gaussian import Gaussian
 from ..integration.scipy_families import family_of, is_discrete, is_univariate
 
@@ -73,6 +74,19 @@ def independent_parts(dist: Any) -> list[Any] | None:
         )
         for i in range(shape[0])
     ]
+
+
+def mass_at_ends(dist: Any) -> float:
+    """The chance, about, that a draw is nearer to an end of its support than floats can tell."""
+    if family_name(dist) == "dirichlet":
+        return scipy.special.betainc(dist.alpha, dist.alpha.sum() - dist.alpha, SMALLEST).sum()
+    total = 0.0
+    for part in independent_parts(dist) or ():
+        if is_univariate(part) and not is_discrete(part):
+            ends = np.array(part.support())
+            inner = ends + np.array([1, -1]) * np.maximum(np.abs(np.spacing(ends)), SMALLEST)
+            total += np.nansum(np.abs(part.cdf(inner) - [0, 1]))
+    return total
 
 
 def extreme_counts(dist: Any) -> Array | None:

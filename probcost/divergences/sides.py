@@ -142,12 +142,16 @@ def on_line(side: Side) -> Univariate:
         return Univariate(name, formula, (lower, upper), (centre,), known=True)
     centres = [np.ravel(part.median()) for part in (dist, *getattr(dist, "components", ()))]
     marks = tuple(side.wrapped(np.array(centres, dtype=float)).ravel().tolist())
+    # SciPy's own families fill their supports, but for these two and for point masses.
+    positive = family_name(dist) not in ("", "pearson3", "poisson_binom")
     if not side.discrete_axes:
-        positive = bool(family_name(dist))
         return Univariate(name, formula, (lower, upper), marks, known=True, positive=positive)
     if hasattr(family := family_of(dist), "xk"):
         return _listed_mass(name, family.xk + (lower - family.xk[0]), family.pk)
-    return Discrete(name, formula, (lower, upper), marks, known=True, offset=marks[0] % 1)
+    if math.isnan(marks[0]):  # SciPy finds no median for a huge Poisson rate.
+        marks = (lower + round(dist.mean() - lower),)
+    positive &= formula(np.array(marks)).item() < 0
+    return Discrete(name, formula, (lower, upper), marks, True, positive, offset=marks[0] % 1)
 
 
 def _listed_mass(name: str, atoms: Array, masses: Array) -> Discrete:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.checks import Array
+from .._numerics.constants import EPSILON
 from .._util.warnings import warn_accuracy
 from .formulas import Formula
 from .survey import Univariate
@@ -47,10 +48,7 @@ class Summation:
         value, name = float(totals.terms), self.formula.name
         if not self._masses_add_up(totals):
             return value
-        # Terms that are huge beside a zero grew until a log density overflowed.
-        if value > (1e100 if totals.stranded else 1e308):
-            return math.inf
-        if totals.stranded > _NEGLIGIBLE_MASS:
+        if value < math.inf and totals.stranded > _NEGLIGIBLE_MASS:
             warn_accuracy(UNDERFLOW)
             # A sliver of mass beyond underflow costs at least this much, and seldom far more.
             return value + 745 * float(totals.stranded) if totals.stranded < 1e-3 else math.inf
@@ -74,18 +72,25 @@ class Summation:
                 return False
         return True
 
+    @property
+    def divisions(self) -> list[tuple[Univariate, Univariate]]:
+        """The pairs in which a zero of the second makes the first's mass cost infinity."""
+        return [(self.densities[1 - i], self.densities[i]) for i in self.formula.divides_by]
+
     def meets_true_zero(self, discrete: bool) -> bool:
         """Whether a true zero has made some term infinite, however little mass lies there."""
         divisors = [i for i in self.formula.divides_by if not self.densities[i].positive]
         return any(self._zeros.any_true(i, discrete) for i in divisors)
 
     def overhangs(self) -> bool:
-        """Whether a tail that has no end, and may have underflowed, outruns a divisor's support."""
-        pairs = [(self.densities[i], self.densities[1 - i]) for i in self.formula.divides_by]
-        return any(
-            other.known and (np.isinf(other.support) & np.isfinite(divisor.support)).any()
-            for divisor, other in pairs
-        )
+        """Whether a support outruns its divisor's. The mass out there may well have underflowed."""
+        for p, q in self.divisions:
+            ends = np.abs([*p.support, *q.support])
+            rounding = 64 * EPSILON * ends.max(where=ends < np.inf, initial=0)
+            beyond = np.subtract(p.support, q.support) * [-1, 1] > rounding
+            if (beyond & (p.positive | (p.known & np.isinf(p.support)))).any():
+                return True
+        return False
 
 
 def wrong_mass(name: str, mass: float) -> ValueError:
