@@ -3,7 +3,7 @@
 In that variable a peak of any width is about 1 wide, and both a power-law singularity and a
 power-law tail decay exponentially. SciPy's `quad` and `cubature` call the integrand once a point or
 once a panel, and a SciPy density costs as much for one point as for thousands; here one call
-serves a whole round of panels.
+serves a whole round of panels. Each panel takes the rule of Clenshaw and Curtis (1960).
 """
 
 from collections.abc import Callable
@@ -22,11 +22,11 @@ Indices: TypeAlias = NDArray[np.intp]
 Integrand: TypeAlias = Callable[[Indices, Array], Array]
 
 _HORIZON = 1e60  # a power law has long taken over, and a cube of x does not overflow
-_TOLERANCE = 1e-11
-_ROUNDING = 1e-16
-_MAX_PANELS = 100_000
-_MAX_ROUNDS = 30
-_PANELS_PER_CALL = 1024
+_TOLERANCE = 1e-11  # the relative error aimed at
+_ROUNDING = 1e-16  # the absolute error that is always accepted, so that an integral of 0 converges
+_MAX_PANELS = 100_000  # A noisy integrand would otherwise be split for ever.
+_MAX_ROUNDS = 30  # of splitting in four, after which a panel is as narrow as floats allow
+_PANELS_PER_CALL = 1024  # bounds the memory that one call of the integrand takes
 
 # Clenshaw-Curtis nodes include a panel's ends, so no jump or kink hides beyond the outermost.
 _NODES = chebyshev.chebpts2(33)

@@ -13,8 +13,8 @@ from .gaussians import gaussian_divergence, simplest_pair
 from .lattice import Discrete, lattice_divergence
 from .line import line_divergence
 from .logits import logit_divergence
+from .monte_carlo import Sampling, sampled_divergence
 from .operands import check_domain_applies, is_function, is_table
-from .sampling import Sampling, sampled_divergence
 from .scipy_objects import independent_parts
 from .sides import as_sides, check_dimensions, on_line
 from .table_arguments import as_tables

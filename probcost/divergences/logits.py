@@ -11,7 +11,7 @@ from .formulas import KL, Formula, FromLogs
 from .table_arguments import as_rows
 from .tables import SHORTCUTS, add_up, total
 
-_CLOSE = 1e-3
+_CLOSE = 1e-3  # in nats: log ratios below this lose digits if the logs are simply subtracted
 
 
 @np.errstate(all="ignore")

@@ -25,7 +25,7 @@ _LONG_BLOCK = 32768  # with those threads held back, longer blocks save Python's
 _ONES = np.ones(_LONG_BLOCK)
 _TINY = np.array(SMALLEST)
 _ABOVE_MINUS_ONE = np.array(np.nextafter(-1.0, 0))
-_SUMMING_ERROR = 2e-14
+_SUMMING_ERROR = 2e-14  # A sum this near 1 is off by rounding alone, and is not divided out.
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -136,19 +136,19 @@ def table_divergence(formula: Formula, tables: list[Numbers], axis: Axis, normal
     rows, shape = as_rows(tables, axis)
     shortcut, floor = SHORTCUTS[formula]
     # Tables that will have to be rescaled anyway skip the shortcut on the first pass.
-    hopeful = [shortcut] if not normalize and all(t.dtype == _FLOAT64 for t in tables) else []
-    sums = add_up(lambda *blocks: [*map(_mass, blocks), *(f(*blocks) for f in hopeful)], rows)
+    tried = [shortcut] if not normalize and all(t.dtype == _FLOAT64 for t in tables) else []
+    sums = add_up(lambda *blocks: [*map(_mass, blocks), *(f(*blocks) for f in tried)], rows)
     masses, values = sums[: len(rows)], sums[-1]
     divisors = None
     slack = max(rows[0].shape[1] / _BLOCK, 1) ** 0.5  # longer sums round more
-    if not (hopeful and np.abs(masses - 1).max(initial=0) <= slack * _SUMMING_ERROR):
+    if not (tried and np.abs(masses - 1).max(initial=0) <= slack * _SUMMING_ERROR):
         for name, table, mass in zip("pq", tables, masses, strict=False):
             check_masses(name, table, mass.reshape(shape), normalize)
         divisors = masses
         values = add_up(lambda *blocks: [shortcut(*blocks)], rows, divisors)[0]
-    doubtful = ~((slack * floor <= values) & (values < np.inf))
-    if doubtful.any():
-        which = slice(None) if doubtful.all() else doubtful
+    inexact = ~((slack * floor <= values) & (values < np.inf))
+    if inexact.any():
+        which = slice(None) if inexact.all() else inexact
         values[which] = add_up(
             lambda *blocks: [total(formula.terms(FromProbabilities(*blocks)))],
             [table[which] for table in rows],

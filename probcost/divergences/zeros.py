@@ -48,6 +48,7 @@ def find_edge(log_density: LogDensity, peak: Any, inside: Any, outside: Any) -> 
     rounded = (
         _is_near_underflow(logs[last])
         or overflows(log_density, outside[None]) > overflows(log_density, inside[None])
+        or _flickers(log_density, peak, outside)
         or _falls_by_stairs(log_density, peak, inside)
     )
     return Edge(outside, not rounded)
@@ -56,6 +57,12 @@ def find_edge(log_density: LogDensity, peak: Any, inside: Any, outside: Any) -> 
 def _is_near_underflow(log: float) -> bool:
     """Whether a density is about the smallest float, or its log about the largest."""
     return _SMALLEST_LOGS[0] < log < _SMALLEST_LOGS[1] or log < -1e300
+
+
+def _flickers(log_density: LogDensity, peak: Any, edge: Any) -> bool:
+    """Whether it revives just past the edge, as when x / (1 + x) only sometimes rounds to 1."""
+    beyond = edge + np.multiply.outer(np.geomspace(1e-12, 1e-7, 256), edge - peak)
+    return bool((log_density(beyond) > -np.inf).any())
 
 
 def _falls_by_stairs(log_density: LogDensity, peak: Any, edge: Any) -> bool:

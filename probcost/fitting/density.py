@@ -126,7 +126,7 @@ def fit_density(
         # Points that adapt to each q would make a sampled cost rough.
         options = {"method": "sobol", **options}
         steady = partial(_DIVERGENCES[cost], target, **options)
-    # Trial points may be absurd. Only doubts about the final one are the user's concern.
+    # Trial points may be absurd. Only warnings about the final one are the user's concern.
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore", AccuracyWarning)
         theta = start.ravel()

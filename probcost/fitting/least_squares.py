@@ -1,4 +1,7 @@
-"""Least squares: a projection for a linear model, and SciPy's descents for any other."""
+"""Least squares: a projection for a linear model, and Gauss-Newton steps for any other.
+
+Those are SciPy's: a trust region first, and if that fails Levenberg-Marquardt (Moré 1978).
+"""
 
 import numpy as np
 from scipy import optimize

@@ -1,4 +1,8 @@
-"""Minimax fits: the least possible largest error."""
+"""Minimax fits: the least possible largest error.
+
+Sequential linear programming in a trust region (Madsen 1975), with SciPy's SLSQP to take over
+where that stalls.
+"""
 
 import numpy as np
 from scipy import optimize
@@ -32,16 +36,16 @@ def _linear_programs(model: Model, w: Array, z: Array) -> Solution:
         if worst <= rounding:
             return Solution(w, model.rank(plane))
         limits = np.minimum(radius * plane.strengths, 2)
-        u, promised = _chebyshev_step(size * plane.basis, errors / worst, limits)
+        u, predicted = _chebyshev_step(size * plane.basis, errors / worst, limits)
         trial = w + plane.steps @ u * (size * worst)
         gain = 1 - np.abs(model(trial) - z).max() / worst
         w = trial if gain > 0 else w
-        if promised <= 1e-10 + rounding / worst:
+        if predicted <= 1e-10 + rounding / worst:
             problem = idle_parameters(jacobian) if model.design is None else None
             return Solution(w, model.rank(plane), problem)
-        if not gain > promised / 4:
+        if not gain > predicted / 4:
             radius = np.abs(u / plane.strengths).max() / 4
-        elif gain > promised * 3 / 4:
+        elif gain > predicted * 3 / 4:
             radius *= 3
     return Solution(w, model.rank(plane), STALLED)
 

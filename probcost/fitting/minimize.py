@@ -15,9 +15,9 @@ from .._numerics.differences import hessian
 
 Cost: TypeAlias = Callable[[Array], float]  # infinite wherever it is not defined
 
-_ROUNDS = 40
+_ROUNDS = 40  # of rescaling; a cost that still falls after so many is taken to have no minimum
 _PROBE = 1e-3  # the change in the cost, in its own units, by which a scale is measured
-_CEILING = 10.0  # a line search backs off better from this than from infinity
+_CEILING = 10.0  # in the cost's units; a line search backs off better from this than from infinity
 _EVOLUTION: dict[str, Any] = {
     "maxiter": 150,
     "popsize": 10,
@@ -37,7 +37,7 @@ class Minimum(NamedTuple):
     problem: str = ""  # empty if the search converged
 
 
-class _Record:
+class _Tracked:
     """A cost that remembers the lowest point at which anyone has evaluated it."""
 
     def __init__(self, cost: Cost, theta: Array) -> None:
@@ -63,7 +63,7 @@ def minimize(cost: Cost, start: Array, least_unit: float) -> Minimum:
 
 
 def _by_rounds(cost: Cost, start: Array, least_unit: float) -> Minimum:
-    record, steps = _Record(cost, start), np.where(start == 0, 0.01, 0.01 * np.abs(start))
+    record, steps = _Tracked(cost, start), np.where(start == 0, 0.01, 0.01 * np.abs(start))
     for attempt in range(_ROUNDS):
         theta, value = record.theta, record.value
         unit = max(abs(value), least_unit)
@@ -133,7 +133,7 @@ def _probe(
     return (first, _PROBE) if hemmed_in else (step, size)
 
 
-def _descend(record: _Record, unit: float, scales: Array) -> bool:
+def _descend(record: _Tracked, unit: float, scales: Array) -> bool:
     """Lower the record. Returns whether the slope vanishes where the search ends."""
     from scipy import optimize
 

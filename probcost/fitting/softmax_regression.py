@@ -19,14 +19,14 @@ def softmax_regression(model: Model, targets: Numbers, shares: Array) -> Solutio
     # From zero, no linear model starts with saturated probabilities, and so with no curvature.
     w = np.zeros(len(model.start)) if linear else model.start
     for _ in range(1 if linear else 3):  # A restart measures the scales anew.
-        solution = _Search(model, w, targets, shares).run()
+        solution = _ScaledLoss(model, w, targets, shares).minimize()
         if not solution.problem:
             break
         w = solution.w
     return solution
 
 
-class _Search:
+class _ScaledLoss:
     """The loss at ``w = start + steps @ u``, in coordinates u that have no units."""
 
     def __init__(self, model: Model, start: Array, targets: Numbers, shares: Array) -> None:
@@ -72,7 +72,7 @@ class _Search:
         rows = spread.reshape(-1, len(u))
         return rows.T @ rows + 1e-14 * np.eye(len(u))
 
-    def run(self) -> Solution:
+    def minimize(self) -> Solution:
         if not self.steps.size:
             return Solution(self.start, 0)
         result = optimize.minimize(

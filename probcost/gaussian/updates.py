@@ -3,6 +3,7 @@
 The textbook formulas subtract covariances or add precisions, so they lose every digit when the
 prior is vague or the noise tiny. These write x = mean + F z, with z standard normal, and update
 z by orthogonal transformations, which keeps the result accurate and positive semidefinite.
+That is the square-root form of the Kalman update (Bierman 1977).
 """
 
 from typing import NamedTuple
@@ -30,7 +31,7 @@ class Update(NamedTuple):
     log_evidence: float
 
 
-class Surprise(NamedTuple):
+class Innovation(NamedTuple):
     """What was observed less what was expected, and the size of the terms in that difference."""
 
     residual: Array
@@ -50,19 +51,19 @@ class ImpossibleError(ValueError):
 def condition(mean: Array, prior: Covariance, given: Indices, values: Array) -> Update:
     """The other coordinates, once those in `given` are seen exactly."""
     rest = np.delete(np.arange(prior.dim), given)
-    surprise = Surprise(values - mean[given], np.abs(values) + np.abs(mean[given]))
+    innovation = Innovation(values - mean[given], np.abs(values) + np.abs(mean[given]))
     if isinstance(prior, Diagonal):
-        return Update(mean[rest], prior.take(rest), surprise.log_density(prior.take(given)))
+        return Update(mean[rest], prior.take(rest), innovation.log_density(prior.take(given)))
     if isinstance(prior, LowRank):
         # The given coordinates are noisy observations of the few latent factors.
         noise = Diagonal(prior.diagonal[given])
         shift, factor, evidence = _regress(
-            prior.loadings[rest], prior.loadings[given], noise, surprise.residual
+            prior.loadings[rest], prior.loadings[given], noise, innovation.residual
         )
         covariance = diagonal_plus_factor(prior.diagonal[rest], factor)
         return Update(mean[rest] + shift, covariance, evidence)
     factor, blur = prior.factor(), prior.blur()
-    return _constrain(mean[rest], factor[rest], blur[rest], factor[given], blur[given], surprise)
+    return _constrain(mean[rest], factor[rest], blur[rest], factor[given], blur[given], innovation)
 
 
 def observe(
@@ -70,22 +71,22 @@ def observe(
 ) -> Update:
     """x, once ``y = A x + b + noise`` is seen. A is a matrix, or the diagonal of one."""
     magnitude = np.abs(y) + np.abs(b) + apply(np.abs(A), np.abs(mean))
-    surprise = Surprise(y - b - apply(A, mean), magnitude)
+    innovation = Innovation(y - b - apply(A, mean), magnitude)
     if A.ndim == 1 and isinstance(prior, Diagonal) and isinstance(noise, Diagonal):
         total = A**2 * prior.variances + noise.variances
         gain = np.divide(A * prior.variances, total, out=np.zeros(len(A)), where=total > 0)
         kept = np.divide(noise.variances, total, out=np.ones(len(A)), where=total > 0)
-        evidence = surprise.log_density(Diagonal(total))
+        evidence = innovation.log_density(Diagonal(total))
         return Update(kept * mean + gain * (y - b), Diagonal(kept * prior.variances), evidence)
     factor = prior.factor()
     seen, blur = image(prior, A)
     if noise.rank == noise.dim:
-        shift, factor, evidence = _regress(factor, seen, noise, surprise.residual)
+        shift, factor, evidence = _regress(factor, seen, noise, innovation.residual)
         return Update(mean + shift, prior.with_factor(factor), evidence)
     # With the noise counted among the unknowns, the observation is exact.
     factor = np.pad(factor, [(0, 0), (0, noise.rank)])
     seen = np.hstack([seen, noise.factor()])
-    return _constrain(mean, factor, prior.blur(), seen, blur + noise.blur(), surprise)
+    return _constrain(mean, factor, prior.blur(), seen, blur + noise.blur(), innovation)
 
 
 def image(covariance: Covariance, A: Array) -> tuple[Array, Array]:
@@ -122,16 +123,16 @@ def _regress(
 
 
 def _constrain(
-    mean: Array, factor: Array, blur: Array, seen: Array, seen_blur: Array, surprise: Surprise
+    mean: Array, factor: Array, blur: Array, seen: Array, seen_blur: Array, innovation: Innovation
 ) -> Update:
     """``mean + factor @ z``, once ``seen @ z`` is known exactly."""
     observed = Dense(root_of_factor(seen, seen_blur))
-    evidence = surprise.log_density(observed)
+    evidence = innovation.log_density(observed)
     rank, order = observed.rank, observed.root.order
     free = slice(None) if order is None else order[:rank]  # The others only repeat these.
     lower = triangularise(np.vstack([seen[free], factor]))
     gain = regression(lower, rank)
     root = root_of_factor(lower[rank:, rank:], blur + np.abs(gain) @ seen_blur[free])
     if root.blur is not None:  # The support is no sharper than the mean that it passes through.
-        root = root._replace(blur=root.blur + EPSILON * np.abs(gain) @ surprise.magnitude[free])
-    return Update(mean + gain @ surprise.residual[free], Dense(root), evidence)
+        root = root._replace(blur=root.blur + EPSILON * np.abs(gain) @ innovation.magnitude[free])
+    return Update(mean + gain @ innovation.residual[free], Dense(root), evidence)

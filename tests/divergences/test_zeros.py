@@ -48,6 +48,11 @@ def test_zeros_from_rounding_forbid_nothing(q, exact):
     assert_allclose(div.kl(stats.norm(), q, domain=LINE), div.kl(stats.norm(), exact), rtol=1e-7)
 
 
+def test_a_formula_that_fails_now_and_then_far_out():
+    p, q = stats.ncf(27, 27, 0.4), stats.ncf(27, 27, 0.4, scale=0.5)
+    assert_allclose(div.kl(p, lambda x: q.pdf(x), domain=LINE), div.kl(p, q), rtol=1e-6)
+
+
 def test_a_lone_zero_forbids_nothing():
     value = div.kl(stats.norm(), lambda x: x**2 * stats.norm.pdf(x), domain=LINE)
     assert_allclose(value, np.euler_gamma + np.log(2), rtol=1e-8)
