@@ -35,7 +35,8 @@ def supremum(difference: Difference) -> float:
 def _limit(difference: Difference, distances: Array, sign: float) -> float:
     """What the difference tends to at sign * infinity, if it is still growing on the way there."""
     distances, sizes = _clear_of_rounding(difference, distances[distances > 1], sign)
-    if not len(sizes) or sizes.max() <= sizes[distances < distances[-1] / 10].max(initial=0):
+    before_last_decade = sizes[distances < distances.max(initial=0) / 10].max(initial=0)
+    if sizes.max(initial=0) <= before_last_decade * (1 + ACCURACY**2):
         return 0.0
     if distances[-1] >= FAR / 10:  # Follow it for as long as the functions can be evaluated.
         further = np.geomspace(distances[-1], 1e300, SCAN_SIZE // 4)

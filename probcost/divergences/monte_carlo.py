@@ -28,7 +28,7 @@ Sampling = tuple[int, Seed, Method]
 _NEGLIGIBLE = 40.0  # in nats below the highest log density: mass there may be lost to underflow
 _RUNAWAY = 1e30  # A term this many times the whole estimate shows that the integral diverges.
 _PILOT_SIZE = 16  # draws among which a first peak is chosen
-_STRIDES = np.geomspace(1e-6, 1e12, 61)  # the distances from a peak at which zeros are looked for
+_STRIDES = np.geomspace(1e-3, 1e9, 25)  # the distances from a peak at which zeros are looked for
 
 
 @np.errstate(all="ignore")

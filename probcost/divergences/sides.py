@@ -93,8 +93,9 @@ def _of_function(function: Any, name: str, domain: Any, logits: bool) -> Side:
     if len(box) > 1:
         return Side(name, function, log_density, box)
     # A distribution's own pdf may underflow before its support ends, and so hide that end.
-    if family_name(owner) and hasattr(owner, "kwds") and function.__name__ in ("pdf", "logpdf"):
-        box = np.clip(box, *owner.support())
+    if is_univariate(owner) and family_name(owner) and parameters(owner):
+        narrowed = np.clip(box, *owner.support())
+        box = narrowed if function.__name__ in ("pdf", "logpdf") and np.ptp(narrowed) else box
     return Side(name, function, lambda x: log_density(x[:, 0]), box)
 
 
