@@ -36,7 +36,7 @@ def jacobian(
     """
     steps, lower = (np.broadcast_to(each, x.shape[-1]) for each in (steps, lower))
     slopes = {}
-    for j in np.flatnonzero(steps):
+    for j in np.flatnonzero(steps).tolist():
         ahead, behind, span = either_side(x, (..., j), steps[j], lower[j])
         slopes[j] = (f(ahead) - f(behind)) / span
     zero = np.zeros(np.shape(next(iter(slopes.values())) if slopes else f(x)))

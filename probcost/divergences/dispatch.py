@@ -10,7 +10,7 @@ from . import formulas
 from .families import family_divergence
 from .formulas import Formula
 from .gaussians import gaussian_divergence, simplest_pair
-from .lattice import Discrete, lattice_divergence
+from .lattice import Discrete, lattice_divergence, short_sum
 from .line import line_divergence
 from .logits import logit_divergence
 from .monte_carlo import Sampling, sampled_divergence
@@ -61,8 +61,6 @@ def divergence(
 
 
 def _of_distributions(formula: Formula, operands: Sequence[Any], sampling: Sampling) -> Any:
-    if (value := family_divergence(formula, operands[0], operands[-1])) is not None:
-        return value
     gaussians = [as_gaussian(dist, name) for name, dist in zip("pq", operands, strict=False)]
     p, q = gaussians[0], gaussians[-1]
     if p is not None and q is not None:
@@ -70,6 +68,10 @@ def _of_distributions(formula: Formula, operands: Sequence[Any], sampling: Sampl
         if (value := gaussian_divergence(formula, p, q)) is not None:
             return value
         operands = simplest_pair(p, q)
+    if (value := family_divergence(formula, operands[0], operands[-1])) is not None:
+        return value
+    if (value := short_sum(formula, operands)) is not None:
+        return value
     dims = [as_distribution(dist, name).dim for name, dist in zip("pq", operands, strict=False)]
     check_dimensions(dims[0], dims[-1])
     if dims[0] > 1 and formula in _ADDITIVE:

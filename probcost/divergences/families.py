@@ -21,7 +21,7 @@ from .scipy_objects import family_name, parameters
 # Significant digits, beyond the parameters' own orders of magnitude. KL between neighbouring floats
 # is 1e-32 of the terms that cancel in it, and 16 digits of it should be left.
 _DIGITS = 50
-_HALF, _ONE, _TWO, _INFINITY = map(Decimal, ("0.5", 1, 2, "inf"))
+_ZERO, _HALF, _ONE, _TWO, _INFINITY = map(Decimal, ("0", "0.5", "1", "2", "inf"))
 
 
 class Member(NamedTuple):
@@ -62,7 +62,7 @@ def _between(formula: Formula, p: Member, q: Member) -> Decimal | None:
         forward, back = _kl(p, q), _kl(q, p)
         return None if forward is None or back is None else forward + back
     if p.cross_entropy is _dirichlet and formula is formulas.HELLINGER:
-        return max(2 - 2 * _overlap(p.parameters, q.parameters, _HALF), Decimal(0))
+        return max(2 - 2 * _overlap(p.parameters, q.parameters, _HALF), _ZERO)
     if p.cross_entropy is _dirichlet and formula is formulas.SQUARED_L2:
         return _dirichlet_l2(p.parameters, q.parameters)
     return None
@@ -125,7 +125,7 @@ def _pareto(p: Any, q: Any) -> Decimal | None:
 def _dirichlet(p: Any, q: Any) -> Decimal:
     """The beta family too, for which the last parameter is the width of the support."""
     (alpha, width), (q_alpha, _) = p, q
-    of_total = digamma(sum(alpha))
+    of_total = digamma(sum(alpha, _ZERO))
     mean_logs = sum((b - 1) * (digamma(a) - of_total) for a, b in zip(alpha, q_alpha, strict=True))
     return _log_beta(q_alpha) - mean_logs + width.ln()
 
@@ -142,13 +142,13 @@ def _overlap(p: Any, q: Any, power: Decimal) -> Decimal:
 
 def _dirichlet_l2(p: Any, q: Any) -> Decimal:
     if list(p[0]) == list(q[0]):
-        return Decimal(0)
+        return _ZERO
     squares = _overlap(p, p, _ONE) + _overlap(q, q, _ONE)
     return squares if squares.is_infinite() else squares - 2 * _overlap(p, q, _ONE)
 
 
 def _log_beta(alpha: Any) -> Decimal:
-    return sum(map(log_gamma, alpha)) - log_gamma(sum(alpha))
+    return sum(map(log_gamma, alpha)) - log_gamma(sum(alpha, _ZERO))
 
 
 def _wishart(p: Any, q: Any) -> Decimal:
@@ -156,7 +156,7 @@ def _wishart(p: Any, q: Any) -> Decimal:
     (df, scale, power), (q_df, q_scale, _) = p, q
     roots = [np.linalg.cholesky(matrix.astype(float)) for matrix in (q_scale, scale)]
     stretches = linalg.svdvals(linalg.solve_triangular(*roots, lower=True))
-    total = Decimal(0)
+    total = _ZERO
     for i, stretch in enumerate(stretches):
         ratio = Decimal(stretch) ** (2 * power)
         total += log_gamma((q_df - i) / 2) - q_df / 2 * (digamma((df - i) / 2) + ratio.ln())
@@ -174,7 +174,7 @@ def _trials(p: Any, q: Any) -> Decimal:
 
     The parameters are how often each outcome is expected, and its chance.
     """
-    return -sum(map(_times_log, p[0], q[1]), Decimal(0))
+    return -sum(map(_times_log, p[0], q[1]), _ZERO)
 
 
 def _times_log(a: Decimal, b: Decimal) -> Decimal:

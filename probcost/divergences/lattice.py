@@ -1,13 +1,14 @@
 """Divergences between discrete distributions, by summation.
 
-Terms near the ends, medians and modes are added one by one. Further out a mass function changes
-slowly, and the sum equals the integral of the straight lines through its terms, which quadrature
-takes however wide or heavy the tail.
+Most counts need only a short sum. For the others, terms near the ends, medians and modes are added
+one by one. Further out a mass function changes slowly, and the sum equals the integral of the
+straight lines through its terms, which quadrature takes however wide or heavy the tail.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +16,12 @@ from .._data.checks import Array
 from .._numerics.quadrature import Indices, Rays, integrate_rays
 from .._util.chunks import CHUNK_SIZE
 from .formulas import Formula
+from .scipy_objects import is_named_count
 from .survey import Univariate, survey
 from .totals import Summation, Totals
 
+_SHORT_SUMS = (256, 4096)  # numbers of terms to try first
+_LEFT_OUT = 1e-11  # the share of the mass, and of the sum, that such a try may miss
 _WINDOW = 8192  # terms added one by one on each side of a landmark
 _SCAN_SIZE = 512  # points each way in the scan for modes
 
@@ -28,6 +32,25 @@ class Discrete(Univariate):
 
     offset: float = 0.0
     atoms: Array | None = None
+
+
+@np.errstate(all="ignore")
+def short_sum(formula: Formula, operands: Sequence[Any]) -> float | None:
+    """The sum over the first outcomes of SciPy's counts, if those hold all that matters."""
+    if not all(is_named_count(dist) for dist in operands):
+        return None
+    supports = [dist.support() for dist in operands]
+    lower = min(support[0] for support in supports)
+    pairs = [(supports[1 - i], supports[i]) for i in formula.divides_by]
+    if math.isinf(lower) or any(p[0] < q[0] or p[1] > q[1] for p, q in pairs):
+        return None
+    for size in _SHORT_SUMS:
+        logs = [dist.logpmf(lower + np.arange(size)) for dist in operands]
+        terms = formula.weighted(0.0, *logs)
+        complete = all(abs(np.exp(log).sum() - 1) < _LEFT_OUT for log in logs)
+        if complete and size * terms[-1] <= _LEFT_OUT * terms.sum() < math.inf:
+            return float(terms.sum())
+    return None
 
 
 @np.errstate(all="ignore")

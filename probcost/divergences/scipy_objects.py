@@ -51,6 +51,12 @@ def parameters(dist: Any) -> list[Array] | None:
     return arrays if single and valid and all(np.isfinite(a).all() for a in arrays) else None
 
 
+def is_named_count(dist: Any) -> bool:
+    """Whether it is a single, valid member of one of SciPy's discrete univariate families."""
+    named = isinstance(family_of(dist), scipy.stats.rv_discrete) and family_name(dist)
+    return bool(named and parameters(dist))
+
+
 def independent_parts(dist: Any) -> list[Any] | None:
     """The univariate distributions of which `dist` is the product, if it plainly is one."""
     if isinstance(dist, Gaussian):

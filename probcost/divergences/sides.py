@@ -88,11 +88,12 @@ def check_dimensions(p: int, q: int) -> None:
 
 
 def _of_function(function: Any, name: str, domain: Any, logits: bool) -> Side:
-    box, owner = as_domain(domain), getattr(function, "__self__", None)
+    box = as_domain(domain)
     log_density = log_of_function(function, name, logits, columns=np.ndim(domain) == 2)
     if len(box) > 1:
         return Side(name, function, log_density, box)
     # A distribution's own pdf may underflow before its support ends, and so hide that end.
+    owner: Any = getattr(function, "__self__", None)
     if is_univariate(owner) and family_name(owner) and parameters(owner):
         narrowed = np.clip(box, *owner.support())
         box = narrowed if function.__name__ in ("pdf", "logpdf") and np.ptp(narrowed) else box

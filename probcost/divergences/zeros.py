@@ -42,13 +42,14 @@ def find_edge(log_density: LogDensity, peak: Any, inside: Any, outside: Any) -> 
         logs = log_density(points[:-1])
         last = np.flatnonzero(logs > -np.inf).max(initial=0)
         inside, outside = points[last : last + 2]
-        if _is_near_underflow(logs[last]):
-            return Edge(outside, is_true=False)
+        if all(map(_is_near_underflow, logs[[last - 1, last]])):  # No need to look closer.
+            break
         if turn >= ZOOM_ROUNDS and _distance(inside, outside) <= _resolution(inside, peak):
             break
     # Overflow makes zeros in 1 / cosh(x)**2, for one.
     rounded = (
-        overflows(log_density, outside[None]) > overflows(log_density, inside[None])
+        _is_near_underflow(logs[last])
+        or overflows(log_density, outside[None]) > overflows(log_density, inside[None])
         or _flickers(log_density, peak, outside)
         or _falls_by_stairs(log_density, peak, inside)
     )

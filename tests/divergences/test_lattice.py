@@ -59,3 +59,11 @@ def test_a_sum_equals_that_of_the_tables(name):
     function, k = getattr(div, name), np.arange(31)
     p, q = binom(30, 0.4), stats.betabinom(30, 2, 3)
     assert_allclose(function(p, q), function(p.pmf(k), q.pmf(k)), rtol=1e-11)
+
+
+@pytest.mark.parametrize("name", ["kl", "cross_entropy", "l1", "squared_hellinger"])
+@pytest.mark.parametrize("rate", [1e-9, 20, 900, 5000])
+def test_short_and_long_sums_between_families(name, rate):
+    function, k = getattr(div, name), np.arange(60_000)
+    p, q = poisson(rate), stats.nbinom(10, 10 / (10 + 1.2 * rate))
+    assert_allclose(function(p, q), function(p.logpmf(k), q.logpmf(k), logits=True), rtol=1e-7)
