@@ -1,11 +1,12 @@
 """pc.integrate beside scipy.integrate.qmc_quad and vegas, on Genz's families at equal evaluations.
 
-python benchmarks/integration.py [errors] [coverage] [times]
+python benchmarks/integration.py [errors] [coverage] [times] [hard]
 """
 
 import sys
 import warnings
 
+import _hard
 import gvar
 import numpy as np
 import vegas
@@ -113,8 +114,23 @@ def times():
             row(family.__name__, dim, *map(duration, seconds))
 
 
+def hard(seeds=20):
+    print(f"\nHard integrands, {seeds} random problems each. Wrong is 5 standard errors out")
+    header("family", "wrong, unflagged", "flagged", "median relative error")
+    for name, family in _hard.FAMILIES.items():
+        silent, flagged, errors = 0, 0, []
+        for seed in range(seeds):
+            problem = family(np.random.default_rng([seed, 1]))
+            estimate = problem.solve(n=N, rng=seed)
+            error = abs(estimate.value - problem.exact)
+            silent += estimate.reliable and error > 5 * estimate.stderr
+            flagged += not estimate.reliable
+            errors.append(error / abs(problem.exact))
+        row(name, silent, flagged, f"{np.median(errors):.1e}")
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", pc.AccuracyWarning)  # counted in the coverage table
-    tables = {table.__name__: table for table in (errors, coverage, times)}
+    tables = {table.__name__: table for table in (errors, coverage, times, hard)}
     for name in sys.argv[1:] or tables:
         tables[name]()

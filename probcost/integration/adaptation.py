@@ -3,44 +3,36 @@
 None of the points spent here enters the estimate, which therefore stays unbiased.
 """
 
-from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._data.checks import Array
+from ..sampling.component import Ellipsoid
 from ..sampling.points import power_of_two, sobol_points
-from .climb import batch_size
-from .frontier import extend
-from .integrand import Integrand
-from .logs import EVEN, combined, evenness, units
-from .lookout import Lead
-from .mixture import Mixture
-from .peak import Peak, envelope
-from .refinement import refine
-from .search import TREE_DIM, Search
+from ..sampling.weights import log_sum
+from .integrand import EVEN, Integrand, evenness, log_totals
+from .proposal import MixtureProposal, empty_mixture
+from .search import PeakSearch, scout_scores
 from .spaces import Proposal, Space
+from .survey import Forecast, Survey
 from .warp import Warp
 
 LEAST_BUDGET = 1024
 MAX_DIM = 256  # a peak's covariance costs dim^2 a point, and as many points to learn
-_THOROUGH_BUDGET = 8192  # below this, looking for missed mass would starve the run
-_AMPLE_PILOT = 2048  # a smaller one needs all its points to fit a warp
-_MAX_SEARCH = 2**18
+_MAX_SEARCH = 2**18  # evaluations
+_AMPLE_PILOT = 2048  # points; a smaller pilot needs them all to fit a warp, and can spare none
 _MAX_STRETCHES = 3
 _TRIAL_REPLICATES = 8
-_PEAKED = 0.05  # the evenness below which an integrand counts as a peak
-_CROWDED = 0.2  # the evenness below which a fitted proposal leaves most of the domain bare
+_PEAKED = 0.05  # the evenness of the pilot below which an integrand counts as a peak
 _FLAT = 5  # the largest term of a flat sample, in mean terms
-_SEEN = 10  # effective points at which a sample has seen what it is after
-_MANY = 4  # hills
-_LATE_SHARE = 0.3  # of the points, for a peak that the run itself came upon
+_FEW_VALUES = 10  # distinct terms, up to which the integrand is taken for a step function
+_MOST_MISSING = 0.03  # of the mass, by the guess of a search that ran out of budget
 _MOST_RESTARTS = 3
-_TOO_MANY = "has more or sharper peaks than could be mapped. Try a larger n."
-_MOST_UNSEEN = 0.1  # of the mass; any less only widens the error
-_UNCOVERED = (
-    "has mass beyond the region that could be mapped, as along a curved ridge or a funnel. Try a "
+_TOO_MANY = (
+    "is heavy-tailed, or has more peaks or a longer curved ridge than could be mapped. Try a "
     "larger n, or change variables."
 )
 
@@ -49,13 +41,10 @@ class Choice(NamedTuple):
     """How to sample, and what was learnt on the way that the sample may not show."""
 
     proposal: Proposal
-    doubt: str = ""
+    doubt: str = ""  # why the result will not be reliable
     constant: NDArray[np.bool_] | bool = False  # the outputs that had one value everywhere
     bend: bool = False  # whether each replicate needs a `Bend`
-    unseen: float = 0.0  # the share of the mass that the proposal may not reach
-    peaks: Sequence[Peak] = ()  # all that are known, whether or not the proposal uses them
-    spare: int = 0  # evaluations that are kept back for a `Lookout`
-    restarts: int = 0
+    forecast: Forecast | None = None
 
 
 class _Trial(NamedTuple):
@@ -76,135 +65,111 @@ class _Trial(NamedTuple):
         return self.proposal
 
 
-def choose(
-    integrand: Integrand, space: Space, budget: int, longest_pilot: int, rng: np.random.Generator
-) -> Choice:
-    """The best proposal found for 3/4 of the budget at most; an eighth if it is easy."""
-    size = power_of_two(min(budget / 16, longest_pilot))
-    search = Search(integrand, space, min(budget // 2, _MAX_SEARCH) - size // 2, rng)
-    return _Chooser(search, budget, size).choose()
+class Adaptation:
+    """Makes a `choice` from a pilot and trials of half its size, and revises it during the run.
 
+    The first choice costs an eighth of the budget if it is easy, and three quarters at most.
+    `spare` evaluations are kept back, for following terms that stand out in the run.
+    """
 
-def reconsider(
-    choice: Choice,
-    lead: Lead,
-    integrand: Integrand,
-    space: Space,
-    budget: int,
-    rng: np.random.Generator,
-) -> Choice:
-    """The choice with a peak added, for half of what is left of the budget at most."""
-    left = min((budget - integrand.n) // 2, _MAX_SEARCH)
-    search = Search(integrand, space, integrand.n + left, rng)
-    peak = search.summit(
-        lambda y: search.log_sizes(y)[lead.output],
-        lead.start,
-        batch_size(space.dim, left),
-        left // 3,
-    )
-    if isinstance(choice.proposal, Mixture):
-        mixture = choice.proposal.with_peak(peak, _LATE_SHARE)
-    else:
-        others = choice.peaks or [Peak(np.zeros(space.dim), np.eye(space.dim))]
-        mixture = refine(search, [*others, peak], min(left // 8, 2048))
-    doubt = _TOO_MANY if choice.restarts + 1 == _MOST_RESTARTS else ""
-    return choice._replace(
-        restarts=choice.restarts + 1,
-        doubt=doubt,
-        proposal=mixture,
-        constant=False,
-        bend=False,
-        peaks=mixture.peaks,
-    )
-
-
-class _Chooser:
-    """Runs a pilot of `size` points from the base, then trials of half as many."""
-
-    def __init__(self, search: Search, budget: int, size: int) -> None:
-        self._search, self._space, self._rng = search, search.space, search.rng
-        self._budget, self._size = budget, size
-        self._thorough = budget >= _THOROUGH_BUDGET
-        self._base = Warp(search.space)
-        probes = min(2 * self._space.dim, size // 16)
-        self._spare = size // 16 if size >= _AMPLE_PILOT else 0
-        self._pilot = self._sample_base(size - probes - self._spare)
+    def __init__(
+        self,
+        integrand: Integrand,
+        space: Space,
+        budget: int,
+        longest_pilot: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self._integrand, self._space, self._budget, self._rng = integrand, space, budget, rng
+        self._size = size = power_of_two(min(budget / 16, longest_pilot))
+        self._base, self._restarts = Warp(space), 0
+        self.spare = size // 16 if size >= _AMPLE_PILOT else 0
+        probes = min(2 * space.dim, size // 16)
+        self._pilot = self._sample_base(size - probes - self.spare)
         self._ends = self._run(self._base, self._near_ends(probes))
+        self.choice = self._choose()
 
-    def choose(self) -> Choice:
+    def follow(self, y: Array, least_mass: float) -> Ellipsoid | None:
+        """A start on any peak, of at least this share of the mass, above a point of the run."""
+        search, proposal = self._search, self.choice.proposal
+        if not isinstance(proposal, MixtureProposal):
+            search.mixture = empty_mixture(self._space, proposal)
+        search.limit = self._integrand.n + self.spare
+        start = search.follow(y, least_mass)
+        self.spare = search.left
+        return start
+
+    def revise(self, start: Ellipsoid) -> None:
+        """Add the peak under `start` to the choice, for half of what is left of the budget."""
+        search, spent = self._search, self._integrand.n
+        search.limit = spent + min((self._budget - spent) // 2, _MAX_SEARCH)
+        self._restarts += 1
+        if search.add(start):
+            failed = search.grow() > _MOST_MISSING or self._restarts == _MOST_RESTARTS
+            proposal = MixtureProposal(self._space, search.mixture)
+            forecast = search.survey.forecast(proposal.logpdf)
+            self.choice = Choice(proposal, _TOO_MANY if failed else "", forecast=forecast)
+
+    @cached_property
+    def _search(self) -> PeakSearch:
+        y, logpdf = self._space.place(self._pilot.u), self._space.logpdf
+        survey = Survey(y, self._pilot.log_size + logpdf(y), logpdf)
+        run_size = min(self._budget, 2 * _MAX_SEARCH)
+        return PeakSearch(self._integrand, self._space, survey, run_size, self._rng)
+
+    def _choose(self) -> Choice:
         pilot = self._pilot
         level = _is_level(pilot.sign, pilot.log_size)
-        constant = (
-            level & _is_level(*self._search.survey(self._size // 2)) if level.any() else False
-        )
-        choice = Choice(self._space) if level.all() else self._adapt()
+        constant = level & self._is_level_far_out() if level.any() else False
+        trials = [] if level.all() else self._warp_trials()
+        u, log_terms = _under_base([pilot, *trials])
+        tame = level.all() or self._is_tame(trials, u, log_terms)
+        if tame and self._space.is_box and not level.any():
+            choice = Choice(self._best(trials, None) if trials else self._space)
+        else:  # the tails of a distribution may hide mass, however tame the integrand seems
+            y = self._space.place(u[len(pilot.u) :])
+            self._search.survey.add(y, log_terms[:, len(pilot.u) :] + self._space.logpdf(y), None)
+            choice = self._searched(trials, tame)
         line = choice.proposal.dim == 1
         # Terms with only a few values show a jump by tying exactly, which a bend would hide.
-        varied = line and all(len(np.unique(row)) > _SEEN for row in pilot.log_size)
-        return choice._replace(constant=constant, bend=varied, spare=self._spare)
+        varied = line and all(len(np.unique(row)) > _FEW_VALUES for row in pilot.log_size)
+        return choice._replace(constant=constant, bend=varied)
 
-    def _adapt(self) -> Choice:
-        trials = self._warp_trials()
-        looks = [self._pilot, *(trials or [self._sample_base(self._size)]), *self._second_look()]
-        u, log_terms = _under_base(looks)
+    def _is_tame(self, trials: list[_Trial], u: Array, log_terms: Array) -> bool:
+        """Whether the last warp has made the terms flat, with no sign of a peak or singularity."""
         # Repeated stretches can flatten a singularity at the probes and still miss its tail.
         ends = _relative((trials[:2] or [self._pilot])[-1], self._ends.u, self._ends.log_size)
-        singular = bool(ends.max() > 2 * _FLAT)
-        # Beside one peak there may be more, and an unbounded base may hide mass in its tails.
-        tame = self._pilot.evenness > _PEAKED and not (singular or self._space.unbounded)
-        if tame and _is_flat((trials or [self._pilot])[-1], u, log_terms):
-            return Choice(_best(trials) if trials else self._space)
-        peaks = self._search.find_peaks(u, log_terms)
-        return self._with_peaks(peaks, trials, singular) if peaks else Choice(self._space)
+        if self._space.unbounded or self._pilot.evenness <= _PEAKED or ends.max() > 2 * _FLAT:
+            return False
+        return _is_flat((trials or [self._pilot])[-1], u, log_terms)
 
-    def _second_look(self) -> list[_Trial]:
-        """More of the base, if the run will crowd into one part of a box and neglect the rest."""
-        searchable = self._space.dim <= TREE_DIM and not self._space.unbounded
-        if not (self._thorough and searchable and 0 < self._pilot.evenness < _CROWDED):
-            return []
-        self._search.limit += self._size
-        return [self._sample_base(2 * self._size)]
-
-    def _with_peaks(self, peaks: list[Peak], trials: list[_Trial], singular: bool) -> Choice:
-        unclimbed, doubt = self._search.unclimbed, ""
-        effective = self._pilot.evenness * self._size
-        if unclimbed or len(peaks) >= _MANY:  # they may be parts of one ridge or shell
-            cover = envelope(peaks + unclimbed)
-            log_share = cover.log_height - np.median([peak.log_height for peak in peaks])
-            if unclimbed and max(effective, np.exp(log_share) * self._budget / 4) < _SEEN:
-                doubt = _TOO_MANY
-            peaks = [*peaks, cover]
-        # Splitting is slow, and gains little where the base already covers the mass.
-        mixture = refine(self._search, peaks, self._size // 2, self._pilot.evenness < _CROWDED)
-        last = self._try(mixture)
-        blind = not trials and effective < _SEEN / 2
-        if not (blind or self._warp_has_tail(trials, last, singular)):
-            best = _best([*(trials or [self._try(self._base)]), last])
-            if best is not mixture:
-                return Choice(best, doubt, peaks=mixture.peaks)
-        if self._thorough:
-            return self._extended(mixture, last, doubt)
-        return Choice(mixture, doubt, peaks=mixture.peaks)
-
-    def _extended(self, mixture: Mixture, trial: _Trial, doubt: str) -> Choice:
-        self._search.limit += 2 * self._size
-        mixture, unseen = extend(self._search, mixture, mixture.sample(trial.u), trial.log_size)
-        doubt = doubt or (_UNCOVERED if unseen > _MOST_UNSEEN else "")
-        return Choice(mixture, doubt, unseen=unseen, peaks=mixture.peaks)
-
-    def _warp_has_tail(self, trials: list[_Trial], mixture: _Trial, singular: bool) -> bool:
-        """Whether the warps leave rare large terms, which their short trials would not show."""
-        if singular and mixture.evenness > EVEN / 3:
-            return True
-        best = max(trial.evenness for trial in [self._pilot, *trials])
-        return self._space.unbounded and best < np.clip(1.5 * mixture.evenness, 0.2, 0.8)
+    def _searched(self, trials: list[_Trial], tame: bool) -> Choice:
+        """The best of the warps and of a mixture that is grown on the integrand's peaks."""
+        search = self._search
+        if trials and (warp := max(trials, key=lambda trial: trial.evenness)).evenness >= EVEN:
+            search.mixture = empty_mixture(self._space, warp.proposal)
+        search.limit = min(5 * self._budget // 8, _MAX_SEARCH)
+        search.explore()
+        if not tame:
+            search.add_highest()
+        missing = search.grow()
+        survey, mixture = search.survey, search.mixture
+        if not mixture.components:
+            best = self._best(trials, survey) if trials else self._space
+        elif max(trial.evenness for trial in [self._pilot, *trials]) <= _PEAKED:
+            best = MixtureProposal(self._space, mixture)
+        else:
+            last = self._try(MixtureProposal(self._space, mixture))
+            best = self._best([*(trials or [self._try(self._base)]), last], survey)
+        doubt = _TOO_MANY if missing > _MOST_MISSING else ""
+        return Choice(best, doubt, forecast=survey.forecast(best.logpdf))
 
     def _warp_trials(self) -> list[_Trial]:
         """Trials of the base, then of warps, each stretched further for as long as that helps."""
         trials: list[_Trial] = []
         last = self._pilot
         for _ in range(_MAX_STRETCHES):
-            warp = last.warp.flattened(last.u, combined(last.log_size))
+            warp = last.warp.flattened(last.u, log_sum(last.log_size - log_totals(last.log_size)))
             if not warp:
                 break
             trials = [*(trials or [self._try(self._base)]), self._try(warp)]
@@ -212,6 +177,29 @@ class _Chooser:
                 break
             last = trials[-1]
         return trials
+
+    def _best(self, trials: list[_Trial], survey: Survey | None) -> Proposal:
+        """The proposal of least error, relative to each output's size. The base comes first."""
+        n = len(trials[0].u)
+        unit = log_totals(np.hstack([trial.log_size for trial in trials])) - np.log(n)
+        terms = np.array([trial.sign * np.exp(trial.log_size - unit) for trial in trials])
+        means = terms.reshape(*terms.shape[:2], _TRIAL_REPLICATES, -1).mean(axis=3)
+        errors = means.var(axis=2) + 1e-28  # differences by rounding do not count
+        errors *= n / _TRIAL_REPLICATES / self._budget  # as squared errors of the run
+        errors[0] /= 2  # the base is cheaper, and smoother, so it gains more from longer runs
+        # Replicates that all miss a peak or a tail agree well. The survey shows what they missed.
+        for error, trial in zip(errors, trials, strict=True) if survey else ():
+            forecast = survey.forecast(trial.proposal.logpdf)
+            log_masses = forecast.unseen(trial.log_size.max(axis=1)) - unit
+            variance = np.exp(log_masses + forecast.log_terms - unit).sum(axis=1) / self._budget
+            error += np.fmin(variance, np.exp(log_masses).sum(axis=1) ** 2)
+        return trials[errors.sum(axis=1).argmin()].proposal
+
+    def _is_level_far_out(self) -> NDArray[np.bool_]:
+        y = self._space.from_score(scout_scores(2, self._size // 2, self._space.dim, self._rng))
+        draws = self._space.weigh(y, self._space.logpdf(y))
+        terms = self._integrand(draws, self._space.is_remote(y))
+        return _is_level(terms.sign, terms.log_size)
 
     def _near_ends(self, n: int) -> Array:
         """Points each nearer to one end of one axis than the run will come: singularities show."""
@@ -228,13 +216,13 @@ class _Chooser:
         return self._run(proposal, np.hstack(blocks).T)
 
     def _run(self, proposal: Proposal, u: Array) -> _Trial:
-        terms = self._search.integrand(proposal.draw(u))
+        terms = self._integrand(proposal.draw(u))
         return _Trial(proposal, u, terms.log_size, terms.sign)
 
 
 def _is_level(sign: Array | float, log_size: Array) -> NDArray[np.bool_]:
     """For each output, whether its terms all have one value, other than 0."""
-    values = sign * np.exp(log_size - units(log_size))
+    values = sign * np.exp(log_size - log_totals(log_size))
     return np.ptp(values, axis=1) < 1e-12 * np.abs(values).max(axis=1)
 
 
@@ -247,7 +235,7 @@ def _under_base(trials: list[_Trial]) -> tuple[Array, Array]:
 
 def _relative(trial: _Trial, u: Array, log_terms: Array) -> Array:
     """What the base's terms at `u` would have been in a warp's trial, over that trial's mean."""
-    log_mean = units(trial.log_size) - np.log(len(trial.u))
+    log_mean = log_totals(trial.log_size) - np.log(len(trial.u))
     return np.exp(log_terms + trial.warp.log_jacobian_at(u) - log_mean)
 
 
@@ -256,17 +244,3 @@ def _is_flat(trial: _Trial, u: Array, log_terms: Array) -> bool:
     terms = _relative(trial, u, log_terms)
     limit = np.minimum(_FLAT, 2 * np.quantile(terms, 0.99, axis=1))
     return trial.evenness >= EVEN and bool(np.all(terms.max(axis=1) < limit))
-
-
-def _best(trials: list[_Trial]) -> Proposal:
-    """The proposal with the least error, relative to each output's size. The base comes first."""
-    unit = units(np.hstack([trial.log_size for trial in trials]))
-    terms = np.array([trial.sign * np.exp(trial.log_size - unit) for trial in trials])
-    terms = terms.reshape(*terms.shape[:2], _TRIAL_REPLICATES, -1)
-    variances = terms.sum(axis=3).var(axis=2) + 1e-28  # differences by rounding do not count
-    variances[0] /= 2  # the base is cheaper, and smoother, so it gains more from longer runs
-    # Replicates that all miss a peak agree well. They show by finding less mass than others.
-    masses = np.abs(terms).sum(axis=3)
-    mass, margin = masses.mean(axis=2), 4 * masses.std(axis=2) / np.sqrt(_TRIAL_REPLICATES - 1)
-    missed = np.maximum((mass - margin).max(axis=0) - (mass + margin), 0)
-    return trials[(variances + _TRIAL_REPLICATES * missed**2).sum(axis=1).argmin()].proposal

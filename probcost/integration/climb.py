@@ -1,20 +1,34 @@
-"""Move a Gaussian up one hill of a log density, until it has that hill's place and shape."""
+"""Move a Gaussian up one hill of a log density, until it has that hill's place and shape.
 
-from collections.abc import Callable, Iterator
+A Newton step fits a quadratic to the log density at the Gaussian's own draws: it is bold, and exact
+on a Gaussian hill. A moment step matches the moments under tempered weights, as the cross-entropy
+method does (Rubinstein and Kroese 2004): it is slow, and safe at cliffs.
+"""
+
+import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from .._data.checks import Array
+from ..sampling.adaptive import LogDensity
+from ..sampling.component import (
+    Component,
+    Ellipsoid,
+    log_height,
+    moved,
+    squared_distance,
+    whitened_moments,
+)
 from ..sampling.points import normal_points, power_of_two
-from .logs import evenness
-from .peak import Peak
+from ..sampling.weights import effective_size, normalized
 
 _ELITE = 0.25  # the effective share of points that tempered weights keep
-_MISFIT = 3.0  # nats of scatter about a quadratic that one step may ignore
+_MISFIT = 3.0  # nats of scatter about the quadratic, beyond which a Newton step is shortened
 _STRIDE = 4.0  # the longest step along any axis, in standard deviations
-_MAX_FEATURES = 1000
-_PATIENCE = 4
+_MAX_FEATURES = 1000  # coefficients; a larger quadratic is slow to fit, so only its diagonal is
+_PATIENCE = 4  # steps without a better fit, after which the climb ends
 
 
 def batch_size(dim: int, budget: int) -> int:
@@ -25,11 +39,11 @@ def batch_size(dim: int, budget: int) -> int:
     return max(power_of_two(min(12 * dim, budget / 12)), 32)
 
 
-class _Look(NamedTuple):
-    """What a peak's own points saw: standard normal `e`, and the log target there."""
+class _Batch(NamedTuple):
+    """A Gaussian's own draws, as standard normal `z`, and the log target there."""
 
-    peak: Peak
-    e: Array
+    gaussian: Ellipsoid
+    z: Array
     heights: Array
 
     @property
@@ -38,65 +52,62 @@ class _Look(NamedTuple):
 
     @property
     def log_weights(self) -> Array:
-        return self.heights + (self.e * self.e).sum(axis=1) / 2 - self.peak.log_height
+        return self.heights + (self.z * self.z).sum(axis=1) / 2 - log_height(self.gaussian)
 
     @property
-    def level(self) -> float:
-        """The typical log weight: like an ELBO, it grows as the peak comes to fit the hill."""
+    def fit(self) -> float:
+        """The typical log weight: like an ELBO, it grows as the Gaussian comes to fit the hill."""
         log_weights = self.log_weights[np.isfinite(self.heights)]
-        return np.median(log_weights) + np.log(self.hits / len(self.e))
+        return np.median(log_weights) + np.log(self.hits / len(self.z))
 
 
 def climb(
-    log_target: Callable[[Array], Array], peak: Peak, size: int, rng: np.random.Generator
-) -> Iterator[Peak]:
-    """Yield ever better peaks, for `size` evaluations each, and end once they have settled.
-
-    Newton steps are bold, and exact on a Gaussian hill. Moment steps are slow, and safe.
-    """
-    last: _Look | None = None
+    log_target: LogDensity, gaussian: Ellipsoid, size: int, rng: np.random.Generator
+) -> Iterator[Ellipsoid]:
+    """Yield ever better Gaussians, for `size` evaluations each, and end once they have settled."""
+    last: _Batch | None = None
     smooth, bold, record, stalls = True, False, -np.inf, 0
     while stalls < _PATIENCE:
-        e = normal_points(size, len(peak.mean), rng)
-        look = _Look(peak, e, log_target(peak.place(e)))
-        if last and look.hits < max(min(size / 6, last.hits / 2), 4):  # a step over a cliff
-            peak, smooth, bold = Peak((peak.mean + last.peak.mean) / 2, peak.root), False, False
-            last = None if peak.squared_distance(last.peak.mean[None]) < 0.5 else last
-        elif look.hits < 4:  # the hill is much smaller than the peak
-            centre = peak.place(e)[look.heights.argmax()] if look.hits else peak.mean
-            peak = Peak(centre, peak.root / 3)
-        elif last and bold and look.level < last.level - 1:  # the quadratic misled
-            peak, bold = _moment_step(last), False
+        z = normal_points(size, len(gaussian.mean), rng)
+        batch = _Batch(gaussian, z, log_target(gaussian.unwhiten(z)))
+        if last and batch.hits < max(min(size / 6, last.hits / 2), 4):  # a step over a cliff
+            gaussian = Ellipsoid((gaussian.mean + last.gaussian.mean) / 2, gaussian.factor)
+            smooth = bold = False
+            last = None if squared_distance(gaussian, last.gaussian.mean[None]) < 0.5 else last
+        elif batch.hits < 4:  # the hill is much smaller than the Gaussian
+            centre = gaussian.unwhiten(z)[batch.heights.argmax()] if batch.hits else gaussian.mean
+            gaussian = Ellipsoid(centre, gaussian.factor / 3)
+        elif last and bold and batch.fit < last.fit - 1:  # the quadratic misled
+            gaussian, bold = _moment_step(last), False
         else:
-            newton = _newton_step(look) if smooth else None
-            last, peak, bold = look, newton or _moment_step(look), bool(newton)
-            record, stalls = (look.level, 0) if look.level > record + 0.3 else (record, stalls + 1)
-            if size * evenness(look.log_weights[None]) > _ELITE * look.hits:
-                stalls = _PATIENCE if _is_near(look.peak, peak) else stalls
+            newton = _newton_step(batch) if smooth else None
+            last, gaussian, bold = batch, newton or _moment_step(batch), bool(newton)
+            record, stalls = (batch.fit, 0) if batch.fit > record + 0.3 else (record, stalls + 1)
+            if effective_size(normalized(batch.log_weights)) > _ELITE * batch.hits:
+                stalls = _PATIENCE if _is_near(batch.gaussian, gaussian) else stalls
             elif stalls == _PATIENCE:  # no Gaussian fits well, so do not end on an untried leap
-                peak = _moment_step(look)
-        yield peak
+                gaussian = _moment_step(batch)
+        yield gaussian
 
 
-def _is_near(old: Peak, new: Peak) -> bool:
-    dim = len(old.mean)
-    moved = old.squared_distance(new.mean[None])[0]
-    return moved < 0.5 + dim / 8 and abs(new.log_height - old.log_height) < 0.4 + dim / 16
+def _is_near(old: Ellipsoid, new: Ellipsoid) -> bool:
+    dim, distance = len(old.mean), squared_distance(old, new.mean[None])[0]
+    return distance < 0.5 + dim / 8 and abs(new.log_det - old.log_det) < 0.8 + dim / 8
 
 
 def _features(dim: int) -> int:
     return (dim + 1) * (dim + 2) // 2
 
 
-def _newton_step(look: _Look) -> Peak | None:
+def _newton_step(batch: _Batch) -> Ellipsoid | None:
     """Step to the Gaussian that a quadratic fit implies. None where no quadratic describes it."""
-    peak, e, heights = look
-    finite, dim = np.isfinite(heights), e.shape[1]
+    gaussian, z, heights = batch
+    finite, dim = np.isfinite(heights), z.shape[1]
     full = finite.sum() >= 1.4 * _features(dim)
     if not full and finite.sum() < 4 * dim + 2:
         return None
     i, j = np.triu_indices(dim) if full else np.diag_indices(dim)
-    design = np.hstack([np.ones((len(e), 1)), e, e[:, i] * e[:, j]])
+    design = np.hstack([np.ones((len(z), 1)), z, z[:, i] * z[:, j]])
     known, values = design[finite], heights[finite] - heights.max()
     gram = known.T @ known + 1e-12 * np.eye(known.shape[1])
     coefficients = np.linalg.solve(gram, known.T @ values)
@@ -114,21 +125,50 @@ def _newton_step(look: _Look) -> Peak | None:
     steps = slopes / precisions
     # Where the top is out of reach, widen instead, so that the next stride is longer.
     variances = np.where(np.abs(steps) > _STRIDE, _STRIDE**2, 1 / precisions)
-    return peak.moved(directions @ np.clip(steps, -_STRIDE, _STRIDE), variances, directions)
+    return moved(gaussian, directions @ np.clip(steps, -_STRIDE, _STRIDE), variances, directions)
 
 
-def _moment_step(look: _Look) -> Peak:
+def _moment_step(batch: _Batch) -> Ellipsoid:
     """Match the moments under the highest power of the weights that leaves enough points."""
-    peak, log_weights, finite = look.peak, look.log_weights, np.isfinite(look.heights)
-    y, log_weights = peak.place(look.e[finite]), log_weights[finite] - log_weights.max()
+    gaussian, finite = batch.gaussian, np.isfinite(batch.heights)
+    y, log_weights = gaussian.unwhiten(batch.z[finite]), batch.log_weights[finite]
     for power in 0.7 ** np.arange(200):
-        weights = np.exp(power * log_weights)
-        if weights.sum() ** 2 >= _ELITE * len(y) * (weights @ weights):
+        weights = normalized(power * log_weights)
+        if effective_size(weights) >= _ELITE * len(y):
             break
-    new = peak.matched(y, weights)
+    new = denoised(gaussian, y, weights)
     if power == 1:
         return new
-    # Widen along the step, or the peak would shrink to nothing on its way up a long slope.
-    step = new.whiten(peak.mean[None])[0]
+    # Widen along the step, or the Gaussian would shrink to nothing on its way up a long slope.
+    step = new.whiten(gaussian.mean[None])[0]
     variances, directions = np.linalg.eigh(np.eye(len(step)) + np.outer(step, step) / 2)
-    return new.moved(np.zeros_like(step), np.minimum(variances, _STRIDE), directions)
+    return moved(new, np.zeros_like(step), np.minimum(variances, _STRIDE), directions)
+
+
+def denoised(old: Component, y: Array, counts: Array) -> Ellipsoid:
+    """The Gaussian with the moments of weighted points, as far as they differ beyond chance.
+
+    Chance is judged against the `old` shape, or against the unit Gaussian if that fits as well: in
+    many dimensions, an integrand leaves most directions as the base has them.
+    """
+    dim, total = y.shape[1], counts.sum()
+    if total < 1e-3:
+        return Ellipsoid(old.mean, old.factor)
+    mean, size = counts @ y / total, effective_size(counts)
+    own, _, own_count = _pooled(Ellipsoid(mean, old.factor), y, counts * (size / total))
+    if dim <= 2 or not 0.3 < own.std.mean() < 3:
+        return own
+    unit, typical, count = _pooled(Ellipsoid(mean, np.eye(dim)), y, counts * (size / total))
+    return unit if abs(math.log(typical)) < 0.3 and count <= own_count + 1 else own
+
+
+def _pooled(shape: Ellipsoid, y: Array, counts: Array) -> tuple[Ellipsoid, float, int]:
+    """Match the moments, but pool the variances that lie in the Marchenko-Pastur band of chance.
+
+    Also returns their median relative to `shape`, and how many lay outside the band.
+    """
+    step, variances, axes = whitened_moments(shape, y, counts, inertia=2)
+    band = 1.2 * math.sqrt(len(variances) / counts.sum())
+    chance = np.abs(np.sqrt(variances / variances.mean()) - 1) < band
+    variances[chance] = variances[chance].sum() / max(chance.sum(), 1)
+    return moved(shape, step, variances, axes), variances[len(step) // 2], int((~chance).sum())

@@ -15,6 +15,7 @@ from ..gaussian import Gaussian
 from ..sampling.points import normal_points
 from .quantiles import (
     FARTHEST,
+    USUAL_REACH,
     continuous_quantiles,
     discrete_quantiles,
     from_nearer_tail,
@@ -23,6 +24,7 @@ from .quantiles import (
 )
 from .scipy_families import (
     as_gaussian,
+    is_circular,
     is_discrete,
     is_frozen,
     is_univariate,
@@ -143,11 +145,11 @@ def _univariate(dist: Any, name: str) -> Distribution:
         return Distribution(shape, logpdf, sample, None, dim, axes)
     lower, upper = (dist.ppf, dist.isf) if classic else (dist.icdf, dist.iccdf)
     quantiles = continuous_quantiles(lower, upper, dist.support())
+    adapted = replace(_mapped(shape, logpdf, quantiles, dim), reach=lambda: reach(quantiles, dim))
     if classic and dim == 1 and searches_for_quantiles(dist):
-        return Distribution(
-            shape, logpdf, sample, interpolated(quantiles), 1, reach=lambda: (-6, 6)
-        )
-    return Distribution(shape, logpdf, sample, quantiles, dim, reach=lambda: reach(quantiles, dim))
+        adapted = _mapped(shape, logpdf, interpolated(quantiles), dim)
+        adapted = replace(adapted, reach=lambda: (-USUAL_REACH, USUAL_REACH))
+    return adapted if is_circular(dist) else replace(adapted, sample=sample)
 
 
 def _gaussian(gaussian: Gaussian) -> Distribution:
@@ -181,7 +183,9 @@ def _dirichlet(dist: Any) -> Distribution:
         parts = np.maximum(_gamma(dist.alpha, z), SMALLEST)
         return parts / parts.sum(axis=1, keepdims=True)
 
-    return _mapped(dist.alpha.shape, lambda x: dist.logpdf(x.T), from_normal, len(dist.alpha))
+    dim = len(dist.alpha)
+    adapted = _mapped((dim,), lambda x: dist.logpdf(x.T), from_normal, dim)
+    return replace(adapted, reach=lambda: reach(lambda z: _gamma(dist.alpha, z), dim))
 
 
 def _by_sampling(dist: Any, name: str) -> Distribution:

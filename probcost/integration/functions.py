@@ -11,9 +11,15 @@ from ..sampling.estimate import Estimate
 from ..sampling.points import random_points
 from .distributions import as_distribution
 from .integrand import Integrand
+from .rounding import Correction, rounding_correction
 from .runs import FEWEST_SOBOL_POINTS, Method, Plan, Sampler, adaptive_run, independent_run
 from .spaces import Draws, Space, box_space, distribution_space
 from .tally import Tally
+
+_ROUNDED = (
+    "is heavy-tailed where the draws underflow, overflow or round onto a bound. The mean may "
+    "diverge; if not, try a larger n, or change variables."
+)
 
 
 def integrate(
@@ -143,17 +149,22 @@ def expectation(
 def _estimate(integrand: Integrand, space: Space | None, sample: Sampler, plan: Plan) -> Estimate:
     # Far-flung points overflow and underflow, in f too. What is not finite is counted and reported.
     with np.errstate(all="ignore"):
+        correction = Correction()
         if space is None or plan.method == "plain" or plan.n < FEWEST_SOBOL_POINTS:
             tally, doubt = independent_run(integrand, sample, plan), ""
         else:
+            if space.is_distribution:
+                correction = rounding_correction(integrand, space, plan.n // 16, plan.rng)
             tally, doubt = adaptive_run(integrand, space, plan)
-        estimate = _summarise(integrand, tally, _reason(integrand, tally, plan, doubt))
+        if np.isinf(correction.error).any():
+            doubt = doubt or _ROUNDED
+        estimate = _summarise(integrand, tally, correction, _reason(integrand, tally, plan, doubt))
     return estimate.warn_if_unreliable()
 
 
 def _reason(integrand: Integrand, tally: Tally, plan: Plan, doubt: str) -> str:
     """Why the estimate is not reliable; empty if it is."""
-    if integrand.n_nonfinite:
+    if integrand.first_nonfinite:
         return (
             f"f was NaN or infinite at {integrand.n_nonfinite} of {integrand.n} points, first "
             f"{integrand.first_nonfinite}. If it overflows, rewrite it or use log=True; if it is "
@@ -171,13 +182,15 @@ def _reason(integrand: Integrand, tally: Tally, plan: Plan, doubt: str) -> str:
     return ""
 
 
-def _summarise(integrand: Integrand, tally: Tally, reason: str) -> Estimate:
+def _summarise(integrand: Integrand, tally: Tally, correction: Correction, reason: str) -> Estimate:
     error, dof = tally.error()
+    scale = np.exp(correction.log_unit - tally.shift)
+    mean, error = tally.mean + correction.value * scale, np.hypot(error, correction.error * scale)
     if integrand.log:
-        value, stderr = np.log(tally.mean) + tally.shift, error / tally.mean
+        value, stderr = np.log(mean) + tally.shift, error / mean
     else:  # in halves, since the unit may overflow where the integral does not
         half = np.exp(tally.shift / 2)
-        value, stderr = tally.mean * half * half, error * half * half
+        value, stderr = mean * half * half, error * half * half
     broken = tally.nonfinite != 0
     if not reason and not (np.isfinite(value) & (stderr > 0)).all():
         reason = "The integral is beyond the range of floating point. Use log=True."

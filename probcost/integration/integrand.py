@@ -8,7 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._data.checks import Array, as_real
+from ..sampling.weights import effective_size, log_sum
 from .spaces import Draws
+
+EVEN = 0.6  # the evenness at which importance sampling has little left to gain
 
 
 class Terms(NamedTuple):
@@ -18,6 +21,17 @@ class Terms(NamedTuple):
     sign: Array | float
     nonfinite: Array | float  # (k,): the sum of the values that are not finite, or 0
     at_edge: NDArray[np.bool_] | None
+
+
+def log_totals(log_size: Array) -> Array:
+    """Each output's log total, of shape (k, 1). In these units, all outputs have an equal say."""
+    totals = log_sum(log_size.T)
+    return np.where(np.isfinite(totals), totals, 0)[:, None]
+
+
+def evenness(log_size: Array) -> float:
+    """The effective sample size over the number of points, for the output where it is least."""
+    return min(map(effective_size, np.exp(log_size - log_totals(log_size)))) / log_size.shape[1]
 
 
 class Integrand:
@@ -32,14 +46,19 @@ class Integrand:
         self.shape: tuple[int, ...] | None = None  # of one value, once known
         self.n = 0
         self.n_nonfinite = 0
-        self.first_nonfinite = ""
+        self.first_nonfinite = ""  # the first such value that was not forgiven
 
-    def __call__(self, draws: Draws) -> Terms:
+    def __call__(self, draws: Draws, remote: NDArray[np.bool_] | bool = False) -> Terms:
+        """The terms. Values that are not finite are counted, but forgiven at `remote` points.
+
+        The search goes where no sample would, and where a sound formula may overflow.
+        """
         values = self._evaluate(draws.x)
         bad = ~(values < np.inf) if self.log else ~np.isfinite(values)
         nonfinite: Array | float = 0.0
         if bad.any():
-            self._record(draws.x, values, bad)
+            self.n_nonfinite += np.count_nonzero(bad.any(axis=0))
+            self._describe_first(draws.x, values, bad & np.logical_not(remote))
             nonfinite = np.where(bad, values, 0).sum(axis=1)
             values = np.where(bad, -np.inf if self.log else 0, values)
         if self.log:
@@ -68,10 +87,9 @@ class Integrand:
         self.n += n
         return np.ascontiguousarray(values.reshape(n, -1).T)
 
-    def _record(self, x: Array, values: Array, bad: NDArray[np.bool_]) -> None:
+    def _describe_first(self, x: Array, values: Array, bad: NDArray[np.bool_]) -> None:
         columns = np.flatnonzero(bad.any(axis=0))
-        if not self.n_nonfinite:
+        if len(columns) and not self.first_nonfinite:
             i = columns[0]
             point = np.array2string(x[i], precision=6, threshold=8, separator=", ")
             self.first_nonfinite = f"f({point}) = {values[bad[:, i], i][0]}"
-        self.n_nonfinite += len(columns)

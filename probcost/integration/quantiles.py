@@ -15,9 +15,11 @@ from .._numerics.constants import SMALLEST
 Function: TypeAlias = Callable[[Any], Any]
 
 FARTHEST = 37.0  # the normal score whose tail is about SMALLEST
-_PROBES = np.array([6.0, 7, 8, 10, 14, 20, 28, FARTHEST])
-_NODES = np.linspace(-6, 6, 401)
-_LARGEST_TABLE = 2**20
+USUAL_REACH = 6.0  # the score up to which any quantile function is trusted, unless draws round off
+_PROBES = np.array([7.0, 8, 10, 14, 20, 28, FARTHEST])
+_NODES = np.linspace(-USUAL_REACH, USUAL_REACH, 401)
+_LARGEST = 1e300  # a quantile beyond this is about to overflow
+_LARGEST_TABLE = 2**20  # masses
 
 
 def from_nearer_tail(lower: Function, upper: Function, z: Array) -> Array:
@@ -57,7 +59,8 @@ def interpolated(exact: Function) -> Function:
     def quantiles(z: Array) -> Array:
         spline, accurate = fit()
         x, rough = spline(z), ~accurate[np.searchsorted(spline.x, z[:, 0])]
-        x[rough] = exact(z[rough])
+        scores, places = np.unique(z[rough], return_inverse=True)  # clipped scores repeat
+        x[rough] = exact(scores[:, None])[places.ravel()]
         return x
 
     return quantiles
@@ -67,20 +70,33 @@ def reach(quantiles: Function, dim: int) -> tuple[Array, Array]:
     """The lowest and highest scores up to which the quantiles keep moving, and stay finite."""
     ends = []
     for sign in (-1, 1):
-        end, exact = np.full(dim, _PROBES[0]), np.ones(dim, dtype=bool)
-        for score in _PROBES[1:]:
+        end, exact = np.full(dim, USUAL_REACH), np.ones(dim, dtype=bool)
+        for score in _PROBES:
             near, far = _probe(quantiles, sign * np.outer([score - 0.2, score], np.ones(dim)))
-            exact &= (sign * (far - near) > 0) & (np.abs(far) < 1e300)
+            exact &= (sign * (far - near) > 0) & (np.abs(far) < _LARGEST)
             if not exact.any():
                 break
             end[exact] = score
+        if (short := end == USUAL_REACH).any():
+            end[short] = _last_resolved(quantiles, sign, dim)[short]
         ends.append(sign * end)
     return ends[0], ends[1]
 
 
+def _last_resolved(quantiles: Function, sign: int, dim: int) -> Array:
+    """How far out, on one side, floating point can tell the quantiles from their limit."""
+    x = _probe(quantiles, sign * np.outer(_NODES, np.ones(dim)))
+    x = np.clip(x, -_LARGEST, _LARGEST)
+    count = (np.abs(x - x[-1]) > 16 * np.maximum(np.spacing(np.abs(x)), SMALLEST)).sum(axis=0)
+    return np.where((count > 0) & (count < len(x) - 1), _NODES[count - 1], USUAL_REACH)
+
+
 def _probe(quantiles: Function, z: Array) -> Array:
     """The quantiles, or NaN where SciPy objects to being asked."""
-    with warnings.catch_warnings(record=True, action="always") as complaints:
+    with (
+        warnings.catch_warnings(record=True, action="always") as complaints,
+        np.errstate(all="ignore"),
+    ):
         try:
             x = quantiles(z)
         except (ArithmeticError, ValueError, RuntimeError):

@@ -9,12 +9,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 from .._data.checks import Seed, as_count, as_rng
+from ..sampling.component import Ellipsoid
 from ..sampling.points import Sobol, power_of_two
-from .adaptation import LEAST_BUDGET, MAX_DIM, Choice, choose, reconsider
+from .adaptation import LEAST_BUDGET, MAX_DIM, Adaptation, Choice
 from .integrand import Integrand
-from .lookout import Lead, Lookout
-from .search import Search
-from .spaces import Draws, Space
+from .spaces import Draws, Proposal, Space
 from .tally import CELLS, Tally
 from .warp import Bend
 
@@ -27,7 +26,7 @@ _MOST_REPLICATES = 64
 _LONGEST_REPLICATE = 2**29
 _LONG_PILOT, _SHORT_PILOT = 8192, 2048  # the short one is for runs that hope to stop early
 _FIRST_CHECK = 128  # points in each replicate before a tolerance may stop the run
-_EARLY_STOP = 2**18  # points by which a tolerance is usually met, however large n is
+_WORTH_A_RESTART = 10  # the least mass of a late peak, in largest terms of the run so far
 _LEAST_RESTART = 2048  # evaluations
 _BATCH_POINTS = 2**14
 _BATCH_NUMBERS = 2**18
@@ -60,7 +59,7 @@ class Plan(NamedTuple):
         """Whether more points would be wasted: the result is good enough, or beyond saving."""
         if not self.has_tolerance:
             return False
-        return bool(integrand.n_nonfinite) or (self.is_met(tally) and not tally.doubts())
+        return bool(integrand.first_nonfinite) or (self.is_met(tally) and not tally.doubts())
 
     def is_met(self, tally: Tally) -> bool:
         error, dof = tally.error()
@@ -70,39 +69,41 @@ class Plan(NamedTuple):
 
 def adaptive_run(integrand: Integrand, space: Space, plan: Plan) -> tuple[Tally, str]:
     """The tally, and any doubt that it cannot show. A run that meets a new peak starts again."""
-    choice = _choose(integrand, space, plan)
+    if plan.method != "auto" or plan.n < LEAST_BUDGET or space.dim > MAX_DIM:
+        return _sobol_run(integrand, Choice(space), plan, None)[0], ""
+    pilot = _SHORT_PILOT if plan.has_tolerance else _LONG_PILOT
+    adaptation = Adaptation(integrand, space, plan.n, pilot, plan.rng)
     while True:
-        tally, lead = _sobol_run(integrand, choice, space, plan)
-        if lead is None:
-            return tally, choice.doubt
-        if not _can_restart(integrand, choice, plan):
-            return tally, choice.doubt or _TOO_LATE
-        choice = reconsider(choice, lead, integrand, space, plan.n, plan.rng)
+        tally, peak = _sobol_run(integrand, adaptation.choice, plan, adaptation)
+        if peak is None:
+            return tally, adaptation.choice.doubt
+        if not _can_restart(integrand, adaptation, plan):
+            return tally, adaptation.choice.doubt or _TOO_LATE
+        adaptation.revise(peak)
 
 
-def _can_restart(integrand: Integrand, choice: Choice, plan: Plan) -> bool:
+def _can_restart(integrand: Integrand, adaptation: Adaptation, plan: Plan) -> bool:
     """A result that will be flagged anyway would lose points, and gain no trust."""
-    flagged = choice.doubt or integrand.n_nonfinite
-    return not flagged and plan.n - integrand.n >= _LEAST_RESTART + choice.spare
+    flagged = adaptation.choice.doubt or integrand.first_nonfinite
+    return not flagged and plan.n - integrand.n >= _LEAST_RESTART + adaptation.spare
 
 
 def _sobol_run(
-    integrand: Integrand, choice: Choice, space: Space, plan: Plan
-) -> tuple[Tally, Lead | None]:
+    integrand: Integrand, choice: Choice, plan: Plan, adaptation: Adaptation | None
+) -> tuple[Tally, Ellipsoid | None]:
     """Independently scrambled sequences. With a tolerance they double in length until it is met.
 
-    A lead cuts the run short, provided that enough of the budget is left for another.
+    The run has many more points than adaptation had, and may touch the flank of a peak that was
+    missed. That is returned too, and cuts the run short if enough is left for another.
     """
-    proposal, budget = choice.proposal, plan.n - integrand.n - choice.spare
+    proposal, peak = choice.proposal, None
+    budget = plan.n - integrand.n - (adaptation.spare if adaptation else 0)
     longest = power_of_two(min(budget / _LEAST_REPLICATES, _LONGEST_REPLICATE))
     replicates = min(budget // longest, _MOST_REPLICATES)
     sequences = [Sobol(proposal.dim, longest, plan.rng) for _ in range(replicates)]
-    tally = Tally(replicates, choice.constant, choice.unseen)
-    search = Search(integrand, space, plan.n, plan.rng)
-    expected = min(budget, _EARLY_STOP) if plan.has_tolerance else budget
-    lookout, lead = Lookout(search, choice.peaks, expected, choice.spare), None
+    tally = Tally(replicates, choice.constant, choice.forecast)
     done, length = 0, min(_FIRST_CHECK, longest) if plan.has_tolerance else longest
-    proposals = [proposal] * replicates
+    proposals: list[Proposal | Bend] = [proposal] * replicates
     if choice.bend:
         proposals = [Bend(proposal, a) for a in plan.rng.uniform(-32, 32, replicates) / length]
     while True:
@@ -110,11 +111,18 @@ def _sobol_run(
             u = sequences[replicate].block(start, size)
             terms = integrand(proposals[replicate].draw(u))
             tally.add_block(terms, replicate, start, length)
-            lead = lead or lookout.inspect(proposals[replicate], u, terms, tally)
-            if lead and _can_restart(integrand, choice, plan):
-                return tally, lead
+            if (
+                not (adaptation and adaptation.spare)
+                or peak
+                or (k := tally.standout(terms)) is None
+            ):
+                continue
+            y = proposals[replicate].place(u[[terms.log_size[k].argmax()]])[0]
+            peak = adaptation.follow(y, min(_WORTH_A_RESTART / tally.absolute[k], 0.01))
+            if peak and _can_restart(integrand, adaptation, plan):
+                return tally, peak
         if length == longest or plan.is_final(integrand, tally):
-            return tally, lead
+            return tally, peak
         done, length = length, 2 * length
         tally.make_room()
 
@@ -142,13 +150,6 @@ def independent_run(integrand: Integrand, sample: Sampler, plan: Plan) -> Tally:
                 break
             check *= 2
     return tally
-
-
-def _choose(integrand: Integrand, space: Space, plan: Plan) -> Choice:
-    if plan.method != "auto" or plan.n < LEAST_BUDGET or space.dim > MAX_DIM:
-        return Choice(space)
-    pilot = _SHORT_PILOT if plan.has_tolerance else _LONG_PILOT
-    return choose(integrand, space, plan.n, pilot, plan.rng)
 
 
 def _batch_size(integrand: Integrand) -> int:

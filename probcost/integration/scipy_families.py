@@ -53,6 +53,11 @@ def is_discrete(dist: Any) -> bool:
     return bool(np.isinf(dist.pdf(median)).all() and np.all(dist.pmf(median) > 0))
 
 
+def is_circular(dist: Any) -> bool:
+    """Whether `rvs` wraps its draws onto a fixed turn, whereas the quantiles follow loc and scale."""
+    return isinstance(family_of(dist), type(scipy.stats.vonmises) | type(scipy.stats.wrapcauchy))
+
+
 def searches_for_quantiles(dist: Any) -> bool:
     """Whether each quantile takes a root search.
 

@@ -1,196 +1,283 @@
-"""Find where an integrand's mass lies: scout for any, tell its hills apart, and climb each."""
+"""Find an integrand's peaks by incremental mixture importance sampling (Raftery and Bao 2010).
+
+One loop does it: take the points of largest weight, move them uphill, and add a component to the
+mixture wherever a weight is then too large. What is climbed is the part of the integrand that the
+mixture leaves *uncovered*. So a second peak, a spike, a penalty in the tail and the far end of a
+curved ridge are all found alike.
+"""
 
 import math
-from collections.abc import Callable
-from itertools import islice
+from functools import partial
+from itertools import islice, repeat
 
 import numpy as np
-import scipy  # its submodules load on first use
 from numpy.typing import NDArray
+from scipy.special import log_expit
 
 from .._data.checks import Array
-from .climb import batch_size, climb
-from .integrand import Integrand
-from .logs import combined, log_sum, units
-from .mixture import MAX_PEAKS
-from .peak import Peak, nearest
+from ..sampling.adaptive import WeightedSample, adaptive_samples, refitted
+from ..sampling.component import Component, Ellipsoid, log_height, squared_distance
+from ..sampling.mixture import Mixture, Normal
+from ..sampling.points import power_of_two
+from ..sampling.weights import effective_size
+from .ascent import ascend, ascent_cost, enclosed, enclosing_cost
+from .climb import batch_size, climb, denoised
+from .integrand import EVEN, Integrand
+from .proposal import empty_mixture
 from .spaces import Space
+from .survey import Survey
 
-_MAX_STEPS = 40
-TREE_DIM = 6  # beyond this, neighbours are slow to find and say little
-_PROBES = np.array([0.1, 0.3, 0.6])  # where to look for a valley on the way to a higher point
-_ENOUGH_HITS = 24
-_MAX_SCOUTINGS = 64
-_MAX_SWEEP = 768
-_OUTLIER = 50  # mean terms
+# Weights are the normalised integrand over the mixture's density, so they average 1.
+_UNCOVERED = math.log(5)  # the log weight above which the mixture fits badly
+_COSTLY = math.log(10)  # the log weight at which much mass adds much variance
+_MUCH = 0.05  # of the mass
+_FEW = 200  # a weight towers if this many of its like would outweigh the whole run
+_LEAST_MASS = 5  # in points of the run; a hill with less only widens the error
+_NEGLIGIBLE = 0.01  # in points of the run; a hill with less is not even measured
+_MOST_COMPONENTS = 32
+_MOST_SPLIT = 9  # components; splitting into more costs more time than it saves
+_SPLIT_BELOW = 0.2  # evenness; above it, Sobol points lose more from further parts than they gain
+_SHELLS = 32  # starts in each round; fewer would more often miss a peak with a small basin
+_MOST_FAILURES = 2  # climbs in a round that find no mass, after which lower starts will not either
+_MOST_STEPS = 40  # of one climb
+_MOST_REFITS = 6
+_ENOUGH_HITS = 24  # points where an output is not 0; with fewer, whole regions may be missing
+_MOST_SCOUTINGS = 64
 
 
-class Search:
-    """Evaluates the integrand in the chart, until `limit` evaluations have been spent in all."""
+class PeakSearch:
+    """Grows a `mixture` that covers the integrand, for a run of about `run_size` points.
+
+    It stops before the integrand has been evaluated `limit` times in all.
+    """
 
     def __init__(
-        self, integrand: Integrand, space: Space, limit: int, rng: np.random.Generator
+        self,
+        integrand: Integrand,
+        space: Space,
+        survey: Survey,
+        run_size: int,
+        rng: np.random.Generator,
     ) -> None:
-        self.integrand, self.space, self.limit, self.rng = integrand, space, limit, rng
-        self.unclimbed: list[Peak] = []  # hills that the budget did not stretch to
-        self._units: Array | float = 0.0
+        self._integrand, self._space, self.survey, self._rng = integrand, space, survey, rng
+        self.mixture, self.limit, self._run_size = empty_mixture(space, space), 0, run_size
+        self._towering = math.log(np.clip(run_size / 2 / _FEW, 20, 1000))
+        self._origin = Ellipsoid(np.zeros(space.dim), np.eye(space.dim))
+        self._fitted = 0  # the components that were there before this round
+        self._tried: list[int] = []  # the survey's points that have been starts
+        self._rescued: list[float] = []  # by each component: mass that a run would have lost
 
     @property
     def left(self) -> int:
-        return self.limit - self.integrand.n
+        return self.limit - self._integrand.n
 
-    def log_sizes(self, y: Array) -> Array:
-        """The log of |f| times the measure at chart points, of shape (k, n)."""
-        return self.integrand(self.space.weigh(y, 0.0)).log_size
-
-    def log_target(self, y: Array) -> Array:
-        return log_sum(self.log_sizes(y) - self._units)
-
-    def find_peaks(self, u: Array, log_terms: Array) -> list[Peak]:
-        """The peaks that the base's sample leads to, given its uniform points and log terms."""
-        y = self.space.quantile(u)
-        y, log_sizes = self._scout(y, log_terms + self.space.log_base(y))
-        self._units = units(log_sizes)
-        heights = log_sum(log_sizes - self._units)
-        if not np.isfinite(heights).any():
-            return []
-        count = min(max(self.left // 64, 8), 128 + 2 * self.space.dim)
-        chosen = np.union1d(_highest(log_sizes, count), _local_maxima(u, heights, count))
-        chosen = chosen[np.argsort(-heights[chosen], kind="stable")]
-        hills = self._hills(y[chosen], heights[chosen])
-        peaks = self._climb_all([_first_guess(y[chosen[hill]], y) for hill in hills])
-        others = np.union1d(chosen, _highest(log_sizes, min(self.left // 24, _MAX_SWEEP)))
-        others = others[np.argsort(-heights[others], kind="stable")]
-        if peaks:
-            peaks = self._sweep(y[others], heights[others], peaks, y)
-        return peaks + self.chase(y[: len(u)], log_terms, peaks) if peaks else []
-
-    def survey(self, n: int) -> tuple[Array | float, Array]:
-        """The signs and log sizes of the base's terms, at points near and far."""
-        y = self.space.from_score(_scout_scores(2, n, self.space.dim, self.rng))
-        terms = self.integrand(self.space.weigh(y, self.space.log_base(y)))
-        return terms.sign, terms.log_size
-
-    def chase(self, y: Array, log_terms: Array, known: list[Peak]) -> list[Peak]:
-        """A new peak at the largest term of a sample, if that term stands far above the rest."""
-        shares = combined(log_terms)
-        top = shares.argmax()
-        size = batch_size(self.space.dim, self.limit)
-        if shares[top] < math.log(_OUTLIER / len(y)) or self.left < 8 * size:
-            return []
-        if self.on_known_hill(y[top], known):
-            return []
-        return self._climb(_first_guess(y[[top]], y), known, size, self.left // 2)[0]
-
-    def summit(
-        self, log_target: Callable[[Array], Array], start: Peak, size: int, reserve: int
-    ) -> Peak:
-        """The peak above `start` on some other target, or as near as the budget allows."""
-        steps = min((self.left - reserve) // size, _MAX_STEPS)
-        return [start, *islice(climb(log_target, start, size, self.rng), steps)][-1]
-
-    def on_known_hill(self, point: Array, known: list[Peak], rise: Array | float = np.inf) -> bool:
-        """Whether a known peak, at most `rise` lower, has no valley between it and the point."""
-        ends = np.array([point, *(peak.mean for peak in known)])
-        heights = self.log_target(ends)
-        joined = self._same_hill(ends[:1], ends[1:], heights[0], heights[1:])
-        return bool(np.any(joined & ~(heights[0] > heights[1:] + rise)))
-
-    def _scout(self, y: Array, log_sizes: Array) -> tuple[Array, Array]:
-        """While an output is 0 nearly everywhere, add points from far and wide."""
-        size, reserve = min(len(y) // 2, 2048), self.left // 2
-        boldness = 0
-        for _ in range(_MAX_SCOUTINGS):
-            hits = np.isfinite(log_sizes).sum(axis=1)
+    def explore(self) -> None:
+        """Survey the tails of the base. While an output is 0 nearly everywhere, look further."""
+        self._survey_around(self._origin, self._run_size / 32)
+        size, boldness, reserve = min(power_of_two(self._run_size / 32), 2048), 0, self.left // 2
+        for _ in range(_MOST_SCOUTINGS):
+            hits = np.isfinite(self.survey.log_sizes).sum(axis=1)
             if hits.min() >= _ENOUGH_HITS or self.left - size < reserve / (1 if hits.all() else 2):
                 break
-            far = self.space.from_score(_scout_scores(boldness, size, self.space.dim, self.rng))
-            found = self.log_sizes(far)
-            new = np.isfinite(found[hits < _ENOUGH_HITS]).any(axis=0)
-            y, log_sizes = np.vstack([y, far[new]]), np.hstack([log_sizes, found[:, new]])
+            y = self._space.from_score(scout_scores(boldness, size, self._space.dim, self._rng))
+            log_sizes = self._log_sizes(y)
+            new = np.isfinite(log_sizes[hits < _ENOUGH_HITS]).any(axis=0)
+            self.survey.add(y[new], log_sizes[:, new], None)
             boldness += not new.any() and not hits.all()
-        return y, log_sizes
 
-    def _hills(self, y: Array, heights: Array) -> list[NDArray[np.intp]]:
-        """Group points, highest first: each joins a near, higher one if no valley lies between."""
-        n = len(y)
-        scaled = y / np.maximum(np.median(np.abs(y - np.median(y, axis=0)), axis=0), 1e-100)
-        distances = scipy.spatial.distance.cdist(scaled, scaled)
-        distances[np.triu_indices(n)] = np.inf
-        parents = np.arange(n)
-        for rank, closest in enumerate(np.argsort(distances, axis=1).T[:4]):
-            loose = np.flatnonzero((parents == np.arange(n)) & (np.arange(n) > rank))
-            if not 0 < len(_PROBES) * len(loose) <= self.left // 2:
+    def add_highest(self) -> None:
+        """Add a component on the hill of the highest point, however well that is covered."""
+        heights = self.survey.heights(self.survey.log_sizes)
+        if np.isfinite(heights).any():
+            top = self._ascend(self.survey.y[[heights.argmax()]], -np.inf)[0]
+            self.add(self._enclosed(top, -np.inf)[0], -np.inf)
+
+    def grow(self) -> float:
+        """Add components until no start leads to a new hill, or the budget ends.
+
+        Returns 0, or in the latter case a guess at the share of the mass that is still missing:
+        three more hills like the least of the last three.
+        """
+        while self._can_add:
+            starts, level = self._starts()
+            unsettled = self._add_above(self._ascend(starts, level), level)
+            if self.mixture.shares[self._fitted : -1].sum() > _MUCH:
+                unsettled |= self._refit()
+            self._fitted = len(self.mixture.components)
+            if not unsettled:
+                return 0.0
+        return 3 * min(self._rescued[-3:]) if len(self._rescued) >= 3 else 0.0
+
+    def follow(self, y: Array, least_mass: float) -> Ellipsoid | None:
+        """A Gaussian on the hill above one point, if that towers and holds this share of mass."""
+        top = self._ascend(y[None], self._towering)
+        if self.left < enclosing_cost() + 1 or not self._promise(top, self._towering) > -np.inf:
+            return None
+        start, log_mass = self._enclosed(top[0], self._towering)
+        return start if log_mass > math.log(least_mass) else None
+
+    def add(self, start: Ellipsoid, level: float = _UNCOVERED) -> bool:
+        """Fit a component to the uncovered hill under `start`. False if that has no mass."""
+        size = batch_size(self._space.dim, self.left)
+        steps = climb(partial(self._log_uncovered, level=level), start, size, self._rng)
+        *_, component = start, *islice(steps, min(3 * self.left // (4 * size), _MOST_STEPS))
+        count = self._run_size / (32 * (1 + len(self.mixture.components)))
+        y, heights, masses = self._survey_around(component, count)
+        log_weights = heights - self.mixture.logpdf(y)
+        masses *= _is_near(component, y)
+        uncovered, lost = (
+            masses * np.exp(_log_step(log_weights, x)) for x in (level, self._towering)
+        )
+        if not (share := uncovered.sum()) > _LEAST_MASS / self._run_size:
+            return False
+        if effective_size(uncovered) > 2 * self._space.dim:  # more points than the climb had
+            component = denoised(component, y, uncovered / share)
+        self.mixture = self.mixture.with_component(component, np.clip(share, 0.02, 0.9))
+        self._rescued.append(lost.sum() if level > -np.inf else 0.0)
+        return True
+
+    def _refit(self) -> bool:
+        """Refit the mixture to rounds of its own draws, while that helps. True if it did."""
+        size = power_of_two(min(max(self._run_size / 64, 64 * self._space.dim), self.left / 4))
+        best = first = WeightedSample.draw(self._heights, self.mixture, size, self._rng)
+        sizes, stalls = repeat(size, min(self.left // size, _MOST_REFITS)), 0
+        most = _MOST_SPLIT if first.ess < _SPLIT_BELOW * size else 0
+        for sample in adaptive_samples(
+            self._heights,
+            first,
+            sizes,
+            self._rng,
+            em_steps=3,
+            most_components=most,
+            match=_matched_nearby,
+        ):
+            if sample.ess > 1.1 * best.ess:  # a smaller gain may be luck, and costs components
+                best, stalls = sample, 0
+            elif sample is not first:
+                stalls += 1
+            if best.ess >= EVEN * size or stalls == 2:
                 break
-            higher = closest[loose]
-            joined = loose[self._same_hill(y[loose], y[higher], heights[loose], heights[higher])]
-            parents[joined] = closest[joined]
-        for i in range(n):
-            parents[i] = parents[parents[i]]
-        return [np.flatnonzero(parents == top) for top in np.unique(parents)]
+        if best.ess:
+            self.mixture = refitted(best, 1, 0, _unchanged, self._rng)
+        return best is not first
 
-    def _same_hill(self, start: Array, end: Array, first: Array, last: Array) -> NDArray[np.bool_]:
-        """Whether each straight path has no valley, given the heights at its two ends."""
-        paths = start + _PROBES[:, None, None] * (end - start)
-        probes = self.log_target(np.vstack(list(paths))).reshape(len(_PROBES), -1)
-        heights = np.array(np.broadcast_arrays(first, *probes, last))
-        before, after = np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1]
-        return np.logical_and.reduce(heights >= np.minimum(before, after) - 1e-9)
+    @property
+    def _can_add(self) -> bool:
+        cost = 2 * enclosing_cost() + 4 * batch_size(self._space.dim, self.left)
+        return self.left >= cost and len(self.mixture.components) < _MOST_COMPONENTS
 
-    def _sweep(self, y: Array, heights: Array, peaks: list[Peak], sample: Array) -> list[Peak]:
-        """Add the peaks above any points that a valley parts from their nearest known peak."""
-        size, reserve = batch_size(self.space.dim, self.limit), self.left // 3
-        new, repeats = peaks, 0
-        while len(y) and repeats < 3 and len(peaks) < MAX_PEAKS:
-            if self.left - len(_PROBES) * len(y) - len(new) - 4 * size < reserve:
+    def _starts(self) -> tuple[Array, float]:
+        """Points to move uphill, and the log weight that they must reach to gain a component.
+
+        Each has the largest weight in its shell of distance from the components. The largest of all
+        would not do: on the far flank of an unknown peak, weights are tiny.
+        """
+        y, masses = self.survey.y, self.survey.masses()
+        log_weights = self.survey.heights(self.survey.log_sizes) - self.mixture.logpdf(y)
+        badly_fitted = masses[log_weights > _COSTLY].sum() > _MUCH
+        log_weights[self._tried] = -np.inf
+        rows = np.flatnonzero(np.isfinite(log_weights))
+        rows = rows[np.argsort(self._distances(y[rows]).min(axis=0))]
+        count = np.clip(self.left // (16 * ascent_cost(self._space.dim)), 1, _SHELLS)
+        shells = [shell for shell in np.array_split(rows, count) if len(shell)]
+        chosen = [shell[log_weights[shell].argmax()] for shell in shells]
+        self._tried += chosen
+        return y[chosen], _COSTLY + 1 if badly_fitted else self._towering
+
+    def _add_above(self, tops: Array, level: float) -> bool:
+        """Add components at the highest tops that stay uncovered. False if none is left to do.
+
+        A top near a new component waits for the next round, since the refit may well cover it.
+        """
+        unsettled, failures = False, 0
+        while len(tops) and failures < _MOST_FAILURES:
+            promise = self._promise(tops, level)
+            for component in self.mixture.components[self._fitted :]:
+                waiting = _is_near(component, tops) & (promise > -np.inf)
+                promise[waiting], unsettled = -np.inf, unsettled or waiting.any()
+            order = np.argsort(-promise)[: np.count_nonzero(promise > -np.inf)]
+            if not len(order):
                 break
-            if new:
-                tops = np.array([peak.mean for peak in new])
-                closest = np.argmin([peak.squared_distance(y) for peak in new], axis=0)
-                ends = self.log_target(tops)[closest]
-                apart = ~self._same_hill(y, tops[closest], heights, ends)
-                y, heights, new = y[apart], heights[apart], []
-                continue
-            new = self._climb(_first_guess(y[:1], sample), peaks, size, reserve)[0]
-            y, heights, peaks, repeats = y[1:], heights[1:], peaks + new, repeats + (not new)
-        return peaks
+            if not self._can_add:
+                return True
+            start, log_mass = self._enclosed(tops[order[0]], _UNCOVERED)
+            added = log_mass > self._log_least_guess and self.add(start)
+            tops, unsettled, failures = tops[order[1:]], unsettled or added, failures + (not added)
+        return unsettled
 
-    def _climb_all(self, starts: list[Peak]) -> list[Peak]:
-        size = batch_size(self.space.dim, self.left)
-        reserve = self.left // (4 if len(starts) < MAX_PEAKS // 2 else 2)
-        peaks: list[Peak] = []
-        for i, start in enumerate(starts):
-            if self.left - size < reserve or len(peaks) == MAX_PEAKS - 1:
-                self.unclimbed += starts[i:]
-                break
-            if peaks and self.on_known_hill(start.mean, [nearest(start.mean, peaks)]):
-                continue
-            found, finished = self._climb(start, peaks, size, reserve)
-            peaks += found
-            if not finished and len(starts) > 1:  # a lone peak's misfit shows in its terms
-                self.unclimbed.append(start)
-        return peaks
+    def _promise(self, tops: Array, level: float) -> Array:
+        """The height of each top, or -inf if it is covered or far too low to hold any mass."""
+        heights = self._heights(tops)
+        uncovered = heights - self.mixture.logpdf(tops) > level - 1
+        widest = min(map(log_height, self.mixture.components or [self._origin]))
+        return np.where(uncovered & (heights - widest > self._log_least_guess), heights, -np.inf)
 
-    def _climb(
-        self, start: Peak, known: list[Peak], size: int, reserve: int
-    ) -> tuple[list[Peak], bool]:
-        """The peak above `start`, unless it is a known one, and whether the budget sufficed."""
-        peak = start
-        for peak in islice(climb(self.log_target, start, size, self.rng), _MAX_STEPS):
-            if any(_same(peak, other) for other in known):
-                return [], True
-            if self.left - size < reserve:
-                return [peak], False
-        return [peak], True
+    @property
+    def _log_least_guess(self) -> float:
+        """The negligible mass, less two nats an axis by which a guess before the climb may err."""
+        return math.log(_NEGLIGIBLE / self._run_size) - 2 * self._space.dim
+
+    def _ascend(self, y: Array, level: float) -> Array:
+        target = partial(self._log_uncovered, level=level)
+        return ascend(target, y, self._frames(y), self.left // 2) if len(y) else y
+
+    def _enclosed(self, y: Array, level: float) -> tuple[Ellipsoid, float]:
+        target = partial(self._log_uncovered, level=level)
+        return enclosed(target, Ellipsoid(y, self._frames(y[None])[0]), self._rng)
+
+    def _frames(self, y: Array) -> Array:
+        """Local units, (n, dim, dim): the nearest component's factor, scaled to reach the point."""
+        distances = self._distances(y)
+        factors = np.array([c.factor for c in self.mixture.components or [self._origin]])
+        scales = np.sqrt(np.maximum(distances.min(axis=0), 1))
+        return factors[distances.argmin(axis=0)] * scales[:, None, None]
+
+    def _distances(self, y: Array) -> Array:
+        return np.array([squared_distance(c, y) for c in self.mixture.components or [self._origin]])
+
+    def _survey_around(self, centre: Ellipsoid, count: float) -> tuple[Array, Array, Array]:
+        """Add points near and far to the survey. Returns them, their heights and their masses."""
+        near = Normal(3 / 8, 1 + 1 / math.sqrt(self._space.dim))
+        layers = [near, *(Normal(1 / 8, width) for width in (2, 3, 5, 10, 25))]
+        wide = Mixture([centre], np.ones(1), layers)
+        y = wide.sample(power_of_two(min(max(count, 64), 2048, self.left / 2)), self._rng)
+        log_sizes = self._log_sizes(y)
+        self.survey.add(y, log_sizes, wide.logpdf)
+        heights = self.survey.heights(log_sizes)
+        return y, heights, np.exp(heights - wide.logpdf(y)) / len(y)
+
+    def _log_uncovered(self, y: Array, level: float) -> Array:
+        """The log of the target, faded out wherever the log weight is below `level`."""
+        heights = self._heights(y)
+        return heights + _log_step(heights - self.mixture.logpdf(y), level)
+
+    def _heights(self, y: Array) -> Array:
+        return self.survey.heights(self._log_sizes(y))
+
+    def _log_sizes(self, y: Array) -> Array:
+        return self._integrand(self._space.weigh(y, 0.0), self._space.is_remote(y)).log_size
 
 
-def _same(peak: Peak, other: Peak) -> bool:
-    dim = len(peak.mean)
-    near = other.squared_distance(peak.mean[None])[0] < 1 + dim / 4
-    return near and abs(peak.log_height - other.log_height) < 1 + dim / 2
+def _matched_nearby(component: Component, y: Array, counts: Array) -> Ellipsoid:
+    """The M step, without the far points that only the wide layers reach: they are other hills."""
+    return denoised(component, y, counts * _is_near(component, y))
 
 
-def _scout_scores(boldness: int, n: int, dim: int, rng: np.random.Generator) -> Array:
+def _is_near(component: Component, y: Array) -> NDArray[np.bool_]:
+    return squared_distance(component, y) < (math.sqrt(y.shape[1]) + 3) ** 2
+
+
+def _unchanged(component: Component, y: Array, counts: Array) -> Ellipsoid:
+    """An M step that leaves EM to fit the shares alone."""
+    return Ellipsoid(component.mean, component.factor)
+
+
+def _log_step(log_weights: Array, level: float) -> Array:
+    """The log of a smooth step from 0 to 1, as the log weights pass a level."""
+    return log_expit(3 * (log_weights - level)) if level > -np.inf else np.zeros_like(log_weights)
+
+
+def scout_scores(boldness: int, n: int, dim: int, rng: np.random.Generator) -> Array:
     """Normal scores of a widened base; when bold, also near the diagonals and near the centre."""
     e = rng.standard_normal((n, dim))
     z = e * np.exp(rng.uniform(0.4, min(1.3 + 0.6 * boldness, 3.0), (n, 1)))
@@ -201,39 +288,3 @@ def _scout_scores(boldness: int, n: int, dim: int, rng: np.random.Generator) -> 
         z[:m] = signs * (rng.gamma(3, 1.2, (m, 1)) + jitter)
         z[-n // 16 :] = e[-n // 16 :] * 10 ** rng.uniform(-15, 0, (math.ceil(n / 16), 1))
     return z
-
-
-def _highest(log_sizes: Array, count: int) -> NDArray[np.intp]:
-    """The `count` points that rank highest for any output, leaving out zeros."""
-    ranks = np.argsort(np.argsort(-log_sizes, axis=1), axis=1)
-    best = np.where(np.isfinite(log_sizes), ranks, np.inf).min(axis=0)
-    top = np.argsort(best)[:count]
-    return top[np.isfinite(best[top])]
-
-
-def _local_maxima(u: Array, heights: Array, count: int) -> NDArray[np.intp]:
-    """Points above all their neighbours. A narrow peak's flank may rank low and yet be one."""
-    n, dim = u.shape
-    if dim > TREE_DIM:
-        return np.empty(0, dtype=np.intp)
-    candidates = np.flatnonzero(np.isfinite(heights[:n]))
-    tree = scipy.spatial.KDTree(u)
-    for neighbours in (3, 4 * dim + 1):  # the first, cheap pass rules most of them out
-        around = tree.query(u[candidates], neighbours)[1]
-        candidates = candidates[heights[candidates] >= heights[around].max(axis=1)]
-    return candidates[np.argsort(-heights[candidates])[:count]]
-
-
-def _first_guess(members: Array, sample: Array) -> Peak:
-    """A Gaussian within a hill, from its points (the highest first) and the sample around it."""
-    dim = members.shape[1]
-    if len(members) >= 8:
-        best = members[: len(members) // 2]
-        centre, spread = best.mean(axis=0), 0.7 * best.std(axis=0)
-    else:
-        centre = members[0]
-        offsets = np.abs(sample - centre)
-        closest = np.argsort(offsets.max(axis=1))[1:5]
-        spread = offsets[closest].mean(axis=0) / 6
-    floor = 1e-8 * np.abs(centre) + 1e-100
-    return Peak(centre, np.eye(dim) * np.maximum(spread, floor))

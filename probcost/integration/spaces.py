@@ -5,15 +5,17 @@ Peaks are described in the chart, where they meet no boundary.
 """
 
 import math
+from functools import reduce
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import logit, ndtr, ndtri
+from scipy.special import chdtri, expit, logit, ndtr, ndtri
 
 from .._data.checks import Array, as_box
 from .._numerics.constants import LOG_2PI
 from .distributions import Distribution
+from .quantiles import USUAL_REACH
 
 # Points keep this far from 0 and infinity, so that their cubes are still numbers.
 _NEAREST = 1e-100
@@ -37,8 +39,11 @@ class Proposal(Protocol):
 
     def draw(self, u: Array) -> Draws: ...
 
-    def sample(self, u: Array) -> Array:
+    def place(self, u: Array) -> Array:
         """Where in the chart those draws lie."""
+
+    def logpdf(self, y: Array) -> Array:
+        """Their log density in the chart."""
 
 
 class Axes:
@@ -50,6 +55,9 @@ class Axes:
     def quantile(self, u: Array) -> Array:
         """Uniform points -> the base's points in the chart."""
         return ndtri(u)
+
+    def cdf(self, y: Array) -> Array:
+        return ndtr(y)
 
     def from_score(self, z: Array) -> Array:
         """Normal scores -> the base's points in the chart, exact far into the tails."""
@@ -115,6 +123,9 @@ class _HalfLines(Axes):
     def quantile(self, u: Array) -> Array:
         return logit(u)
 
+    def cdf(self, y: Array) -> Array:
+        return expit(y)
+
     def from_score(self, z: Array) -> Array:
         return np.log(_tail(z) / _tail(-z))
 
@@ -140,6 +151,9 @@ class _Lines(Axes):
     def quantile(self, u: Array) -> Array:
         return np.tan(np.pi * (u - 0.5))
 
+    def cdf(self, y: Array) -> Array:
+        return np.arctan(y) / np.pi + 0.5
+
     def from_score(self, z: Array) -> Array:
         return np.sign(z) / np.tan(np.pi * _tail(-np.abs(z)))
 
@@ -164,39 +178,49 @@ class Space:
         self._groups = [(c if len(groups) > 1 else slice(None), axes) for c, axes in groups]
         self.dim = sum(len(columns) for columns, _ in groups)
         self.unbounded = any(isinstance(axes, _HalfLines | _Lines) for _, axes in groups)
-        self.least_spread, self._low, self._high = np.empty((3, self.dim))
+        self.is_box = all(isinstance(axes, _Intervals) for _, axes in groups)
+        self.is_distribution = isinstance(groups[0][1], _Scores)
+        self.least_spread, self.low, self.high = np.empty((3, self.dim))
         for columns, axes in groups:
             self.least_spread[columns] = axes.least_spread
-            self._low[columns], self._high[columns] = axes.reach
+            self.low[columns], self.high[columns] = axes.reach
 
     def draw(self, u: Array) -> Draws:
-        (_, axes), *others = self._groups
-        if isinstance(axes, _Intervals) and not others:
+        axes = self._groups[0][1]
+        if isinstance(axes, _Intervals) and self.is_box:
             return Draws(axes.stretch(u), axes.log_volume)
-        y = self.quantile(u)
-        if isinstance(axes, _Scores):
-            return Draws(axes.to_x(np.clip(y, self._low, self._high, out=y)), 0.0)
-        return self.weigh(y, self.log_base(y))
+        y = self.place(u)
+        if self.is_distribution:
+            return Draws(axes.to_x(np.clip(y, self.low, self.high, out=y)), 0.0)
+        return self.weigh(y, self.logpdf(y))
 
     def weigh(self, y: Array, log_density: Array | float) -> Draws:
         """The draws at chart points `y`, which were sampled with the given log density."""
-        at_edge = outside(y, self._low + _MARGIN, self._high - _MARGIN)
-        x = self._map("to_x", np.clip(y, self._low, self._high))
+        low, high = self.low, self.high
+        if self.is_distribution:  # a shorter reach has a `rounding_correction`
+            low, high = np.minimum(low, -USUAL_REACH), np.maximum(high, USUAL_REACH)
+        at_edge = outside(y, low + _MARGIN, high - _MARGIN)
+        x = self._map("to_x", np.clip(y, self.low, self.high))
         return Draws(x, self.log_measure(y) - log_density, at_edge)
 
-    def quantile(self, u: Array) -> Array:
+    def is_remote(self, y: Array) -> NDArray[np.bool_]:
+        """Which points lie where the base is thinner than a normal is in its last 1e-9 of mass."""
+        return self.logpdf(y) < self.logpdf(np.zeros((1, self.dim))) - chdtri(self.dim, 1e-9) / 2
+
+    def place(self, u: Array) -> Array:
         return self._map("quantile", u)
 
-    sample = quantile
+    def cdf(self, y: Array) -> Array:
+        return self._map("cdf", y)
 
     def from_score(self, z: Array) -> Array:
         return self._map("from_score", z)
 
-    def log_base(self, y: Array) -> Array:
-        return np.sum([axes.log_base(y[:, columns]) for columns, axes in self._groups], axis=0)
+    def logpdf(self, y: Array) -> Array:
+        return reduce(np.add, (axes.log_base(y[:, columns]) for columns, axes in self._groups))
 
     def log_measure(self, y: Array) -> Array:
-        return np.sum([axes.log_measure(y[:, columns]) for columns, axes in self._groups], axis=0)
+        return reduce(np.add, (axes.log_measure(y[:, columns]) for columns, axes in self._groups))
 
     def _map(self, method: str, points: Array) -> Array:
         if len(self._groups) == 1:

@@ -7,11 +7,13 @@ from .._data.checks import Array
 from .._numerics.constants import EPSILON
 from ..sampling.pareto import k_limit, pareto_k, tail_length
 from .integrand import Terms
+from .survey import Forecast
 
 CELLS = 16  # each replicate's sum is kept in this many consecutive parts
 _LONGEST_TAIL = 1024
 _FEWEST_POINTS = 20  # effective points, below which a standard error means little
 _EDGE_SHARE = 2e-3  # of the mass; a divergent integral has about 1% there
+_MOST_UNSEEN = 0.1  # of the mass; any less only widens the error
 _OUTLIER = 30  # a tail whose largest term is under this many mean terms cannot matter
 _RANKS = np.array([16, 256])
 _LEAD = 2  # of the largest term over the first of those ranks, in gaps between the two
@@ -21,13 +23,16 @@ class Tally:
     """Sums for each of k outputs, in units of exp(`shift`) so that none overflows.
 
     With no `replicates`, the terms are independent. `constant` marks outputs known to be so,
-    and `unseen` is the share of the mass that the sample may never reach.
+    and a `forecast` tells of terms that the sample may never meet.
     """
 
     def __init__(
-        self, replicates: int, constant: NDArray[np.bool_] | bool = False, unseen: float = 0.0
+        self,
+        replicates: int,
+        constant: NDArray[np.bool_] | bool = False,
+        forecast: Forecast | None = None,
     ) -> None:
-        self.n, self._replicates, self._constant, self._unseen = 0, replicates, constant, unseen
+        self.n, self._replicates, self._constant, self._forecast = 0, replicates, constant, forecast
 
     def _start(self, outputs: int) -> None:
         self.shift = np.full(outputs, -np.finfo(float).max)
@@ -74,10 +79,6 @@ class Tally:
     def mean(self) -> Array:
         return self.total / self.n
 
-    @property
-    def log_mean_size(self) -> Array:
-        return np.log(self.absolute / self.n) + self.shift
-
     def standout(self, terms: Terms) -> int | None:
         """An output whose largest term yet is among these, and is far above its next largest."""
         records = np.flatnonzero(terms.log_size.max(axis=1) == self.shift)
@@ -111,12 +112,18 @@ class Tally:
         # Terms pass through their logs, which costs digits in proportion to the log's size.
         rounding = EPSILON * (4 + np.abs(self.shift)) * size
         # Mass at the edge of what can be sampled stands for some more beyond it.
-        beyond = self.edge / self.n / 4 + self._unseen * size
+        beyond = self.edge / self.n / 4 + self._unseen_mass()
         # Perfect agreement on a step function may be out by a point or two. So may a sample in
         # which a few terms tower over the rest: it usually lacks some larger still.
         stepped = (self._largest == largest[:, None]).sum(axis=1) > 1
         tied = stepped & (spread < 1e-15 * size) & np.logical_not(self._constant)
         return rounding + beyond + (tied | self._has_outliers()) * 2 * largest / self.n
+
+    def _unseen_mass(self) -> Array:
+        """The mass that adaptation saw where the terms are far larger than any in the sample."""
+        if self._forecast is None:
+            return np.zeros_like(self.total)
+        return np.exp(self._forecast.unseen(self.shift) - self.shift[:, None]).sum(axis=1)
 
     def _has_outliers(self) -> NDArray[np.bool_]:
         limit = min(_OUTLIER, 2 + np.sqrt(self.n) / 3)
@@ -124,10 +131,12 @@ class Tally:
 
     def doubts(self) -> dict[int, str]:
         """Why the error cannot be trusted, for each output where it cannot."""
-        reasons = map(self._doubt, range(len(self.total)), self._has_outliers())
+        reasons = map(
+            self._doubt, range(len(self.total)), self._has_outliers(), self._unseen_mass()
+        )
         return {i: reason for i, reason in enumerate(reasons) if reason}
 
-    def _doubt(self, i: int, has_outliers: bool) -> str:
+    def _doubt(self, i: int, has_outliers: bool, unseen: float) -> str:
         absolute = self.absolute[i]
         if not absolute:
             return (
@@ -151,6 +160,11 @@ class Tally:
             k = pareto_k(np.log(tail), self.n)
             if k > k_limit(self.n):
                 return f"is heavy-tailed (Pareto k = {k:.2f}), so its error is unknown. {advice}"
+        if unseen > _MOST_UNSEEN * absolute / self.n:
+            return (
+                "has mass beyond the region that could be mapped, as along a curved ridge or a "
+                "funnel. Try a larger n, or change variables."
+            )
         return ""
 
     def _rescale(self, largest: Array) -> None:

@@ -44,11 +44,15 @@ class _Stretch:
         return np.minimum(moved, np.nextafter(1, 0), out=moved), log_slope
 
     def undo(self, moved: Array) -> tuple[Array, Array]:
-        """The points that map to `moved`, nearly, and the log Jacobian there."""
-        knots = np.linspace(0, 1, _KNOTS + 1)
-        pairs = zip(moved.T, self._positions, strict=True)
-        u = np.array([np.interp(column, positions, knots) for column, positions in pairs]).T
-        return u, self(np.minimum(u, np.nextafter(1, 0)))[1]
+        """The points that map to `moved`, and the log Jacobian there."""
+        u, log_slope = np.empty_like(moved), np.zeros(len(moved))
+        for j, positions in enumerate(self._positions):
+            cell = np.searchsorted(positions[1:-1], moved[:, j])
+            first, rise = self._slopes[j].take(cell), (moved[:, j] - positions.take(cell)) * _KNOTS
+            slope = np.sqrt(first**2 + 2 * self._bends[j].take(cell) * rise)
+            u[:, j] = (cell + 2 * rise / (first + slope)) / _KNOTS
+            log_slope += np.log(slope)
+        return u, log_slope
 
 
 class Warp:
@@ -78,8 +82,11 @@ class Warp:
         draws = self._space.draw(u)
         return draws._replace(log_weight=draws.log_weight + log_jacobian)
 
-    def sample(self, u: Array) -> Array:
-        return self._space.quantile(self.apply(u)[0])
+    def place(self, u: Array) -> Array:
+        return self._space.place(self.apply(u)[0])
+
+    def logpdf(self, y: Array) -> Array:
+        return self._space.logpdf(y) - self.log_jacobian_at(self._space.cdf(y))
 
     def flattened(self, u: Array, log_sizes: Array) -> "Warp | None":
         """One more stretch, fitted to the log sizes of the terms at `u`; None if too few count."""
@@ -116,8 +123,8 @@ class Bend(NamedTuple):
         log_slope = np.log1p(self.amount * (1 - 2 * u[:, 0]))
         return draws._replace(log_weight=draws.log_weight + log_slope)
 
-    def sample(self, u: Array) -> Array:
-        return self.inner.sample(self._bent(u))
+    def place(self, u: Array) -> Array:
+        return self.inner.place(self._bent(u))
 
     def _bent(self, u: Array) -> Array:
         return np.minimum(u + self.amount * u * (1 - u), np.nextafter(1, 0))

@@ -14,12 +14,13 @@ import numpy as np
 
 from .._data.checks import Array
 from .._util.chunks import row_chunks
-from .component import Ellipsoid, matched
+from .component import Component, Ellipsoid, matched
 from .mixture import Mixture
 from .pareto import smooth_log_weights
 from .weights import clipped, effective_size, log_sum, normalized, resample
 
 LogDensity: TypeAlias = Callable[[Array], Array]
+Match: TypeAlias = Callable[[Component, Array, Array], Ellipsoid]
 
 _FITTED_POINTS = 4096  # EM sees a resample of this size, which bounds its cost
 _POINTS_PER_AXIS = 10  # effective points that a component needs in each dimension to be fitted
@@ -73,6 +74,7 @@ def adaptive_samples(
     em_steps: int,
     most_components: int = 0,
     memory: int = 1,
+    match: Match = matched,
 ) -> Iterator[WeightedSample]:
     """Yield `sample`, and then the sample after each further round. The caller says when to stop.
 
@@ -91,13 +93,17 @@ def adaptive_samples(
         Components are split, as far as the weights can support, until there are this many.
     memory : int
         How many of the latest rounds make up each sample.
+    match : callable
+        The M step: fits a component to points and their counts.
     """
     rounds = [sample]
     yield sample
     for n in sizes:
         if not sample.ess:
             return
-        proposal = refitted(sample, em_steps, most_components, rng) if em_steps else sample.proposal
+        proposal = sample.proposal
+        if em_steps:
+            proposal = refitted(sample, em_steps, most_components, match, rng)
         rounds = [*rounds, WeightedSample.draw(logp, proposal, n, rng)][-memory:]
         sample = pooled(rounds)
         yield sample
@@ -116,7 +122,11 @@ def pooled(rounds: Sequence[WeightedSample]) -> WeightedSample:
 
 
 def refitted(
-    sample: WeightedSample, em_steps: int, most_components: int, rng: np.random.Generator
+    sample: WeightedSample,
+    em_steps: int,
+    most_components: int,
+    match: Match,
+    rng: np.random.Generator,
 ) -> Mixture:
     """The sample's proposal, moved closer to the target."""
     n, dim = sample.points.shape
@@ -129,7 +139,7 @@ def refitted(
     for _ in range(em_steps):
         owned = normalized(mixture.log_joint(x)) * counts
         pairs = zip(mixture.components, owned, strict=False)  # the defensive part stays as it is
-        components = [matched(component, x, own, inertia=dim + 2) for component, own in pairs]
+        components = [match(component, x, own) for component, own in pairs]
         shares = (1 - _EVEN_SHARE) * owned.sum(axis=1) / size + _EVEN_SHARE / len(owned)
         mixture = replace(mixture, components=components, shares=shares)
     return mixture

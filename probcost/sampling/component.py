@@ -61,14 +61,21 @@ def moved(component: Component, step: Array, variances: Array, axes: Array) -> E
     return Ellipsoid(component.mean + factor @ step, factor @ (axes * np.sqrt(variances)))
 
 
-def matched(component: Component, x: Array, counts: Array, inertia: float) -> Ellipsoid:
+def matched(component: Component, x: Array, counts: Array) -> Ellipsoid:
     """The Gaussian with the moments of the points, each of which counts `counts` times.
 
-    The old component counts as `inertia` more points, so that a few cannot collapse the new one.
+    The old component counts as dim + 2 more points, so that a few cannot collapse the new one.
     """
+    return moved(component, *whitened_moments(component, x, counts, inertia=x.shape[1] + 2))
+
+
+def whitened_moments(
+    component: Component, x: Array, counts: Array, inertia: float
+) -> tuple[Array, Array, Array]:
+    """The mean, principal variances and axes of the points and `inertia` draws of the component."""
     z, total = component.whiten(x), counts.sum() + inertia
     step = counts @ z / total
     z -= step
     scatter = (z.T * counts) @ z + inertia * (np.eye(len(step)) + np.outer(step, step))
     variances, axes = np.linalg.eigh(scatter / total)
-    return moved(component, step, np.maximum(variances, inertia / total), axes)  # but for rounding
+    return step, np.maximum(variances, inertia / total), axes  # a bound that only rounding breaks

@@ -20,6 +20,7 @@ from .points import sobol_points
 from .weights import log_sum
 
 _SLOTS = 256  # shares are rounded to this many slots, so that each part gets whole Sobol nets
+_DEFENSIVE_SLOTS = 16  # at least; with fewer, what the components miss has too large a weight
 
 
 class Layer(Protocol):
@@ -126,12 +127,13 @@ class Mixture:
 
     @cached_property
     def _slots(self) -> NDArray[np.int_]:
-        """Each part's number of slots. Every core, and the defensive part, has at least one."""
+        """Each part's number of slots. Every core has at least one."""
         count = len(self.components)
         layered = np.outer(self.shares[:count], [layer.share for layer in self.layers])
         shares = np.append(layered, self.shares[count:])
         slots = np.zeros(len(shares), dtype=int)
         slots[:: len(self.layers)] = 1
+        slots[layered.size :] = _DEFENSIVE_SLOTS
         wanted = np.maximum(shares / shares.sum() * _SLOTS - slots, 0)
         ends = np.round(np.cumsum(wanted) / wanted.sum() * (_SLOTS - slots.sum())).astype(int)
         return slots + np.diff(ends, prepend=0)
