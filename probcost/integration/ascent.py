@@ -59,7 +59,7 @@ def enclosing_cost() -> int:
 def enclosed(
     log_target: LogDensity, shape: Ellipsoid, rng: np.random.Generator
 ) -> tuple[Ellipsoid, float]:
-    """The Gaussian, scaled to the width of the hill at its centre, and roughly that hill's log mass.
+    """The Gaussian, scaled to the hill at its centre, and roughly that hill's log mass.
 
     The scale is the first at which volume times height stops growing. Of two opposite points only
     the higher counts, since the centre may lie on a slope or at the edge of a cliff.

@@ -18,6 +18,7 @@ FARTHEST = 37.0  # the normal score whose tail is about SMALLEST
 USUAL_REACH = 6.0  # the score up to which any quantile function is trusted, unless draws round off
 _PROBES = np.array([7.0, 8, 10, 14, 20, 28, FARTHEST])
 _NODES = np.linspace(-USUAL_REACH, USUAL_REACH, 401)
+_ULPS = 256  # from a bound; any nearer, and the distance to it has too few digits
 _LARGEST = 1e300  # a quantile beyond this is about to overflow
 _LARGEST_TABLE = 2**20  # masses
 
@@ -87,7 +88,7 @@ def _last_resolved(quantiles: Function, sign: int, dim: int) -> Array:
     """How far out, on one side, floating point can tell the quantiles from their limit."""
     x = _probe(quantiles, sign * np.outer(_NODES, np.ones(dim)))
     x = np.clip(x, -_LARGEST, _LARGEST)
-    count = (np.abs(x - x[-1]) > 16 * np.maximum(np.spacing(np.abs(x)), SMALLEST)).sum(axis=0)
+    count = (np.abs(x - x[-1]) > _ULPS * np.maximum(np.spacing(np.abs(x)), SMALLEST)).sum(axis=0)
     return np.where((count > 0) & (count < len(x) - 1), _NODES[count - 1], USUAL_REACH)
 
 

@@ -54,7 +54,7 @@ def is_discrete(dist: Any) -> bool:
 
 
 def is_circular(dist: Any) -> bool:
-    """Whether `rvs` wraps its draws onto a fixed turn, whereas the quantiles follow loc and scale."""
+    """Whether `rvs` wraps its draws onto a fixed turn, while quantiles follow loc and scale."""
     return isinstance(family_of(dist), type(scipy.stats.vonmises) | type(scipy.stats.wrapcauchy))
 
 

@@ -7,6 +7,7 @@ curved ridge are all found alike.
 """
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from itertools import islice, repeat
 
@@ -65,7 +66,7 @@ class PeakSearch:
         self._origin = Ellipsoid(np.zeros(space.dim), np.eye(space.dim))
         self._fitted = 0  # the components that were there before this round
         self._tried: list[int] = []  # the survey's points that have been starts
-        self._rescued: list[float] = []  # by each component: mass that a run would have lost
+        self._rescued: list[float] = []  # on each new hill: the mass that a run would have lost
 
     @property
     def left(self) -> int:
@@ -106,7 +107,7 @@ class PeakSearch:
             self._fitted = len(self.mixture.components)
             if not unsettled:
                 return 0.0
-        return 3 * min(self._rescued[-3:]) if len(self._rescued) >= 3 else 0.0
+        return 3 * min(self._rescued[-3:]) if len(self._rescued) > 3 else 0.0
 
     def follow(self, y: Array, least_mass: float) -> Ellipsoid | None:
         """A Gaussian on the hill above one point, if that towers and holds this share of mass."""
@@ -132,8 +133,9 @@ class PeakSearch:
             return False
         if effective_size(uncovered) > 2 * self._space.dim:  # more points than the climb had
             component = denoised(component, y, uncovered / share)
+        if not any(_is_near(known, component.mean[None]) for known in self.mixture.components):
+            self._rescued.append(lost.sum())
         self.mixture = self.mixture.with_component(component, np.clip(share, 0.02, 0.9))
-        self._rescued.append(lost.sum() if level > -np.inf else 0.0)
         return True
 
     def _refit(self) -> bool:
@@ -162,6 +164,11 @@ class PeakSearch:
         return best is not first
 
     @property
+    def _components(self) -> Sequence[Component]:
+        """What distances are measured from: the base's centre, until there is a component."""
+        return self.mixture.components or [self._origin]
+
+    @property
     def _can_add(self) -> bool:
         cost = 2 * enclosing_cost() + 4 * batch_size(self._space.dim, self.left)
         return self.left >= cost and len(self.mixture.components) < _MOST_COMPONENTS
@@ -177,7 +184,9 @@ class PeakSearch:
         badly_fitted = masses[log_weights > _COSTLY].sum() > _MUCH
         log_weights[self._tried] = -np.inf
         rows = np.flatnonzero(np.isfinite(log_weights))
-        rows = rows[np.argsort(self._distances(y[rows]).min(axis=0))]
+        straight = partial(self._space.straighten, y[rows])  # bumps are round in x, not in y
+        distances = [squared_distance(c, straight(c.mean)) for c in self._components]
+        rows = rows[np.argsort(np.min(distances, axis=0))]
         count = np.clip(self.left // (16 * ascent_cost(self._space.dim)), 1, _SHELLS)
         shells = [shell for shell in np.array_split(rows, count) if len(shell)]
         chosen = [shell[log_weights[shell].argmax()] for shell in shells]
@@ -209,7 +218,7 @@ class PeakSearch:
         """The height of each top, or -inf if it is covered or far too low to hold any mass."""
         heights = self._heights(tops)
         uncovered = heights - self.mixture.logpdf(tops) > level - 1
-        widest = min(map(log_height, self.mixture.components or [self._origin]))
+        widest = min(map(log_height, self._components))
         return np.where(uncovered & (heights - widest > self._log_least_guess), heights, -np.inf)
 
     @property
@@ -227,13 +236,10 @@ class PeakSearch:
 
     def _frames(self, y: Array) -> Array:
         """Local units, (n, dim, dim): the nearest component's factor, scaled to reach the point."""
-        distances = self._distances(y)
-        factors = np.array([c.factor for c in self.mixture.components or [self._origin]])
+        distances = np.array([squared_distance(c, y) for c in self._components])
+        factors = np.array([c.factor for c in self._components])
         scales = np.sqrt(np.maximum(distances.min(axis=0), 1))
         return factors[distances.argmin(axis=0)] * scales[:, None, None]
-
-    def _distances(self, y: Array) -> Array:
-        return np.array([squared_distance(c, y) for c in self.mixture.components or [self._origin]])
 
     def _survey_around(self, centre: Ellipsoid, count: float) -> tuple[Array, Array, Array]:
         """Add points near and far to the survey. Returns them, their heights and their masses."""

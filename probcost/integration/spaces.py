@@ -73,6 +73,10 @@ class Axes:
     def to_x(self, y: Array) -> Array:
         raise NotImplementedError
 
+    def straighten(self, y: Array, centre: Array) -> Array:
+        """Where the points would be if the chart were linear in x, as it is around `centre`."""
+        return y
+
 
 class _Scores(Axes):
     """The normal scores of a distribution."""
@@ -103,6 +107,10 @@ class _Intervals(Axes):
     def to_x(self, y: Array) -> Array:
         gap = ndtr(-np.abs(y)) * self.width  # from the nearer end, which may be singular
         return np.clip(np.where(y < 0, self.lower + gap, self.upper - gap), *self.inside)
+
+    def straighten(self, y: Array, centre: Array) -> Array:
+        slope = np.exp(np.minimum(centre**2 + LOG_2PI, 200) / 2)
+        return centre + (ndtr(y) - ndtr(centre)) * slope
 
     def stretch(self, u: Array) -> Array:
         """The same as ``to_x(quantile(u))``, without the detour."""
@@ -137,6 +145,9 @@ class _HalfLines(Axes):
 
     def to_x(self, y: Array) -> Array:
         return self.end + self.sign * np.exp(y)
+
+    def straighten(self, y: Array, centre: Array) -> Array:
+        return centre + np.expm1(np.minimum(y - centre, 100))
 
 
 class _Lines(Axes):
@@ -222,12 +233,17 @@ class Space:
     def log_measure(self, y: Array) -> Array:
         return reduce(np.add, (axes.log_measure(y[:, columns]) for columns, axes in self._groups))
 
-    def _map(self, method: str, points: Array) -> Array:
+    def straighten(self, y: Array, centre: Array) -> Array:
+        return self._map("straighten", y, centre)
+
+    def _map(self, method: str, points: Array, *more: Array) -> Array:
         if len(self._groups) == 1:
-            return getattr(self._groups[0][1], method)(points)
+            return getattr(self._groups[0][1], method)(points, *more)
         mapped = np.empty_like(points)
         for columns, axes in self._groups:
-            mapped[:, columns] = getattr(axes, method)(points[:, columns])
+            mapped[:, columns] = getattr(axes, method)(
+                points[:, columns], *(a[columns] for a in more)
+            )
         return mapped
 
 
