@@ -25,11 +25,11 @@ def evaluate(function: Callable[[Any], Any], x: Array, name: str) -> Array:
     return as_real(_one_by_one(function, x), f"What {name} returns")
 
 
-def overflows(function: Callable[[Array], Any], x: Array) -> bool:
-    """Whether some step of a formula overflows at `x`, even if its result is finite."""
+def overflows(function: Callable[[Array], Any], point: Any) -> bool:
+    """Whether some step of a formula overflows at a point, even if its result is finite."""
     events: list[Any] = []
     with np.errstate(over="call", call=lambda *event: events.append(event)):
-        function(x)
+        function(np.array([point, point]))  # A batch of one could pass for a scalar.
     return bool(events)
 
 

@@ -40,7 +40,7 @@ def _limit(difference: Difference, distances: Array, sign: float) -> float:
         return 0.0
     if distances[-1] >= FAR / 10:  # Follow it for as long as the functions can be evaluated.
         further = np.geomspace(distances[-1], 1e300, SCAN_SIZE // 4)
-        stop = bisect(further, False, key=lambda far: overflows(difference, sign * np.array([far])))
+        stop = bisect(further, False, key=lambda far: overflows(difference, sign * far))
         distances, sizes = _clear_of_rounding(difference, np.r_[distances, further[:stop]], sign)
     peak = difference.peaks(sign * distances[:: int(sign)], sizes[:: int(sign)])[1].max()
     return max(peak, _extrapolated(np.log(distances), np.maximum.accumulate(sizes)))
@@ -82,12 +82,13 @@ def _extrapolated(logs: Array, highest: Array) -> float:
 
 def _has_pole(difference: Difference, places: Array) -> bool:
     """Whether the difference rises towards one of these points without slowing, as log does."""
-    lower, upper = difference.bounds[0]
-    finest = EPSILON * np.maximum(np.abs(places), min(upper - lower, 1) / SCAN_SIZE)
+    lower, upper = difference.bounds.T
+    finest = EPSILON * np.maximum(np.abs(places), np.minimum(upper - lower, 1) / SCAN_SIZE)
     steps = np.multiply.outer(20.0 ** np.arange(7, 1, -1), finest)
     x = np.clip(places + np.multiply.outer([-1, 1], steps), lower, upper)
-    sizes = np.fmax(difference.largest(x.ravel()) - difference.rounding(x.ravel()), 0)
-    sizes = sizes.reshape(x.shape)  # by side, by step and by place
+    points = x.reshape(-1, *places.shape[1:])
+    sizes = np.fmax(difference.largest(points) - difference.rounding(points), 0)
+    sizes = sizes.reshape(x.shape[:3])  # by side, by step and by place
     rises = np.diff(sizes, axis=1)
     steady = (rises[:, 1:] > 0.99 * rises[:, :-1]).all(axis=1)
     return bool((steady & (rises[:, 0] > 1e-3 * sizes[:, 0])).any())
@@ -98,23 +99,25 @@ def _in_box(difference: Difference) -> float:
     if np.isinf(difference.bounds).any():
         raise ValueError("In several dimensions, sup_error needs a finite domain.")
 
-    def sizes(u: Array) -> Array:
+    def folded(u: Array) -> Array:
         # A sine folds all of space onto the box, so the search meets no walls, and corners,
         # where the worst error often is, are as easy to reach as anywhere.
-        return difference.largest(np.clip(lower + (upper - lower) * np.sin(u) ** 2, lower, upper))
+        return np.clip(lower + (upper - lower) * np.sin(u) ** 2, lower, upper)
 
     points = qmc.Sobol(len(lower), rng=0).random(SCAN_SIZE) * (np.pi / 2)
-    scanned = sizes(points)
+    scanned = difference.largest(folded(points))
     top = float(scanned.max())
     if not 0 < top < math.inf:
         return top
     climbs = [
         optimize.minimize(
-            lambda u: -sizes(u[None])[0] / top,
+            lambda u: -difference.largest(folded(u[None]))[0] / top,
             start,
             method="Nelder-Mead",
             options={"xatol": 1e-8, "fatol": 1e-12, "adaptive": True},
         )
         for start in points[np.argsort(-scanned)[:8]]
     ]
+    if _has_pole(difference, folded(np.array([climb.x for climb in climbs]))):
+        return math.inf
     return top * max(-float(climb.fun) for climb in climbs)

@@ -151,7 +151,7 @@ def _settle_end(density: Univariate, side: int, x: Array, logs: Array) -> Univar
         continue_tail(density.log_density, peak, x[precise[-1]], centres) if precise.size else None
     )
     # The last value before the zeros has few digits, but enough to show a tail that turns aside.
-    if tail is None or not abs(tail.log_density(x[[last]]).item() - logs[last]) < 2:
+    if tail is None or not abs(tail.log_density(x[last : last + 2])[0] - logs[last]) < 2:
         return density
     density = replace(density, formula=tail.log_density)
     return density if tail.end is None else _ending_at(density, side, tail.end)

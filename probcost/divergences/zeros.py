@@ -49,7 +49,7 @@ def find_edge(log_density: LogDensity, peak: Any, inside: Any, outside: Any) -> 
     # Overflow makes zeros in 1 / cosh(x)**2, for one.
     rounded = (
         _is_near_underflow(logs[last])
-        or overflows(log_density, outside[None]) > overflows(log_density, inside[None])
+        or overflows(log_density, outside) > overflows(log_density, inside)
         or _flickers(log_density, peak, outside)
         or _falls_by_stairs(log_density, peak, inside)
     )

@@ -68,3 +68,14 @@ def test_a_limit_that_cannot_be_told_is_reported():
 )
 def test_a_pole_between_floats_is_infinite_and_a_sharp_peak_is_not(true, expected):
     assert costs.sup_error(true, lambda x: 0, domain=(0, 2)) == pytest.approx(expected, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("true", "expected"),
+    [(lambda r: 1 / r, np.inf), (np.log, np.inf), (lambda r: 1 / (1e-6 + r), 1e6)],
+)
+def test_a_pole_in_a_box(true, expected):
+    def radial(x):
+        return true(np.hypot(x[:, 0] ** 2 - 2, x[:, 1] ** 2 - 3))
+
+    assert costs.sup_error(radial, lambda x: 0, domain=[(0, 2)] * 2) == pytest.approx(expected)
