@@ -8,7 +8,7 @@ to both the draws and their gradients.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,7 +88,7 @@ def run_chains(
             visited.append((sampler.x, sampler.gradients))
         if window < len(warm_up):
             sampler.renew_metric(*map(np.vstack, zip(*visited[iterations // 3 :], strict=True)))
-    records: list[tuple[Array, ...]] = []
+    records: list[tuple[Any, ...]] = []
     while True:
         for _ in range(min(max(len(records) // 2, 16), draws - len(records))):
             statistics = sampler.advance()

@@ -1,4 +1,4 @@
-"""The target as a fit sees it: evaluations are counted, and a gradient is always to be had."""
+"""The target as a fit sees it: evaluations are counted, and a missing gradient is differenced."""
 
 from collections.abc import Callable
 
@@ -12,7 +12,7 @@ from .target import LogDensity, ShapeError
 # In standard deviations. That is far above rounding, even in single precision, and the error of a
 # central difference, about a sixth of its square, is far below anything a fit can resolve.
 _DIFFERENCE_STEP = 0.01
-_CHECK_STEPS = np.array([1e-1, 1e-2, 1e-3, 1e-4, 1e-5])
+_CHECK_STEPS = np.array([1e-1, 1e-2, 1e-3, 1e-4, 1e-5])  # in sds, for checking a user's gradient
 _CHECK_POINTS = 3
 
 
@@ -20,14 +20,17 @@ class Evaluator:
     """Evaluates a target, counting the points and telling `on_points` of them.
 
     A search tries wild points, at which a sound function may well raise an error: a matrix is not
-    positive definite, an exponential overflows. Once `forgiving` is set, which is after the
-    function has been seen to work, such points count as NaN.
+    positive definite, an exponential overflows. Such points count as NaN once `errors_are_nan` is
+    set, which is after the function has been seen to work.
     """
 
     def __init__(
-        self, target: LogDensity, on_points: Callable[[int], object] = int, forgiving: bool = False
+        self,
+        target: LogDensity,
+        on_points: Callable[[int], object] = int,
+        errors_are_nan: bool = False,
     ) -> None:
-        self.target, self._on_points, self.forgiving = target, on_points, forgiving
+        self.target, self._on_points, self.errors_are_nan = target, on_points, errors_are_nan
         self.n_values = self.n_gradients = 0
 
     def logp(self, x: Array) -> Array:
@@ -77,7 +80,7 @@ class Evaluator:
         try:
             return function(x)
         except (ValueError, ArithmeticError) as error:
-            if not self.forgiving or isinstance(error, ShapeError):
+            if not self.errors_are_nan or isinstance(error, ShapeError):
                 raise
         if len(x) == 1:
             return np.full(1, np.nan), np.full((1, width), np.nan)
@@ -104,7 +107,8 @@ class Evaluator:
                 *sides, span = either_side(x[rows], moved, widening * steps[columns])
                 ahead, behind = np.split(self.logp(np.vstack(sides)), 2)
                 gradients[rows, columns] = (ahead - behind) / span
-                # Far from the mode the values are huge, and rounding can swamp their curvature.
+                # Far from the mode the values are huge. Where rounding hides their curvature, the
+                # step is widened.
                 rounding = 1e-16 * np.abs(values[rows])
                 hidden = np.abs(ahead + behind - 2 * values[rows]) < 1e3 * rounding
                 again = hidden & (rounding > 1e-4 * _DIFFERENCE_STEP * widening)

@@ -4,6 +4,9 @@ With the noise z held fixed, the ELBO is ``mean(logp(points(z))) + log_scale`` p
 smooth function that can be line-searched. Each family offers two ways up it: a `natural_path`,
 which mends errors of scale however large, and local coordinates (`moved`, `pullback`) in which the
 ELBO of a nearly Gaussian target has unit curvature.
+
+The full-rank and mean-field families are those of ADVI (Kucukelbir et al. 2017), and the low-rank
+one is the factor covariance of Ong, Nott and Smith (2018).
 """
 
 from collections.abc import Callable
@@ -60,6 +63,7 @@ class FullRank:
         return triangularise(self.factor)
 
     def noise(self, n: int, rng: np.random.Generator) -> Array:
+        """Antithetic Sobol draws, with exactly the mean and covariance of a standard normal."""
         return _with_mirror(_whiten(normal_points(n // 2, len(self.mean), rng)))
 
     def points(self, z: Array) -> Array:
@@ -77,7 +81,10 @@ class FullRank:
         return Gaussian.from_factor(self.mean, self._cholesky)
 
     def natural_path(self, z: Array, gradients: Array) -> "Path":
-        """By Stein's identity, E[gradient z'] is the mean Hessian: Newton's method, smoothed."""
+        """A Newton step on the mean gradient and mean Hessian under q.
+
+        By Stein's identity, the latter is E[gradient z'] (Opper and Archambeau 2009).
+        """
         whitened = gradients @ self.factor
         hessian = whitened.T @ z / len(z)
         curvatures, axes = np.linalg.eigh(-(hessian + hessian.T) / 2)
@@ -115,7 +122,7 @@ class FullRank:
         return np.tri(len(self.mean), k=-1, dtype=bool)
 
     def reduced(self, rank: int) -> "LowRank":
-        """A good start for a smaller family, which keeps this factor to steer its mean."""
+        """A start for the low-rank family, with this factor as its preconditioner."""
         scale = self.conditional_std
         axes, spreads, _ = np.linalg.svd(self.factor / scale[:, None])
         excess = np.sqrt(np.maximum(spreads[:rank] ** 2 - 1, 0.01))
@@ -126,13 +133,13 @@ class FullRank:
 class LowRank:
     """x = mean + scale * z + loadings e. Without loadings, this is the mean-field family.
 
-    `guide`, where one is known, is a factor of the posterior's whole covariance.
+    `preconditioner`, if known, is a factor of the full covariance. It speeds up the optimisation.
     """
 
     mean: Array
     scale: Array
     loadings: Array
-    guide: Array | None = None
+    preconditioner: Array | None = None
 
     @classmethod
     def diagonal(cls, mean: Array, std: Array) -> Self:
@@ -144,7 +151,11 @@ class LowRank:
 
     @property
     def fewest_draws(self) -> int:
-        return 6 * self.rank + 2 if self.guide is None else 2 * (len(self.mean) + self.rank) + 2
+        return (
+            6 * self.rank + 2
+            if self.preconditioner is None
+            else 2 * (len(self.mean) + self.rank) + 2
+        )
 
     @property
     def n_coordinates(self) -> int:
@@ -169,7 +180,7 @@ class LowRank:
     def noise(self, n: int, rng: np.random.Generator) -> Array:
         """Columns e, then z. With too few draws to whiten all, z is at least orthogonal to e.
 
-        Otherwise the loadings could cancel part of z, and claim an entropy that they lack.
+        Otherwise the loadings could cancel part of z, and the draws would be narrower than q.
         """
         noise = normal_points(n // 2, self.rank + len(self.mean), rng)
         if len(noise) > noise.shape[1]:
@@ -232,8 +243,8 @@ class LowRank:
 
     def _times_root(self, columns: Array, transpose: bool = False) -> Array:
         """Multiply by a square root of the best covariance at hand."""
-        if self.guide is not None:
-            return (self.guide.T if transpose else self.guide) @ columns
+        if self.preconditioner is not None:
+            return (self.preconditioner.T if transpose else self.preconditioner) @ columns
         axes, spreads, _ = self._spectrum
         scale = self.scale[:, None]
         columns = scale * columns if transpose else columns

@@ -1,4 +1,4 @@
-"""Variational inference from start to verdict."""
+"""Variational inference: optimise q, look for other modes, then correct q and judge the result."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
@@ -19,7 +19,7 @@ from .evaluator import Evaluator
 from .families import Family, FullRank, LowRank
 from .importance import improve, is_usable, log_evidence, problem
 from .modes import find_modes, find_start, tiny_scale
-from .optimize import Outcome, Search
+from .optimize import Optimizer, Outcome
 from .result import VIResult
 from .target import LogDensity, as_target
 
@@ -36,17 +36,17 @@ _LARGEST_ARRAY = 2**24  # elements in a table of draws
 class _Budget:
     """How many evaluations each stage may spend."""
 
-    first_draws: int
+    first_draws: int  # fixed draws on which the ELBO is maximised
     most_draws: int
-    scouts: int
-    climbs: int  # from scouts that end somewhere new
-    pools: tuple[int, ...]
-    wanted_error: float  # of a mean or an sd, in posterior sds
-    allowed_error: float
+    starts: int  # in the search for other modes
+    climbs: int  # further fits, from starts that end somewhere new
+    sample_sizes: tuple[int, ...]  # of the rounds of importance sampling
+    wanted_error: float  # of any mean or sd, in posterior sds, at which the rounds stop
+    allowed_error: float  # above which the fit is flagged
 
 
-_USUAL = _Budget(32, 4096, 24, 3, (4096, 8192, 8192, 16384, 16384, 32768), 0.02, 0.035)
-_THRIFTY = _Budget(8, 128, 6, 1, (512, 1024, 1024, 2048), 0.05, 0.08)
+_DEFAULT_BUDGET = _Budget(32, 4096, 24, 3, (4096, 8192, 8192, 16384, 16384, 32768), 0.02, 0.035)
+_COSTLY_BUDGET = _Budget(8, 128, 6, 1, (512, 1024, 1024, 2048), 0.05, 0.08)
 
 
 def fit_vi(
@@ -87,8 +87,8 @@ def fit_vi(
     Raises
     ------
     ValueError
-        For discrete variables, a wrong gradient, a wrongly shaped return, or if no start has a
-        finite density.
+        For discrete variables, a minibatch without ``total_size``, a wrong gradient, a wrongly
+        shaped return, or if no start has a finite density.
 
     Warns
     -----
@@ -132,12 +132,12 @@ def _check_options(family: Any, rank: Any) -> None:
 
 
 def _budget(target: LogDensity) -> _Budget:
-    return _THRIFTY if target.costly else _USUAL
+    return _COSTLY_BUDGET if target.costly else _DEFAULT_BUDGET
 
 
 def optimize(
     evaluator: Evaluator, family: str, rank: int, rng: np.random.Generator
-) -> list[Search]:
+) -> list[Optimizer]:
     """The optimum in the family, followed by rough fits to any other modes that matter."""
     dim, budget = evaluator.target.dim, _budget(evaluator.target)
     start = find_start(evaluator, rng)
@@ -146,7 +146,7 @@ def optimize(
         return [pilot]
     evaluator.check_gradient(pilot.q.mean, pilot.q.conditional_std, rng)
     climbs = budget.climbs if dim <= _FULL_RANK_PILOT_LIMIT else 1
-    best, *others = find_modes(pilot, start, budget.scouts, climbs, rng)
+    best, *others = find_modes(pilot, start, budget.starts, climbs, rng)
     q = best.q
     if family != "fullrank" and best.outcome is not Outcome.DIVERGED:
         smaller = q.reduced(rank) if isinstance(q, FullRank) else q.with_rank(rank, rng)
@@ -157,67 +157,67 @@ def optimize(
     return [best, *others]
 
 
-def _pilot(evaluator: Evaluator, start: Array, family: str, rng: np.random.Generator) -> Search:
+def _pilot(evaluator: Evaluator, start: Array, family: str, rng: np.random.Generator) -> Optimizer:
     """A first fit, on few draws: of full rank where that is cheap or asked for, else diagonal."""
     kind = FullRank if len(start) <= _FULL_RANK_PILOT_LIMIT else LowRank
-    search = Search(evaluator, kind.diagonal(start, tiny_scale(start)))
+    search = Optimizer(evaluator, kind.diagonal(start, tiny_scale(start)))
     if not _restart(search, search.q, rng):
         raise ValueError(
             "The log density or its gradient is not finite around the start. Give a start well "
             "inside the support (start= for a LogDensity, initval= in PyMC)."
         )
-    evaluator.forgiving = True
+    evaluator.errors_are_nan = True
     evaluator.check_gradient(start, 100 * tiny_scale(start), rng)
     if family == "fullrank" and kind is LowRank:
-        search.climb(stop=lambda q: len(search.history) > 20)  # cheap steps do the travelling
+        search.climb(stop=lambda q: len(search.history) > 20)  # cheap steps get near the mode
         if not _restart(search, FullRank.diagonal(search.q.mean, search.q.std), rng):
             return search
     search.climb()
     return search
 
 
-def _restart(search: Search, q: Family, rng: np.random.Generator) -> bool:
+def _restart(search: Optimizer, q: Family, rng: np.random.Generator) -> bool:
     """Go on from q with new draws. False if no shrinking of q gives them a finite density."""
     search.q, search.outcome = q, Outcome.UNFINISHED
     n = max(_budget(search.evaluator.target).first_draws, q.fewest_draws)
     return search.use_noise(q.noise(n, rng))
 
 
-def _judge(modes: list[Search], family: str, rng: np.random.Generator) -> VIResult:
+def _judge(modes: list[Optimizer], family: str, rng: np.random.Generator) -> VIResult:
     best, evaluator = modes[0], modes[0].evaluator
     q, budget = best.q.gaussian(), _budget(evaluator.target)
-    first, *later = budget.pools
+    first, *later = budget.sample_sizes
     most = max(2 * _LARGEST_ARRAY // q.dim, 256)
-    elbo, pool = _own_draws(evaluator, q, min(first, most), rng)
+    elbo, weighted = _own_draws(evaluator, q, min(first, most), rng)
     guides = evaluator.target.guides
     if len(components := [mode.q.gaussian() for mode in modes] + guides) > 1:
         masses = softmax([mode.value for mode in modes] + [-np.inf] * len(guides))
         mixture = Mixture(components, (masses + 1 / len(components)) / 2)
-        pool = WeightedSample.draw(evaluator.logp, mixture, len(pool.points), rng)
+        weighted = WeightedSample.draw(evaluator.logp, mixture, len(weighted.points), rng)
     if best.outcome is not Outcome.DIVERGED:
         sizes = [n for n in later if n <= most]
         adapt = family == "fullrank" and q.dim <= _FULL_RANK_PILOT_LIMIT
-        pool = improve(pool, evaluator.logp, sizes, budget.wanted_error, adapt, rng)
+        weighted = improve(weighted, evaluator.logp, sizes, budget.wanted_error, adapt, rng)
         for doublings in range(1, evaluator.target.patience + 1):
-            if is_usable(pool) and problem(pool, budget.allowed_error):
+            if is_usable(weighted) and problem(weighted, budget.allowed_error):
                 n = min(later[-1] << doublings, most)
-                pool = improve(pool, evaluator.logp, [n], 0.0, adapt, rng)
+                weighted = improve(weighted, evaluator.logp, [n], 0.0, adapt, rng)
 
-    reason = _reason(modes, elbo, problem(pool, budget.allowed_error), family)
+    reason = _reason(modes, elbo, problem(weighted, budget.allowed_error), family)
     return VIResult(
         q=q,
         family=family,
         elbo=elbo,
-        log_evidence=log_evidence(pool, reason),
-        pareto_k=pool.pareto_k,
-        ess=pool.ess,
+        log_evidence=log_evidence(weighted, reason),
+        pareto_k=weighted.pareto_k,
+        ess=weighted.ess,
         converged=best.outcome is Outcome.CONVERGED and bool(np.isfinite(elbo.value)),
         reason=reason,
         history=np.array(best.history),
         n_values=evaluator.n_values,
         n_gradients=evaluator.n_gradients,
         _target=evaluator.target,
-        _pool=pool if is_usable(pool) else None,
+        _weighted=weighted if is_usable(weighted) else None,
     )
 
 
@@ -231,7 +231,7 @@ def _own_draws(
     return average(list(sets)), WeightedSample(own, np.vstack(points), np.concatenate(sets))
 
 
-def _reason(modes: list[Search], elbo: Estimate, poor_weights: str, family: str) -> str:
+def _reason(modes: list[Optimizer], elbo: Estimate, poor_weights: str, family: str) -> str:
     """The gravest thing wrong with a fit, and what to try; empty if nothing is."""
     outcome = modes[0].outcome
     if outcome is Outcome.DIVERGED:

@@ -1,4 +1,7 @@
-"""Where to start, and whether there are other modes. Importance weights cannot see those."""
+"""Where to start, and a multistart search for other modes, which importance weights cannot see.
+
+The starts ascend together, with the step lengths of Barzilai and Borwein (1988).
+"""
 
 from functools import partial
 
@@ -7,13 +10,12 @@ import numpy as np
 from .._data.checks import Array
 from .evaluator import Evaluator
 from .families import Family
-from .optimize import Outcome, Search
-from .time_limit import within
+from .optimize import Optimizer, Outcome
+from .time_limit import unless_slow
 
-_START_RADII = (0.1, 1, 2, 5, 10, 30, 100, 1e3, 1e4, 1e6)
-_SCOUT_STEPS = 40
-_SPARE_SECONDS = 5.0  # on top of the scouts' time limit, so that a busy machine changes no result
-_TINY = 1e-3
+_START_RADII = (0.1, 1, 2, 5, 10, 30, 100, 1e3, 1e4, 1e6)  # tried in turn, for a finite density
+_ASCENT_STEPS = 40  # a start that is still far below the mode after these is dropped
+_TINY = 1e-3  # q's first sd; a wider q would overflow a model whose predictors are large
 
 
 def find_start(evaluator: Evaluator, rng: np.random.Generator) -> Array:
@@ -42,29 +44,30 @@ def find_start(evaluator: Evaluator, rng: np.random.Generator) -> Array:
 
 
 def tiny_scale(start: Array) -> Array:
+    """The sds of the first q. They grow with a large start, so as not to be lost to rounding."""
     return _TINY * np.maximum(1, _TINY * np.abs(start))
 
 
 def find_modes(
-    first: Search, start: Array, n_scouts: int, most_climbs: int, rng: np.random.Generator
-) -> list[Search]:
+    first: Optimizer, start: Array, n_starts: int, most_climbs: int, rng: np.random.Generator
+) -> list[Optimizer]:
     """The optima that hold a share of the posterior, best first.
 
-    Dispersed points walk uphill together. Most come back to the first optimum; from those that end
-    high up elsewhere, whole approximations climb.
+    Dispersed starts ascend the density together. Most come back to the first optimum. From those
+    that end high up elsewhere, at most `most_climbs` new approximations are fitted.
     """
     if not np.isfinite(first.value):
         return [first]
     modes, climbs = [first], 0
 
     def is_known(point: Array) -> bool:
-        return any(mode.is_snug and _is_near(point, mode.q) for mode in modes)
+        return any(mode.fits_closely and _is_near(point, mode.q) for mode in modes)
 
-    for point in _scout_in_time(first, _dispersed(first.q, start, n_scouts, rng)):
+    for point in _ascend_in_time(first, _dispersed(first.q, start, n_starts, rng)):
         if climbs == most_climbs or is_known(point):
             continue
         climbs += 1
-        search = Search(first.evaluator, first.q.diagonal(point, first.q.conditional_std / 100))
+        search = Optimizer(first.evaluator, first.q.diagonal(point, first.q.conditional_std / 100))
         if search.use_noise(first.z):
             search.climb(stop=lambda q: is_known(q.mean))
             settled = search.outcome is Outcome.CONVERGED and not is_known(search.q.mean)
@@ -85,27 +88,24 @@ def _dispersed(q: Family, start: Array, n: int, rng: np.random.Generator) -> Arr
     return np.vstack([start + around_start, q.mean + wide, q.mean - wide])
 
 
-def _scout_in_time(first: Search, x: Array) -> Array:
-    """`_scout`, begun again from nearer to q whenever it takes far longer than it should.
-
-    Far from the posterior a series or an ODE solver in the density may take all but for ever.
-    """
-    q = first.q
-    seconds = _SPARE_SECONDS + 5 * _SCOUT_STEPS * first.seconds * len(x) / len(first.z)
+def _ascend_in_time(first: Optimizer, x: Array) -> Array:
+    """`_ascend`, begun again from nearer to q whenever it takes far longer than it should."""
+    q, seconds = first.q, _ASCENT_STEPS * first.seconds * len(x) / len(first.z)
     for reach in (1, 1 / 4, 1 / 16):
-        ends = within(seconds, partial(_scout, first, q.mean + reach * (x - q.mean)))
+        ends = unless_slow(partial(_ascend, first, q.mean + reach * (x - q.mean)), seconds)
         if ends is not None:
             return ends
     return x[:0]
 
 
-def _scout(first: Search, x: Array) -> Array:
-    """Barzilai-Borwein ascent in q's metric. Gives the promising end points, highest first."""
+def _ascend(first: Optimizer, x: Array) -> Array:
+    """Gradient ascent in q's metric. Gives the end points that are far from q, highest first."""
     q, gaussian, scale = first.q, first.q.gaussian(), first.q.conditional_std
     values, gradients = first.evaluator.value_and_grad(x, lambda: scale)
     away = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
-    rates, home = np.ones(len(x)), _radius(q) if first.is_snug else 0
-    for _ in range(_SCOUT_STEPS):
+    # A start that comes within q's radius is done, unless q may be straddling several modes.
+    rates, home = np.ones(len(x)), _radius(q) if first.fits_closely else 0
+    for _ in range(_ASCENT_STEPS):
         distances = np.linalg.norm(gaussian.whiten(x), axis=1)
         away &= distances > home
         directions = q.times_cov(gradients)
@@ -121,6 +121,7 @@ def _scout(first: Search, x: Array) -> Array:
         rates[i] /= np.where(better, np.maximum(fall, 0.1), 4)
         i = i[better]
         x[i], values[i], gradients[i] = trial[better], new_values[better], new_gradients[better]
+    # In nats below q's centre. Lower ends hold no mass, and fitting from them doubles the cost.
     floor = first.evaluator.logp(q.mean[None])[0] - 30 - len(q.mean)
     (i,) = np.nonzero(away & ~(values < floor))
     return x[i[np.argsort(-values[i])]]
@@ -135,7 +136,7 @@ def _is_near(point: Array, q: Family) -> bool:
     return bool(np.linalg.norm(q.gaussian().whiten(point)) <= _radius(q))
 
 
-def _matters(other: Search, best: Search) -> bool:
+def _matters(other: Optimizer, best: Optimizer) -> bool:
     """Whether it is a separate mode that would add a percent to the mass or to some variance."""
     if other.outcome is not Outcome.CONVERGED or best.outcome is Outcome.DIVERGED:
         return False

@@ -1,10 +1,16 @@
-"""Maximise the ELBO on fixed draws, and add draws until they no longer matter."""
+"""Deterministic ADVI (Giordano, Ingram and Broderick 2024).
+
+Maximise the ELBO on fixed draws, and add draws until they no longer matter. Natural-gradient steps
+find the scales, and L-BFGS (Nocedal and Wright 2006, chapter 7) finishes.
+"""
 
 import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +18,16 @@ from .._data.checks import Array
 from .._numerics.constants import LOG_2PI
 from .evaluator import Evaluator
 from .families import Family, FullRank
+from .time_limit import unless_slow
 
 _MOST_NATURAL_STEPS = 200
 _MOST_HALVINGS = 30
-_STEPS_PER_FRAME = 40  # then the local coordinates are laid out afresh
-_MOST_FRAMES = 25
-_MEMORY = 20
-_LARGEST_SCALE = 1e60
-_RESOLUTION = 1e-14  # of one number beside another
+_STEPS_PER_RUN = 40  # of L-BFGS; then it restarts, as its coordinates suit only a nearby q
+_MOST_RUNS = 25
+_MEMORY = 20  # pairs that L-BFGS keeps
+_LARGEST_SCALE = 1e60  # an sd above it, or below its inverse, is taken for an improper posterior
+_RESOLUTION = 1e-14  # relative differences below it are rounding error
+_FAR = 10  # in sds of the present q; a trial that reaches further gets a time limit
 
 
 class Outcome(Enum):
@@ -45,8 +53,12 @@ class Outcome(Enum):
 
 
 @dataclass
-class Search:
-    """An approximation on its way up, with the ELBO after each step."""
+class Optimizer:
+    """The state of one maximisation.
+
+    `z` is the fixed standard noise, and `value` the ELBO of q on it. `log_densities` and
+    `gradients` are the target's at ``q.points(z)``, and took `seconds` to evaluate.
+    """
 
     evaluator: Evaluator
     q: Family
@@ -56,8 +68,8 @@ class Search:
     value: float = field(init=False)
     log_densities: Array = field(init=False)
     gradients: Array = field(init=False)
-    seconds: float = field(init=False)  # that the evaluation of those took
-    retreats: int = 0  # times that new draws met a density that is not finite
+    seconds: float = 0.0
+    shrinks: int = 0  # how often q had to shrink, because new draws had no finite density
 
     @property
     def tolerance(self) -> float:
@@ -65,8 +77,8 @@ class Search:
         return max(0.01, 0.002 * len(self.q.mean))
 
     @property
-    def is_snug(self) -> bool:
-        """Whether q follows the target on its own draws, as it does not if it straddles modes."""
+    def fits_closely(self) -> bool:
+        """Whether q's log weights are fairly even. They are not if q straddles several modes."""
         log_weights = self.log_densities + np.square(self.z).sum(axis=1) / 2
         return bool(log_weights.std() < 1 + np.sqrt(len(self.q.mean)))
 
@@ -75,21 +87,23 @@ class Search:
         self.z = z
         for ratio in [1, *np.cumprod(np.geomspace(0.8, 0.001, 16))]:
             if self._accept(self.q.scaled(ratio), -np.inf):
-                self.retreats += ratio < 1
+                self.shrinks += ratio < 1
                 return True
         self.value, self.outcome = -np.inf, Outcome.STALLED
         return False
 
     def climb(self, stop: Callable[[Family], bool] = lambda q: False) -> None:
-        """Natural-gradient steps for as long as they pay, then quasi-Newton ones."""
+        """Natural-gradient steps while each gains over the tolerance, then quasi-Newton ones."""
         for _ in range(_MOST_NATURAL_STEPS):
             before = self.value
             path, slope = self.q.natural_path(self.z, self.gradients)
-            if slope < 1e-9 + self._rounding() or not self._line_search(path, 0, stretch=slope):
+            if slope < 1e-9 + self._rounding() or not self._line_search(
+                path, 0, newton_slope=slope
+            ):
                 break
             if stop(self.q) or self._diverged():
                 return
-            # A diagonal Hessian sets the scales well, but creeps along correlations.
+            # A diagonal Hessian sets the scales well, but is slow along correlated directions.
             creeping = not isinstance(self.q, FullRank) and len(self.history) > 10
             if creeping or self.value - before < self.tolerance:
                 break
@@ -97,7 +111,7 @@ class Search:
 
     def polish(self, stop: Callable[[Family], bool] = lambda q: False) -> None:
         """Find the optimum for the present draws."""
-        for _ in range(_MOST_FRAMES):
+        for _ in range(_MOST_RUNS):
             self.outcome = self._quasi_newton()
             if self._diverged() or stop(self.q) or self.outcome is not Outcome.UNFINISHED:
                 return
@@ -105,7 +119,7 @@ class Search:
     def refine(self, most_draws: int, rng: np.random.Generator) -> None:
         """Double the draws, and refit, until that gains next to nothing."""
         # Against an edge of the support, more draws would only push q further and further back.
-        while self.outcome is not Outcome.DIVERGED and self.retreats < 2:
+        while self.outcome is not Outcome.DIVERGED and self.shrinks < 2:
             troubled = self.outcome is not Outcome.CONVERGED
             if not self.use_noise(self.q.noise(2 * len(self.z), rng)):
                 return
@@ -127,10 +141,10 @@ class Search:
         frame, theta = self.q, np.zeros(self.q.n_coordinates)
         gradient = frame.pullback(theta, self.z, self.gradients)
         pairs: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
-        # Without a whole covariance to steer by, slow progress can be a plateau and not the top.
-        steered = isinstance(frame, FullRank) or frame.guide is not None
-        enough = self.tolerance / (10 if steered else 1000)
-        for _ in range(_STEPS_PER_FRAME):
+        # Without a full covariance as preconditioner, slow progress can be a plateau, not the top.
+        preconditioned = isinstance(frame, FullRank) or frame.preconditioner is not None
+        enough = self.tolerance / (10 if preconditioned else 1000)
+        for _ in range(_STEPS_PER_RUN):
             direction = _inverse_hessian_times(gradient, pairs)
             slope = gradient @ direction
             if max(slope, gradient @ gradient / 10) < enough + self._rounding():
@@ -148,17 +162,18 @@ class Search:
         return Outcome.UNFINISHED
 
     def _line_search(
-        self, path: Callable[[float], Family], slope: float, stretch: float = np.inf
+        self, path: Callable[[float], Family], slope: float, newton_slope: float = np.inf
     ) -> float:
         """Move along the path; returns the step length, or 0 if no step gains.
 
-        A full step that gains well over half of `stretch`, which is all that a quadratic would
-        give, is on an exponential wall. There Newton's steps are short, so longer ones are tried.
+        It backtracks until Armijo's condition holds for `slope`. On a quadratic, a Newton step
+        gains half of `newton_slope`. If it gains more, the log density falls off exponentially
+        here, and Newton's steps would take a unit at a time; so longer ones are tried.
         """
         start = self.value
         if self._accept(path(1), start + 1e-4 * slope):
             t = 1.0
-            if self.value - start > max(0.55 * stretch, 10):
+            if self.value - start > max(0.55 * newton_slope, 10):
                 while t < 1000 and self._improves(path(2 * t), self.value):
                     t *= 2
             return t
@@ -169,16 +184,16 @@ class Search:
 
     def _improves(self, q: Family, floor: float) -> bool:
         """`_accept`, for a step that may well fail: it spends no gradients on that."""
-        x = self._points(q)
-        return x is not None and _elbo(self.evaluator.logp(x), q) > floor and self._accept(q, floor)
+        values = self._evaluate(self.evaluator.logp, q)
+        return values is not None and _elbo(values, q) > floor and self._accept(q, floor)
 
     def _accept(self, q: Family, floor: float) -> bool:
         """Move to q if its ELBO is above `floor` and everything about it is finite."""
-        x = self._points(q)
-        if x is None:
-            return False
         began = time.perf_counter()
-        values, gradients = self.evaluator.value_and_grad(x, lambda: q.conditional_std)
+        function = partial(self.evaluator.value_and_grad, scale=lambda: q.conditional_std)
+        if (result := self._evaluate(function, q)) is None:
+            return False
+        values, gradients = result
         value = _elbo(values, q)
         if not (value > floor and np.abs(gradients * q.std).max() < 1e150):
             return False
@@ -187,10 +202,14 @@ class Search:
         self.history.append(value)
         return True
 
-    def _points(self, q: Family) -> Array | None:
-        """None for an approximation so wild that arithmetic on it would overflow."""
+    def _evaluate(self, function: Callable[[Array], Any], q: Family) -> Any:
+        """The function at q's draws. None if they are so far out that it would overflow or hang."""
         x = q.points(self.z)
-        return x if np.abs(x).max() < 1e140 and q.std.min() > 1e-140 else None
+        if not (np.abs(x).max() < 1e140 and q.std.min() > 1e-140):
+            return None
+        if (np.abs(x - self.q.mean) > _FAR * self.q.std).any():
+            return unless_slow(partial(function, x), self.seconds)
+        return function(x)
 
     def _rounding(self) -> float:
         return _RESOLUTION * abs(self.value)

@@ -68,7 +68,7 @@ class VIResult:
     n_values: int
     n_gradients: int
     _target: LogDensity
-    _pool: WeightedSample | None
+    _weighted: WeightedSample | None
 
     @property
     def reliable(self) -> bool:
@@ -151,14 +151,14 @@ class VIResult:
         ]
 
     def _points(self, n: int, rng: Seed, resample: bool) -> Array:
-        generator, pool = as_rng(rng), self._pool
-        if pool is None or not resample:
+        generator, weighted = as_rng(rng), self._weighted
+        if weighted is None or not resample:
             return self.q.sample(n, generator)
-        if n > len(pool.points) and not self._target.costly:
-            logp = Evaluator(self._target, forgiving=True).logp
+        if n > len(weighted.points) and not self._target.costly:
+            logp = Evaluator(self._target, errors_are_nan=True).logp
             with np.errstate(all="ignore"):
-                pool = WeightedSample.draw(logp, pool.proposal, n, generator)
-        return pool.points[resampled_indices(pool.weights, n, generator)]
+                weighted = WeightedSample.draw(logp, weighted.proposal, n, generator)
+        return weighted.points[resampled_indices(weighted.weights, n, generator)]
 
 
 def _table(variables: dict[str, Any], longest: int = 10) -> list[str]:

@@ -137,12 +137,12 @@ class LogDensity:
 
     @property
     def guides(self) -> list[Gaussian]:
-        """Where else importance sampling should look, such as a prior that bounds the tails."""
+        """More components for the importance proposal, such as a prior that bounds the tails."""
         return []
 
     @property
     def patience(self) -> int:
-        """How many more times a fit may double its draws, while they leave it in doubt."""
+        """How many more times a fit may double its draws, if they are too few to be accurate."""
         return 0
 
     def revise(self, draws: Array) -> bool:
@@ -186,7 +186,7 @@ class LogDensity:
 
 
 def _call(function: Callable[[Array], Any], x: Array) -> Any:
-    """On a copy, which it may overwrite. Overflow in far tails is counted later, not warned of."""
+    """Call it on a copy, which it may overwrite, with no warnings of overflow in far tails."""
     with np.errstate(all="ignore"):
         return function(x.copy())
 

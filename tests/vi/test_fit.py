@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 import probcost as pc
-from probcost.vi import modes
+from probcost.vi import time_limit
 
 SEEDS = range(3)
 
@@ -215,8 +215,19 @@ def test_a_density_that_never_returns_at_far_points_cannot_hang_the_fit(monkeypa
             pass
         return np.logaddexp(-(x**2) / 2, -((x - 12) ** 2) / 2)[:, 0]
 
-    monkeypatch.setattr(modes, "_SPARE_SECONDS", 0.5)
+    monkeypatch.setattr(time_limit, "_SPARE_SECONDS", 0.5)
     flagged_fit("2 separate modes", logp, dim=1)
+
+
+def test_nor_can_a_trial_step_that_reaches_such_points(monkeypatch):
+    def logp(x):  # nearly straight at the start, so that Newton's step is far too long
+        while x.max() > 100:
+            pass
+        return 3 * (x[:, 0] - 5) - np.exp(x[:, 0] - 5)
+
+    monkeypatch.setattr(time_limit, "_SPARE_SECONDS", 0.2)
+    truth = stats.loggamma(3, loc=5)
+    assert_moments(pc.fit_vi(logp, dim=1), truth.mean(), truth.std())
 
 
 @pytest.mark.parametrize(

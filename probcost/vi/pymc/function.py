@@ -21,6 +21,7 @@ from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
 
 from ..._data.checks import Array
+from ..time_limit import lift_time_limit
 from .batching import NotBatchable, batched_function
 
 # The relative difference that is no disagreement. PyTensor computes some constants in single
@@ -85,6 +86,7 @@ class GraphFunction:
 
     @cached_property
     def _compiled(self) -> Callable[[Array], list[Any]]:
+        lift_time_limit()
         return compile_graph([self._x], self._outputs, random_seed=0, on_unused_input="ignore")
 
 
@@ -139,7 +141,7 @@ def _implementation(node: Any) -> Callable[..., Sequence[Any]]:
         return lambda *xs: [np.asarray(reduce(combine, xs))]
     if isinstance(op, Scan):
         op = copy(op.clone())
-        op.mode, op._fn = Mode(VMLinker(use_cloop=False, c_thunks=False), None), None
+        op.mode, op._fn = Mode(VMLinker(use_cloop=False, c_thunks=False), "None"), None
     cells: dict[Any, list[Any]] = {v: [None] for v in [*node.inputs, *node.outputs]}
     thunk = op.make_thunk(node, cells, {v: [False] for v in cells}, [], impl="py")
 

@@ -119,10 +119,10 @@ class ModelDensity(LogDensity):
     def _pair(self, x: Array) -> tuple[Array, Array]:
         assert self._value_and_grad
         value, gradient = self._value_and_grad(x)
-        spoilt = np.isfinite(value) & np.isnan(gradient).any(axis=1)
-        if spoilt.any():
+        undefined = np.isfinite(value) & np.isnan(gradient).any(axis=1)
+        if undefined.any():
             with zero_absorbs():
-                gradient[spoilt] = self._value_and_grad(x[spoilt])[1]
+                gradient[undefined] = self._value_and_grad(x[undefined])[1]
         log_window, slopes = self._log_window(x)
         gradient[:, self._angles] += slopes
         return value + log_window, gradient
@@ -150,7 +150,7 @@ class ModelDensity(LogDensity):
     def _value_and_grad(self) -> GraphFunction | None:
         """None if some operation has no gradient, as with a wrapped black box."""
         try:
-            twin = rewrite_graph(clone_replace(self._joint), (), DIFFERENCED_SHAPES)
+            twin: Any = rewrite_graph(clone_replace(self._joint), (), DIFFERENCED_SHAPES)
             gradient: Any = pytensor.grad(twin, self._x, disconnected_inputs="ignore")
         except (NullTypeGradError, NotImplementedError):
             return None

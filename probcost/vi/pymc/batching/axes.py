@@ -57,7 +57,7 @@ def _dimshuffle(node: Any, examples: list[Any], varying: list[bool]) -> Kernel:
     return lambda x: x.transpose(order).reshape(len(x), *shape)
 
 
-def _labels(example: Any, start: int = 0) -> Any:
+def _positions(example: Any, start: int = 0) -> Any:
     """The flat position of each element of one point."""
     return np.arange(start, start + example.size).reshape(example.shape[1:])
 
@@ -71,13 +71,13 @@ def _flat(batch: Any) -> Any:
 
 
 def _gather(node: Any, examples: list[Any], varying: list[bool], data: slice) -> Kernel | None:
-    """For an operation that only copies elements: run it on their labels, to see where they go."""
+    """For an operation that only copies elements: run it on their positions, to trace them."""
     if not any(varying) or sum(varying) > sum(varying[data]):
         return None
     starts = np.cumsum([0] + [example.size for example in examples[data]])
     point = [example[0] for example in examples]
-    point[data] = map(_labels, examples[data], starts)
-    # The node is retyped, or it would cast the labels to its own type, which may be bool or int8.
+    point[data] = map(_positions, examples[data], starts)
+    # The node is retyped, or it would cast the positions to its own type, which may be bool or int8.
     inputs = list(node.inputs)
     inputs[data] = map(_retyped, inputs[data])
     sources = perform(Apply(node.op, inputs, [*map(_retyped, node.outputs)]), point)
@@ -111,8 +111,8 @@ def _update(node: Any, examples: list[Any], varying: list[bool]) -> Kernel | Non
         return None
     x, y, *indices = examples
     layout: Any = getattr(node.op, "idx_list", None)  # PyTensor 2's advanced indexing has none
-    targets = _labels(x)[indices_from_subtensor([i[0] for i in indices], layout)]
-    sources = np.broadcast_to(_labels(y), targets.shape)
+    targets = _positions(x)[indices_from_subtensor([i[0] for i in indices], layout)]
+    sources = np.broadcast_to(_positions(y), targets.shape)
     scatter = scipy.sparse.csr_array(
         (np.ones(targets.size, x.dtype), (targets.ravel(), sources.ravel())), (x.size, y.size)
     )

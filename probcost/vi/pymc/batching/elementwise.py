@@ -78,6 +78,8 @@ def _scalar_function(op: Any, dtype: Any, examples: list[Any], varying: list[boo
     if name in _SCALAR_FUNCTIONS:
         return _SCALAR_FUNCTIONS[name]
     if spec := getattr(op, "nfunc_spec", None):
+        if not name and "nfunc_spec" not in vars(type(op)):
+            raise NotBatchable(f"{op} inherits a NumPy function that it may have overridden")
         path = spec[0].removeprefix("numpy.").removeprefix("scipy.")
         function = attrgetter(path)(scipy if spec[0].startswith("scipy.") else np)
         # A ufunc would take a third operand as the place for its result.

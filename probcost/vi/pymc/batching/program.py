@@ -5,8 +5,8 @@ elements or draws in many common operations. So the graph is traced once at an e
 does not depend on the inputs' values, shapes included, is computed then; every other node becomes
 one NumPy call from its rule, or a loop over the batch if it has none.
 
-Shapes are thus taken to be fixed. Rules apply only where they are, and loops check that they stay
-so. Every value carries a leading batch axis, of length 1 if it is the same for all points.
+Shapes are thus taken to be fixed. Rules apply only where they must be, and loops check that they
+are. Every value carries a leading batch axis, of length 1 if it is the same for all points.
 """
 
 import math
@@ -23,11 +23,10 @@ from pytensor.tensor.shape import Shape, Shape_i
 
 from .rules import Kernel, NotBatchable, as_batch, find_kernel, is_built_in, loop, working_dtype
 
-# Batches are cut so that an average call has enough elements to hide its overhead, yet fits in
-# cache; matrix products want some rows anyway, as long as the largest array stays modest.
-_ELEMENTS_PER_CALL = 2**13
-_FEWEST_ROWS = 16
-_LARGEST_ARRAY = 2**22
+# What sets the size of a batch.
+_ELEMENTS_PER_CALL = 2**13  # on average: enough to hide NumPy's overhead, and still in cache
+_FEWEST_ROWS = 16  # with fewer, matrix products are slow
+_LARGEST_ARRAY = 2**22  # elements, to bound the memory
 
 
 class Program:
