@@ -118,7 +118,7 @@ def _(n):
 
     def use():
         facts = [getattr(target, name) for name in properties], target.data_and_labels()
-        faults = target.describe_nonfinite(x[0]), target.log_likelihood(x)
+        faults = target.describe_nonfinite(x[0]), target.log_likelihood(x), target.revise(x)
         return facts, faults, target.logp(x), target.value_and_grad(x), target.to_variables(x)
 
     return use

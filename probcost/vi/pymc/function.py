@@ -13,7 +13,7 @@ from pymc.pytensorf import compile as compile_graph
 from pymc.pytensorf import find_rng_nodes, reseed_rngs
 from pytensor.compile import Mode
 from pytensor.compile.builders import OpFromGraph
-from pytensor.graph import Constant, FunctionGraph
+from pytensor.graph import Constant, FunctionGraph, ancestors
 from pytensor.ifelse import IfElse
 from pytensor.link.vm import VMLinker
 from pytensor.scalar import Add, Mul
@@ -75,10 +75,16 @@ class GraphFunction:
             except Exception:  # PyTensor has no answer here, as for a singular matrix
                 return True
             try:
-                found = self._batched(point + 1e-13 * (1 + np.abs(point)) * nudges)
+                found = self._batched(point + self._rounding * (1 + np.abs(point)) * nudges)
             except Exception:
                 return False
             return all(map(_is_close, found, expected))
+
+    @cached_property
+    def _rounding(self) -> float:
+        """The relative error of PyTensor's arithmetic on this graph."""
+        dtypes = {getattr(v.type, "dtype", None) for v in ancestors(self._outputs) if v.owner}
+        return 1e-7 if "float32" in dtypes else 1e-13
 
     @cached_property
     def _interpreted(self) -> Callable[..., list[Any]]:

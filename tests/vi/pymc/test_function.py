@@ -125,3 +125,13 @@ def test_a_wrong_rule_does_not_reach_the_gradient(monkeypatch):
     right = pc.fit_vi(model)
     monkeypatch.setitem(elementwise._SCALAR_FUNCTIONS, "Psi", np.log)
     assert pc.fit_vi(model).q.mean == pytest.approx(right.q.mean, abs=0.02)
+
+
+def test_single_precision_is_no_reason_to_compile(monkeypatch):
+    monkeypatch.delattr(function, "compile_graph")
+    x = np.linspace(70, 130, 400)
+    y = 25 + 0.6 * x + np.random.default_rng(0).normal(0, 18, 400)
+    with pytensor.config.change_flags(floatX="float32"), pm.Model() as model:
+        pm.Normal("y", pm.Flat("a") + pm.Flat("b") * x.astype("float32"), 18, observed=y)
+        fit = pc.fit_vi(model)
+    assert fit.q.mean == pytest.approx(np.polyfit(x, y, 1)[::-1], rel=1e-3)

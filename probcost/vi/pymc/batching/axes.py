@@ -77,7 +77,7 @@ def _gather(node: Any, examples: list[Any], varying: list[bool], data: slice) ->
     starts = np.cumsum([0] + [example.size for example in examples[data]])
     point = [example[0] for example in examples]
     point[data] = map(_positions, examples[data], starts)
-    # The node is retyped, or it would cast the positions to its own type, which may be bool or int8.
+    # The node is retyped, or it would cast the positions to its own type, such as bool or int8.
     inputs = list(node.inputs)
     inputs[data] = map(_retyped, inputs[data])
     sources = perform(Apply(node.op, inputs, [*map(_retyped, node.outputs)]), point)
