@@ -1,6 +1,7 @@
 """Choose how to sample: from the base, through a fitted warp, or from a mixture of peaks.
 
-None of the points spent here enters the estimate, which therefore stays unbiased.
+None of the points spent here enters the estimate, which therefore stays unbiased. *Evenness* is the
+effective sample size of the terms over their number.
 """
 
 from functools import cached_property
@@ -22,15 +23,15 @@ from .warp import Warp
 
 LEAST_BUDGET = 1024
 MAX_DIM = 256  # a peak's covariance costs dim^2 a point, and as many points to learn
-_MAX_SEARCH = 2**18  # evaluations
+_MAX_SEARCH = 2**18  # evaluations; the search keeps its points, so this bounds its memory
 _AMPLE_PILOT = 2048  # points; a smaller pilot needs them all to fit a warp, and can spare none
-_MAX_STRETCHES = 3
-_TRIAL_REPLICATES = 8
+_MAX_STRETCHES = 3  # in one warp; each adds to the cost of every point
+_TRIAL_REPLICATES = 8  # their scatter measures a proposal's error
 _PEAKED = 0.05  # the evenness of the pilot below which an integrand counts as a peak
 _FLAT = 5  # the largest term of a flat sample, in mean terms
 _FEW_VALUES = 10  # distinct terms, up to which the integrand is taken for a step function
 _MOST_MISSING = 0.03  # of the mass, by the guess of a search that ran out of budget
-_MOST_RESTARTS = 3
+_MOST_RESTARTS = 3  # after so many late peaks, there are likely to be more
 _TOO_MANY = (
     "is heavy-tailed, or has more peaks or a longer curved ridge than could be mapped. Try a "
     "larger n, or change variables."
@@ -105,7 +106,7 @@ class Adaptation:
         search.limit = spent + min((self._budget - spent) // 2, _MAX_SEARCH)
         self._restarts += 1
         if search.add(start):
-            failed = search.grow() > _MOST_MISSING or self._restarts == _MOST_RESTARTS
+            failed = search.grow() > _MOST_MISSING or self._restarts >= _MOST_RESTARTS
             proposal = MixtureProposal(self._space, search.mixture)
             forecast = search.survey.forecast(proposal.logpdf)
             self.choice = Choice(proposal, _TOO_MANY if failed else "", forecast=forecast)
@@ -123,7 +124,7 @@ class Adaptation:
         constant = level & self._is_level_far_out() if level.any() else False
         trials = [] if level.all() else self._warp_trials()
         u, log_terms = _under_base([pilot, *trials])
-        tame = level.all() or self._is_tame(trials, u, log_terms)
+        tame = bool(level.all()) or self._is_tame(trials, u, log_terms)
         if tame and self._space.is_box and not level.any():
             choice = Choice(self._best(trials, None) if trials else self._space)
         else:  # the tails of a distribution may hide mass, however tame the integrand seems
@@ -146,6 +147,7 @@ class Adaptation:
     def _searched(self, trials: list[_Trial], tame: bool) -> Choice:
         """The best of the warps and of a mixture that is grown on the integrand's peaks."""
         search = self._search
+        # Components need then cover only what a good warp misses.
         if trials and (warp := max(trials, key=lambda trial: trial.evenness)).evenness >= EVEN:
             search.mixture = empty_mixture(self._space, warp.proposal)
         search.limit = min(5 * self._budget // 8, _MAX_SEARCH)
@@ -187,13 +189,16 @@ class Adaptation:
         errors = means.var(axis=2) + 1e-28  # differences by rounding do not count
         errors *= n / _TRIAL_REPLICATES / self._budget  # as squared errors of the run
         errors[0] /= 2  # the base is cheaper, and smoother, so it gains more from longer runs
-        # Replicates that all miss a peak or a tail agree well. The survey shows what they missed.
-        for error, trial in zip(errors, trials, strict=True) if survey else ():
-            forecast = survey.forecast(trial.proposal.logpdf)
-            log_masses = forecast.unseen(trial.log_size.max(axis=1)) - unit
-            variance = np.exp(log_masses + forecast.log_terms - unit).sum(axis=1) / self._budget
-            error += np.fmin(variance, np.exp(log_masses).sum(axis=1) ** 2)
+        if survey:  # replicates that all miss a peak or a tail agree well
+            errors += [self._unseen_error(trial, survey, unit) for trial in trials]
         return trials[errors.sum(axis=1).argmin()].proposal
+
+    def _unseen_error(self, trial: _Trial, survey: Survey, unit: Array) -> Array:
+        """The squared error from terms beyond the trial's: their variance, or their loss."""
+        forecast = survey.forecast(trial.proposal.logpdf)
+        log_masses = forecast.unseen(trial.log_size.max(axis=1)) - unit
+        variance = np.exp(log_masses + forecast.log_terms - unit).sum(axis=1) / self._budget
+        return np.fmin(variance, np.exp(log_masses).sum(axis=1) ** 2)
 
     def _is_level_far_out(self) -> NDArray[np.bool_]:
         y = self._space.from_score(scout_scores(2, self._size // 2, self._space.dim, self._rng))

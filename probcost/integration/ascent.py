@@ -1,5 +1,7 @@
 """Steepest ascent from many points at once, to see cheaply which of them lead anywhere new."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -70,7 +72,7 @@ def enclosed(
     points = shape.unwhiten(np.multiply.outer(_LENGTHS, [z, -z]).reshape(-1, dim))
     heights = log_target(points).reshape(len(_LENGTHS), 2, -1).max(axis=1).mean(axis=1)
     scales = _LENGTHS / np.sqrt(dim)
-    log_masses = heights + dim * np.log(scales * np.sqrt(2 * np.pi * np.e)) + shape.log_det / 2
+    log_masses = heights + dim * np.log(scales * math.sqrt(math.tau * math.e)) + shape.log_det / 2
     best = _first_maximum(log_masses)
     return Ellipsoid(shape.mean, shape.factor * scales[best] * _OVERSHOOT), log_masses[best]
 

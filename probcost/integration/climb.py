@@ -170,5 +170,5 @@ def _pooled(shape: Ellipsoid, y: Array, counts: Array) -> tuple[Ellipsoid, float
     step, variances, axes = whitened_moments(shape, y, counts, inertia=2)
     band = 1.2 * math.sqrt(len(variances) / counts.sum())
     chance = np.abs(np.sqrt(variances / variances.mean()) - 1) < band
-    variances[chance] = variances[chance].sum() / max(chance.sum(), 1)
+    variances[chance] = variances[chance].mean() if chance.any() else 0
     return moved(shape, step, variances, axes), variances[len(step) // 2], int((~chance).sum())

@@ -1,4 +1,4 @@
-"""One face for `Gaussian` and for SciPy's several kinds of distribution."""
+"""One interface to `Gaussian` and to SciPy's several kinds of distribution."""
 
 import math
 from collections.abc import Callable

@@ -35,7 +35,7 @@ def evenness(log_size: Array) -> float:
 
 
 class Integrand:
-    """Calls `f` on batches of points of shape `point_shape`, and keeps the books."""
+    """Calls `f` on batches of points of shape `point_shape`, and counts its evaluations."""
 
     def __init__(
         self, f: Callable[[Array], ArrayLike], point_shape: tuple[int, ...], log: bool
@@ -57,7 +57,7 @@ class Integrand:
         bad = ~(values < np.inf) if self.log else ~np.isfinite(values)
         nonfinite: Array | float = 0.0
         if bad.any():
-            self.n_nonfinite += np.count_nonzero(bad.any(axis=0))
+            self.n_nonfinite += int(bad.any(axis=0).sum())
             self._describe_first(draws.x, values, bad & np.logical_not(remote))
             nonfinite = np.where(bad, values, 0).sum(axis=1)
             values = np.where(bad, -np.inf if self.log else 0, values)

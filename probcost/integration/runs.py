@@ -1,4 +1,8 @@
-"""Spend a budget of evaluations on the points that make the estimate."""
+"""Spend a budget of evaluations on the points that make the estimate.
+
+This is randomised quasi-Monte Carlo: each *replicate* is an independently scrambled Sobol sequence
+(Owen 1995), and the error comes from the scatter of their means.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -20,16 +24,15 @@ from .warp import Bend
 Method: TypeAlias = Literal["auto", "sobol", "plain"]
 Sampler: TypeAlias = Callable[[int, np.random.Generator], Draws]
 
-_LEAST_REPLICATES = 6
+_LEAST_REPLICATES = 6  # with fewer, the standard error is itself too uncertain
 FEWEST_SOBOL_POINTS = _LEAST_REPLICATES * CELLS
 _MOST_REPLICATES = 64
-_LONGEST_REPLICATE = 2**29
+_LONGEST_REPLICATE = 2**29  # points; SciPy's direction numbers have 30 bits
 _LONG_PILOT, _SHORT_PILOT = 8192, 2048  # the short one is for runs that hope to stop early
 _FIRST_CHECK = 128  # points in each replicate before a tolerance may stop the run
 _WORTH_A_RESTART = 10  # the least mass of a late peak, in largest terms of the run so far
-_LEAST_RESTART = 2048  # evaluations
-_BATCH_POINTS = 2**14
-_BATCH_NUMBERS = 2**18
+_LEAST_RESTART = 2048  # evaluations; with fewer left, a new peak could not be measured
+_BATCH_POINTS, _BATCH_NUMBERS = 2**14, 2**18  # the most in one call of f, which bounds memory
 _TOO_LATE = "has a narrow peak that was found too late to be measured. Try a larger n."
 
 

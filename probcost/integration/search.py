@@ -31,19 +31,19 @@ from .survey import Survey
 # Weights are the normalised integrand over the mixture's density, so they average 1.
 _UNCOVERED = math.log(5)  # the log weight above which the mixture fits badly
 _COSTLY = math.log(10)  # the log weight at which much mass adds much variance
-_MUCH = 0.05  # of the mass
+_MUCH = 0.05  # of the mass; less is not worth a refit, or a component at merely costly weights
 _FEW = 200  # a weight towers if this many of its like would outweigh the whole run
 _LEAST_MASS = 5  # in points of the run; a hill with less only widens the error
 _NEGLIGIBLE = 0.01  # in points of the run; a hill with less is not even measured
-_MOST_COMPONENTS = 32
+_MOST_COMPONENTS = 32  # each costs time at every point of the run
 _MOST_SPLIT = 9  # components; splitting into more costs more time than it saves
 _SPLIT_BELOW = 0.2  # evenness; above it, Sobol points lose more from further parts than they gain
 _SHELLS = 32  # starts in each round; fewer would more often miss a peak with a small basin
 _MOST_FAILURES = 2  # climbs in a round that find no mass, after which lower starts will not either
 _MOST_STEPS = 40  # of one climb
-_MOST_REFITS = 6
+_MOST_REFITS = 6  # rounds of draws in one refit
 _ENOUGH_HITS = 24  # points where an output is not 0; with fewer, whole regions may be missing
-_MOST_SCOUTINGS = 64
+_MOST_SCOUTINGS = 64  # batches of ever bolder points, in search of those
 
 
 class PeakSearch:
@@ -112,7 +112,7 @@ class PeakSearch:
     def follow(self, y: Array, least_mass: float) -> Ellipsoid | None:
         """A Gaussian on the hill above one point, if that towers and holds this share of mass."""
         top = self._ascend(y[None], self._towering)
-        if self.left < enclosing_cost() + 1 or not self._promise(top, self._towering) > -np.inf:
+        if self.left <= enclosing_cost() or self._uncovered_heights(top, self._towering) == -np.inf:
             return None
         start, log_mass = self._enclosed(top[0], self._towering)
         return start if log_mass > math.log(least_mass) else None
@@ -126,15 +126,13 @@ class PeakSearch:
         y, heights, masses = self._survey_around(component, count)
         log_weights = heights - self.mixture.logpdf(y)
         masses *= _is_near(component, y)
-        uncovered, lost = (
-            masses * np.exp(_log_step(log_weights, x)) for x in (level, self._towering)
-        )
+        uncovered = masses * np.exp(_log_step(log_weights, level))
         if not (share := uncovered.sum()) > _LEAST_MASS / self._run_size:
             return False
         if effective_size(uncovered) > 2 * self._space.dim:  # more points than the climb had
             component = denoised(component, y, uncovered / share)
         if not any(_is_near(known, component.mean[None]) for known in self.mixture.components):
-            self._rescued.append(lost.sum())
+            self._rescued.append(masses @ np.exp(_log_step(log_weights, self._towering)))
         self.mixture = self.mixture.with_component(component, np.clip(share, 0.02, 0.9))
         return True
 
@@ -144,15 +142,8 @@ class PeakSearch:
         best = first = WeightedSample.draw(self._heights, self.mixture, size, self._rng)
         sizes, stalls = repeat(size, min(self.left // size, _MOST_REFITS)), 0
         most = _MOST_SPLIT if first.ess < _SPLIT_BELOW * size else 0
-        for sample in adaptive_samples(
-            self._heights,
-            first,
-            sizes,
-            self._rng,
-            em_steps=3,
-            most_components=most,
-            match=_matched_nearby,
-        ):
+        rounds = partial(adaptive_samples, em_steps=3, most_components=most, match=_matched_nearby)
+        for sample in rounds(self._heights, first, sizes, self._rng):
             if sample.ess > 1.1 * best.ess:  # a smaller gain may be luck, and costs components
                 best, stalls = sample, 0
             elif sample is not first:
@@ -200,11 +191,11 @@ class PeakSearch:
         """
         unsettled, failures = False, 0
         while len(tops) and failures < _MOST_FAILURES:
-            promise = self._promise(tops, level)
+            heights = self._uncovered_heights(tops, level)
             for component in self.mixture.components[self._fitted :]:
-                waiting = _is_near(component, tops) & (promise > -np.inf)
-                promise[waiting], unsettled = -np.inf, unsettled or waiting.any()
-            order = np.argsort(-promise)[: np.count_nonzero(promise > -np.inf)]
+                waiting = _is_near(component, tops) & (heights > -np.inf)
+                heights[waiting], unsettled = -np.inf, unsettled or bool(waiting.any())
+            order = np.argsort(-heights)[: np.count_nonzero(heights > -np.inf)]
             if not len(order):
                 break
             if not self._can_add:
@@ -214,7 +205,7 @@ class PeakSearch:
             tops, unsettled, failures = tops[order[1:]], unsettled or added, failures + (not added)
         return unsettled
 
-    def _promise(self, tops: Array, level: float) -> Array:
+    def _uncovered_heights(self, tops: Array, level: float) -> Array:
         """The height of each top, or -inf if it is covered or far too low to hold any mass."""
         heights = self._heights(tops)
         uncovered = heights - self.mixture.logpdf(tops) > level - 1
@@ -270,6 +261,7 @@ def _matched_nearby(component: Component, y: Array, counts: Array) -> Ellipsoid:
 
 
 def _is_near(component: Component, y: Array) -> NDArray[np.bool_]:
+    """Which points lie less than 3 sds beyond the component's typical radius."""
     return squared_distance(component, y) < (math.sqrt(y.shape[1]) + 3) ** 2
 
 

@@ -44,8 +44,7 @@ class Survey:
         if logpdf:
             self._sources.append((math.log(len(y)), logpdf))
             more = math.log(len(y)) + logpdf(self.y)
-            self._log_intensity = log_sum(np.array([self._log_intensity, more]))
-            self._log_intensity[np.isnan(self._log_intensity)] = np.inf
+            self._log_intensity = np.logaddexp(self._log_intensity, more)
             intensity = self._log_intensity_at(y)
         self.y = np.hstack([self.y.T, y.T]).T  # columns stay contiguous
         self.log_sizes = np.hstack([self.log_sizes, log_sizes])

@@ -1,4 +1,7 @@
-"""Running sums of an integrand's terms, in fixed memory, and the errors that they imply."""
+"""Running sums of an integrand's terms, in fixed memory, and the errors that they imply.
+
+A *term* is f at a point times that point's weight, so the mean term estimates the integral.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +13,14 @@ from .integrand import Terms
 from .survey import Forecast
 
 CELLS = 16  # each replicate's sum is kept in this many consecutive parts
-_LONGEST_TAIL = 1024
+_LONGEST_TAIL = 1024  # the largest terms that are kept, for the Pareto k
 _FEWEST_POINTS = 20  # effective points, below which a standard error means little
-_EDGE_SHARE = 2e-3  # of the mass; a divergent integral has about 1% there
+_EDGE_SHARE = 2e-3  # of the mass, at the edge of the chart; a divergent one has about 1% there
 _MOST_UNSEEN = 0.1  # of the mass; any less only widens the error
 _OUTLIER = 30  # a tail whose largest term is under this many mean terms cannot matter
-_RANKS = np.array([16, 256])
-_LEAD = 2  # of the largest term over the first of those ranks, in gaps between the two
+# The largest term stands out if it exceeds the 16th largest by twice the gap between the 16th and
+# the 256th. On a smooth integrand it exceeds it by less, so following it would waste evaluations.
+_RANKS, _LEAD = np.array([16, 256]), 2
 
 
 class Tally:
@@ -148,6 +152,7 @@ class Tally:
                 "is heavy-tailed: it has mass as far out, or as near a bound, as sampling can "
                 "follow. The integral may diverge; if not, change variables."
             )
+        # `effective_size`, from the running sums, since the terms are not kept.
         effective = absolute**2 / (self.scatter[i] + self.total[i] ** 2 / self.n)
         advice = "The integral may diverge; if not, try a larger n or tighter bounds."
         if effective < _FEWEST_POINTS:

@@ -3,6 +3,7 @@
 If log |f| is close to a sum of functions of one coordinate each, sampling from their product makes
 the terms nearly constant. Regression finds those functions from far fewer points than histograms
 need, and a smooth map keeps the fast convergence of Sobol points, which a stepped one loses.
+The idea of a separable map is that of VEGAS (Lepage 1978).
 """
 
 from typing import NamedTuple
@@ -14,12 +15,12 @@ from numpy.polynomial.chebyshev import chebvander
 from .._data.checks import Array
 from .spaces import Draws, Proposal, Space
 
-_KNOTS = 1024
+_KNOTS = 1024  # cells in the table of each axis's map
 _GRID = np.linspace(0, 1, 4 * _KNOTS + 1)
-_MAX_DEGREE = 10
-_MAX_COEFFICIENTS = 200
-_POINTS_PER_COEFFICIENT = 8
-_MAX_SHARPNESS = 256
+_MAX_DEGREE = 10  # of each axis's polynomial
+_MAX_COEFFICIENTS = 200  # over all axes; the regression costs their square for each point
+_POINTS_PER_COEFFICIENT = 8  # with fewer, the polynomials fit noise
+_MAX_SHARPNESS = 256  # the slope changes by a factor of e over no less than 1 / this of the axis
 
 
 class _Stretch:

@@ -133,7 +133,7 @@ def refitted(
     weights = clipped(sample.weights, math.isqrt(n) // 4 + dim)
     chosen, repeats = np.unique(resample(weights, _FITTED_POINTS, rng), return_counts=True)
     x, size = np.asfortranarray(sample.points[chosen]), effective_size(repeats.astype(float))
-    counts = repeats * (size / _FITTED_POINTS)
+    counts: Array = repeats.astype(float) * (size / _FITTED_POINTS)
     affordable = min(int(size / (_POINTS_PER_AXIS * dim)), most_components)
     mixture = _split(sample.proposal, affordable, x, counts)
     for _ in range(em_steps):

@@ -12,7 +12,7 @@ from scipy.special import exprel, softmax
 
 from .._data.checks import Array
 
-_SHORTEST_TAIL = 5
+_SHORTEST_TAIL = 5  # values; fewer cannot be fitted
 # Log weights that differ by less than this differ by rounding, and cannot move an estimate.
 _FLAT = 1e-8
 

@@ -1,4 +1,7 @@
-"""Random and scrambled Sobol points, strictly inside the unit cube."""
+"""Random and scrambled Sobol points, strictly inside the unit cube.
+
+The direction numbers are Joe and Kuo's (2008), and the linear scramble is Matousek's (1998).
+"""
 
 from functools import lru_cache
 
@@ -8,8 +11,8 @@ from scipy.special import ndtri
 
 from .._data.checks import Array
 
-_MAX_SOBOL_DIM = 21201
-_BITS = 52
+_MAX_SOBOL_DIM = 21201  # axes in SciPy's table
+_BITS = 52  # in the mantissa of a float
 _ONE = np.float64(1).view(np.uint64)
 
 
