@@ -138,11 +138,17 @@ class Adaptation:
 
     def _is_tame(self, trials: list[_Trial], u: Array, log_terms: Array) -> bool:
         """Whether the last warp has made the terms flat, with no sign of a peak or singularity."""
-        # Repeated stretches can flatten a singularity at the probes and still miss its tail.
-        ends = _relative((trials[:2] or [self._pilot])[-1], self._ends.u, self._ends.log_size)
-        if self._space.unbounded or self._pilot.evenness <= _PEAKED or ends.max() > 2 * _FLAT:
+        if self._space.unbounded or self._pilot.evenness <= _PEAKED or self._is_singular(trials):
             return False
         return _is_flat((trials or [self._pilot])[-1], u, log_terms)
+
+    def _is_singular(self, trials: list[_Trial]) -> bool:
+        """Whether terms stand out near the end of an axis, under the first warp.
+
+        Further stretches can flatten a singularity at the probes and still miss its tail.
+        """
+        ends = _relative((trials[:2] or [self._pilot])[-1], self._ends.u, self._ends.log_size)
+        return bool(ends.max() > 2 * _FLAT)
 
     def _searched(self, trials: list[_Trial], tame: bool) -> Choice:
         """The best of the warps and of a mixture that is grown on the integrand's peaks."""
@@ -162,7 +168,10 @@ class Adaptation:
             best = MixtureProposal(self._space, mixture)
         else:
             last = self._try(MixtureProposal(self._space, mixture))
-            best = self._best([*(trials or [self._try(self._base)]), last], survey)
+            best = last.proposal
+            # At a singularity a warp leaves rare large terms, which its short trial would not show.
+            if not (self._is_singular(trials) and last.evenness > EVEN / 3):
+                best = self._best([*(trials or [self._try(self._base)]), last], survey)
         doubt = _TOO_MANY if missing > _MOST_MISSING else ""
         return Choice(best, doubt, forecast=survey.forecast(best.logpdf))
 

@@ -39,8 +39,8 @@ def rounding_correction(
     if not len(axes):
         return Correction()
     tails, affordable = tails[sides, axes], budget // (len(_STEPS) * len(axes))
-    if affordable < 2:
-        return Correction(0.0, np.inf, 0.0)
+    if affordable < 2:  # that does no harm if so short a run would hardly meet a clipped draw
+        return Correction() if tails.sum() * budget < 1e-3 else Correction(0.0, np.inf, 0.0)
     n = power_of_two(min(affordable, _MOST_POINTS if space.dim > 1 else 2))
     strides = np.minimum(-np.log(tails) / 12, 0.5)  # in log p; short enough to stay in the tail
     scores = ndtri(tails[:, None] * np.exp(np.outer(strides, _STEPS))) * (1 - 2 * sides)[:, None]
