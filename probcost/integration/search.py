@@ -132,7 +132,8 @@ class PeakSearch:
         if effective_size(uncovered) > 2 * self._space.dim:  # more points than the climb had
             component = denoised(component, y, uncovered / share)
         if not any(_is_near(known, component.mean[None]) for known in self.mixture.components):
-            self._rescued.append(masses @ np.exp(_log_step(log_weights, self._towering)))
+            lost = masses * np.exp(_log_step(log_weights, self._towering))
+            self._rescued.append(float(lost.sum()))
         self.mixture = self.mixture.with_component(component, np.clip(share, 0.02, 0.9))
         return True
 
