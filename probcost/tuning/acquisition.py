@@ -1,4 +1,8 @@
-"""How promising a point is: its log expected improvement, plus its log chance of being allowed."""
+"""The acquisition function: log expected improvement, plus the log chance of being feasible.
+
+This is constrained expected improvement (Gardner et al. 2014), in which failing is one more
+constraint, with a model of its own.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,9 +21,11 @@ from .prediction import predict_with_pullback
 from .prior import Prior
 from .space import Space
 
-_LEAST_VARIANCE = 1e-12
-_FIRMNESS = 0.25  # the share of its own doubt that the model of failures is allowed
-_CAUTION = 0.3  # below one half, so that the edge of a failing region is neared from the safe side
+_LEAST_VARIANCE = 1e-12  # of standardised values; without it z is infinite at a known point
+# The objective's model never sees where trials fail, and so expects great improvements there. The
+# std of the model of failures is scaled by this, or its own uncertainty would let those win.
+_FAILURE_STD_SCALE = 0.25
+_FAILURE_THRESHOLD = 0.3  # below one half, so that a failing region is neared from the safe side
 
 
 class Term(NamedTuple):
@@ -29,7 +35,7 @@ class Term(NamedTuple):
     threshold: float
     power: int
     noise: float = _LEAST_VARIANCE
-    doubt: float = 1.0  # scales the model's standard deviation
+    std_scale: float = 1.0  # multiplies the model's std; below 1, it favours exploitation
 
     def __call__(self, X: Array) -> Array:
         return self._of_moments(*self.model.predict(X))[0]
@@ -42,7 +48,7 @@ class Term(NamedTuple):
     def _of_moments(self, mean: Array, variance: Array) -> tuple[Array, Array, Array]:
         """The value, and its derivatives in the mean and in the variance."""
         variance = variance + self.noise
-        std = self.doubt * np.sqrt(variance)
+        std = self.std_scale * np.sqrt(variance)
         z = (self.threshold - mean) / std
         value, slope = (log_improvement if self.power else log_chance)(z)
         by_variance = (self.power - slope * z) / (2 * variance)
@@ -52,7 +58,7 @@ class Term(NamedTuple):
 @dataclass(frozen=True)
 class Acquisition:
     terms: list[Term]
-    leaders: Array  # the best points so far, the very best first
+    incumbent: Array  # the best point so far
 
     def __call__(self, X: Array) -> Array:
         return np.sum([term(X) for term in self.terms], axis=0)
@@ -69,27 +75,26 @@ class Modeller:
         self._space = space
         self._learners: dict[str, Learner] = {}
 
-    def acquisition(self, history: History, doubt: float = 1.0) -> Acquisition:
+    def acquisition(self, history: History, std_scale: float = 1.0) -> Acquisition:
         X, running = self._space.filled(history.X), self._space.filled(history.running)
         terms = [self._constraint(name, X, column) for name, column in history.constraints.items()]
         if history.failed.any():
             terms.append(self._success(X, history.failed))
         if not history.feasible.any():
-            order = np.argsort(-Acquisition(terms, X)(X), kind="stable")
-            return Acquisition(terms, X[order])
+            return Acquisition(terms, X[Acquisition(terms, X)(X).argmax()])
         valued = ~history.failed
         model = self._model("objective", X[valued], history.values[valued])[0]
-        # With noise the least value is too hopeful, so the model's own estimates rank the trials.
-        leaders = X[history.feasible]
-        means = model.predict(leaders, variance=False)[0]
+        # With noise the least value is partly luck, so the model's means rank the trials.
+        feasible = X[history.feasible]
+        means = model.predict(feasible, variance=False)[0]
         best = means.min()
         if len(running):  # what they are expected to achieve need not be achieved again
             allowed = Acquisition(terms, X)(running) > np.log(0.5)
-            hopes = model.predict(running, variance=False)[0]
-            best = np.where(allowed, hopes, best).min(initial=best)
-        model = _believing(model, np.vstack([running, X[history.failed]]))
-        terms.append(Term(model, best, 1, doubt=doubt))
-        return Acquisition(terms, leaders[means.argsort(kind="stable")])
+            expected = model.predict(running, variance=False)[0]
+            best = np.where(allowed, expected, best).min(initial=best)
+        model = _kriging_believer(model, np.vstack([running, X[history.failed]]))
+        terms.append(Term(model, best, 1, std_scale=std_scale))
+        return Acquisition(terms, feasible[means.argmin()])
 
     def _constraint(self, name: str, X: Array, values: Array) -> Term:
         known = ~np.isnan(values)
@@ -99,9 +104,8 @@ class Modeller:
     def _success(self, X: Array, failed: NDArray[np.bool_]) -> Term:
         """Failure is a quantity of 0 or 1. Its noise is the failures that no setting explains."""
         model, warped = self._model("failure", X, failed.astype(float), Prior.rough)
-        threshold = warped.min() + _CAUTION * np.ptp(warped)
-        # The objective's model never sees failures and may promise much there, so be firm.
-        return Term(model, threshold, 0, float(model.posterior.noise[0]), doubt=_FIRMNESS)
+        threshold = warped.min() + _FAILURE_THRESHOLD * np.ptp(warped)
+        return Term(model, threshold, 0, float(model.posterior.noise[0]), _FAILURE_STD_SCALE)
 
     def _model(
         self, key: str, X: Array, values: Array, make_prior: Callable = Prior.smooth
@@ -113,8 +117,11 @@ class Modeller:
         return learner.model(X, values)
 
 
-def _believing(model: Process, X: Array) -> Process:
-    """The model as if it had seen its own predictions at X, which leaves nothing to learn there."""
+def _kriging_believer(model: Process, X: Array) -> Process:
+    """The model as if it had seen its own means at X (Ginsbourger, Le Riche and Carraro 2010).
+
+    That leaves nothing to learn at X, so new trials go elsewhere.
+    """
     if not len(X):
         return model
     believed = Data.of(model.mean, X, model.predict(X, variance=False)[0])

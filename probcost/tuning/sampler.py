@@ -22,16 +22,15 @@ from ._optuna import (
 )
 from .acquisition import Modeller
 from .history import PROPOSAL, History
-from .search import Search, clashes
+from .proposal import Proposer, clashes
 from .space import Space, recent_distributions, widest
 
 # Workers that choose at the same moment want the same point, and the later ones choose again.
-# One that keeps losing settles for a random new point, which nobody else is after.
+# One that keeps losing settles for a random new point, which no other worker will pick.
 _MODELLED_ATTEMPTS, _ATTEMPTS = 4, 20
-# Trials take turns to search everywhere, to search near the best point, and to refine it. Each
-# turn has a reach, as a share of the ranges, and a factor on the model's standard deviation.
+# Trials take turns to search everywhere, in a trust region about the best point, and for its last
+# digits. Each turn has a radius, as a share of the ranges, and a factor on the model's std.
 _TURNS = (np.inf, 1.0), (0.25, 1.0), (0.25, 0.2)
-_FEW_PARAMETERS = 3  # so few that the whole space is always within reach
 
 
 class GPSampler(optuna.samplers.BaseSampler):
@@ -98,16 +97,16 @@ class GPSampler(optuna.samplers.BaseSampler):
         if not search_space:
             return {}
         for attempt in range(_ATTEMPTS):
-            search = self._search(study, trial, search_space)
+            proposer = self._proposer(study, trial, search_space)
             modelled = attempt < _MODELLED_ATTEMPTS
             x = (
-                self._choose(search, trial.number, study.study_name)
+                self._choose(proposer, trial.number, study.study_name)
                 if modelled
-                else search.any_new()
+                else proposer.any_new()
             )
-            setting = search.space.decode(x)
+            setting = proposer.space.decode(x)
             record(study, trial, PROPOSAL, setting)
-            if not _was_forestalled(search, x, _others(study, trial), study.direction):
+            if not _was_taken(proposer, x, _others(study, trial), study.direction):
                 break
         return {name: value for name, value in setting.items() if name in search_space}
 
@@ -116,8 +115,9 @@ class GPSampler(optuna.samplers.BaseSampler):
     ) -> Any:
         """Choose an unforeseen parameter, or one with a new range, to suit those already chosen."""
         refuse_several_objectives(study, "GPSampler")
-        search = self._search(study, trial, {param_name: param_distribution}, needed=param_name)
-        return search.space.decode(self._choose(search, trial.number, study.study_name))[param_name]
+        proposer = self._proposer(study, trial, {param_name: param_distribution}, needed=param_name)
+        x = self._choose(proposer, trial.number, study.study_name)
+        return proposer.space.decode(x)[param_name]
 
     def after_trial(
         self, study: optuna.Study, trial: Trial, state: State, values: Sequence[float] | None
@@ -130,13 +130,13 @@ class GPSampler(optuna.samplers.BaseSampler):
             raise ValueError(f"constraints_func gave NaN for trial {trial.number}.")
         record(study, trial, CONSTRAINTS, constraints.ravel().tolist())
 
-    def _search(
+    def _proposer(
         self,
         study: optuna.Study,
         trial: Trial,
         distributions: dict[str, Distribution],
         needed: str | None = None,
-    ) -> Search:
+    ) -> Proposer:
         trials = _others(study, trial)
         recent = recent_distributions([*trials, trial])
         known = {name: widest(each) for name, each in recent.items()}
@@ -146,21 +146,20 @@ class GPSampler(optuna.samplers.BaseSampler):
         held = {name: t.params[name] for name in withheld for t in trials if name in t.params}
         fixed = space.encode([held | _enqueued(trial, space) | trial.params])[0]
         rng = self._rng(trial.number, crc32(repr(needed).encode()))
-        return Search(space, History.read(trials, space, study.direction), fixed, rng, needed)
+        return Proposer(space, History.read(trials, space, study.direction), fixed, rng, needed)
 
-    def _choose(self, search: Search, number: int, study_name: str) -> Array:
-        space = search.space
-        if search.needs_unseen:
-            return search.any_new()
-        if not self._can_model(search.history, len(space)):
-            return search.first_new(self._spread_point(space, number))
+    def _choose(self, proposer: Proposer, number: int, study_name: str) -> Array:
+        space = proposer.space
+        if proposer.needs_unseen:
+            return proposer.any_new()
+        if not self._can_model(proposer.history, len(space)):
+            return proposer.first_new(self._spread_point(space, number))
         key = (study_name, *space.names, *space.is_categorical)
         modeller = self._modellers.get(key) or Modeller(space)
         self._modellers = {key: modeller}
-        reach, doubt = _TURNS[number % len(_TURNS)]
+        radius, std_scale = _TURNS[number % len(_TURNS)]
         with blas_threads(1):
-            acquisition = modeller.acquisition(search.history, doubt)
-            return search.maximise(acquisition, reach if len(space) > _FEW_PARAMETERS else np.inf)
+            return proposer.maximise(modeller.acquisition(proposer.history, std_scale), radius)
 
     def _can_model(self, history: History, width: int) -> bool:
         wanted = self._n_startup_trials
@@ -194,9 +193,9 @@ def _others(study: optuna.Study, trial: Trial) -> list[Trial]:
     return [other for other in study.get_trials(deepcopy=False) if other.number != trial.number]
 
 
-def _was_forestalled(search: Search, x: Array, trials: list[Trial], direction: Direction) -> bool:
+def _was_taken(proposer: Proposer, x: Array, trials: list[Trial], direction: Direction) -> bool:
     """Whether another worker took this spot during the search. It may even have finished."""
-    if sum(t.state != State.WAITING for t in trials) == len(search.history.X):
+    if sum(t.state != State.WAITING for t in trials) == len(proposer.history.X):
         return False
-    now, point = History.read(trials, search.space, direction), search.space.filled(x[None])
-    return clashes(point, now)[0] > clashes(point, search.history)[0]
+    now, point = History.read(trials, proposer.space, direction), proposer.space.filled(x[None])
+    return clashes(point, now)[0] > clashes(point, proposer.history)[0]

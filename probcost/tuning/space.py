@@ -33,7 +33,7 @@ def is_categorical(distribution: Distribution) -> bool:
     return isinstance(distribution, optuna.distributions.CategoricalDistribution)
 
 
-class Choices:
+class Categories:
     """A categorical parameter. Its coordinate is the position of the choice."""
 
     stand_in = -1.0  # what a model sees where the parameter is absent
@@ -56,9 +56,6 @@ class Choices:
 
     def snap(self, x: Array) -> Array:
         return x
-
-    def neighbours(self, x: float) -> Array:
-        return self.levels()
 
 
 class Interval:
@@ -101,10 +98,6 @@ class Interval:
         """The nearest allowed coordinates."""
         return self.encode(self.decode(x)) if self.step else x
 
-    def neighbours(self, x: float) -> Array:
-        values = self.decode(np.array(x)) + self.step * np.array([-2, -1, 1, 2])
-        return self.encode(np.clip(values, self.low, self.high))
-
 
 class Space:
     """Maps settings, as trials hold them, to rows of coordinates and back."""
@@ -112,9 +105,9 @@ class Space:
     def __init__(self, distributions: Mapping[str, Distribution]) -> None:
         self.names = list(distributions)
         self.axes = [
-            (Choices if is_categorical(d) else Interval)(d) for d in distributions.values()
+            (Categories if is_categorical(d) else Interval)(d) for d in distributions.values()
         ]
-        self.is_categorical = np.array([isinstance(axis, Choices) for axis in self.axes])
+        self.is_categorical = np.array([isinstance(axis, Categories) for axis in self.axes])
         self.is_continuous = np.array([axis.count == inf for axis in self.axes])
         self._stand_ins = np.array([axis.stand_in for axis in self.axes])
 
@@ -161,12 +154,3 @@ class Space:
         if prod(float(axis.count) for axis in self.axes) > limit:
             return None
         return np.array(list(product(*(axis.levels() for axis in self.axes))))
-
-    def neighbours(self, x: Array) -> Array:
-        """The point itself, and those that differ a little in one discrete parameter."""
-        blocks = [x[None]]
-        for column in np.flatnonzero(~self.is_continuous):
-            values = self.axes[column].neighbours(x[column])
-            blocks.append(np.tile(x, (len(values), 1)))
-            blocks[-1][:, column] = values
-        return np.vstack(blocks)

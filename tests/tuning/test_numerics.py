@@ -30,7 +30,7 @@ def test_the_acquisitions_gradient_matches_differences():
     values = np.sin(7 * X[:, 0]) + X[:, 1] * X[:, 2] + np.random.default_rng(1).normal(0, 0.1, 25)
     values[X[:, 0] > 0.8] = np.nan
     history = History(X, values, ~np.isnan(values), {"c": np.cos(19 * X[:, 2])}, draw(2, 2))
-    acquisition, at = Modeller(SPACE).acquisition(history, doubt=0.5), draw(6, 3)
+    acquisition, at = Modeller(SPACE).acquisition(history, std_scale=0.5), draw(6, 3)
     value, gradient = acquisition.with_gradient(at)
     assert len(acquisition.terms) == 3
     np.testing.assert_allclose(value, acquisition(at))

@@ -12,7 +12,7 @@ from optuna.trial import TrialState
 from scipy.spatial.distance import pdist
 
 import probcost as pc
-from probcost.tuning.search import Search
+from probcost.tuning.proposal import Proposer
 from tests.tuning.studies import bowl, count_distinct, points, run
 
 # It announces each trial and waits for a line, so that the test decides when it is mid-trial.
@@ -71,7 +71,7 @@ def test_trials_that_have_asked_for_only_some_parameters_are_spread_too():
 
 @pytest.mark.parametrize("finishes", [False, True])
 def test_a_worker_that_is_beaten_to_a_point_chooses_again(monkeypatch, finishes):
-    study, maximise, rivals = run(line, 5), Search.maximise, []
+    study, maximise, rivals = run(line, 5), Proposer.maximise, []
 
     def overtaken(*arguments):
         monkeypatch.undo()
@@ -80,7 +80,7 @@ def test_a_worker_that_is_beaten_to_a_point_chooses_again(monkeypatch, finishes)
             study.tell(rival, rivals[0])
         return maximise(*arguments)
 
-    monkeypatch.setattr(Search, "maximise", overtaken)
+    monkeypatch.setattr(Proposer, "maximise", overtaken)
     assert line(study.ask()) > (0 if finishes else 1e-3)
     assert rivals == [0]
 

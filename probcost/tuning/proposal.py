@@ -1,4 +1,4 @@
-"""Choosing the next point: screen many, climb from a few, and take the best that is new."""
+"""Maximising the acquisition: score many candidates, climb from a few, take the best new one."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,17 +14,17 @@ from .conditions import Condition, find_conditions, without_unused
 from .history import History
 from .space import Space
 
-_CANDIDATES = 256  # anywhere, and as many again near the leaders
-_LEADERS = 5
+_CANDIDATES = 256  # anywhere, and as many again near the incumbent
 _STARTS = 3  # of local searches, from each of those two pools
-_DISCRETE_ROUNDS = 3
-_WARY_TRIALS = 3  # after each failure
+_WARY_TRIALS = 3  # after a failure, so many trials stay nearer to successes
 # Largest differences in any coordinate, at which points count as the same and as too close.
 _SAME, _CROWDED = 1e-6, 1e-2
 
 
 @dataclass(frozen=True)
-class Search:
+class Proposer:
+    """Proposes the coordinates of one trial."""
+
     space: Space
     history: History
     fixed: Array  # the coordinates that are already decided, and NaN for the rest
@@ -40,23 +40,20 @@ class Search:
     def first_new(self, preferred: Array) -> Array:
         """A preferred point if it is new, or else a random one that is."""
         X = self._used(np.vstack([preferred, self._anywhere()]))
-        return X[self._objections(X).argmin()]
+        return X[self._penalties(X).argmin()]
 
     def any_new(self) -> Array:
         return self.first_new(np.empty((0, len(self.space))))
 
-    def maximise(self, acquisition: Acquisition, reach: float) -> Array:
-        """The best point whose continuous coordinates are within `reach` of the leader's."""
-        leader, limited = acquisition.leaders[0], self.space.is_continuous
-        box = np.clip(leader + np.outer([-1, 1], np.where(limited, reach, np.inf)), 0, 1)
-        pools = self._anywhere(), self._around(acquisition.leaders[:_LEADERS])
+    def maximise(self, acquisition: Acquisition, radius: float) -> Array:
+        """The best point whose continuous coordinates are within `radius` of the incumbent's."""
+        incumbent, limited = acquisition.incumbent, self.space.is_continuous
+        box = np.clip(incumbent + np.outer([-1, 1], np.where(limited, radius, np.inf)), 0, 1)
+        pools = self._anywhere(), self._around(incumbent)
         boxed = [np.where(limited, np.clip(X, *box), X) for X in pools]
         starts = np.vstack([self._best(X, acquisition, _STARTS) for X in boxed])
-        peaks = self._climb(starts, acquisition, box, ~self.space.is_categorical)
-        x = self._best(np.vstack([starts, peaks]), acquisition, 1)
-        if not self.space.is_continuous.all():
-            x = self._among_neighbours(x, acquisition, box)
-        return self._used(x)[0]
+        peaks = self._climb(starts, acquisition, box)
+        return self._used(self._best(np.vstack([starts, peaks]), acquisition, 1))[0]
 
     def _anywhere(self) -> Array:
         """Random points, or all points if random ones might miss the last that are new."""
@@ -66,26 +63,22 @@ class Search:
     def _random(self) -> Array:
         return self.space.from_uniform(self.rng.random((_CANDIDATES, len(self.space))))
 
-    def _around(self, leaders: Array) -> Array:
-        """The leaders, mostly the first, with a few parameters moved by steps of every size."""
+    def _around(self, x: Array) -> Array:
+        """Copies of a point, with some parameters moved by steps of every size."""
         rng, shape = self.rng, (_CANDIDATES, len(self.space))
-        X = leaders[(len(leaders) * rng.random(_CANDIDATES) ** 3).astype(int)]
         sizes = 10 ** rng.uniform(-3, -0.3, (_CANDIDATES, 1))
         moved = rng.random(shape) < max(0.5, 2 / len(self.space))
-        nudged = np.clip(X + moved * sizes * rng.normal(size=shape), 0, 1)
+        X = np.clip(x + moved * sizes * rng.normal(size=shape), 0, 1)
         if self.space.is_categorical.any():
-            redrawn = (rng.random(shape) < 0.2) | (X < 0)  # a negative code marks an absent one
-            nudged = np.where(
-                self.space.is_categorical, np.where(redrawn, self._random(), X), nudged
-            )
-        return self.space.snap(nudged)
+            redrawn = (rng.random(shape) < 0.2) | (x < 0)  # a negative code marks an absent one
+            X = np.where(self.space.is_categorical, np.where(redrawn, self._random(), x), X)
+        return self.space.snap(X)
 
-    def _climb(
-        self, X: Array, acquisition: Acquisition, box: Array, movable: NDArray[np.bool_]
-    ) -> Array:
-        """Local maxima in the movable coordinates, with integers rounded afterwards."""
+    def _climb(self, X: Array, acquisition: Acquisition, box: Array) -> Array:
+        """Local maxima in the numeric coordinates, with integers rounded afterwards."""
         used = self._used(X)
-        free, start = movable & np.isnan(self.fixed) & ~np.isnan(used), self.space.filled(used)
+        start = self.space.filled(used)
+        free = ~self.space.is_categorical & np.isnan(self.fixed) & ~np.isnan(used)
         if not free.any():
             return X
         bounds = np.where(free, box[0], start), np.where(free, box[1], start)
@@ -94,19 +87,10 @@ class Search:
         peaks = ascend(acquisition.with_gradient, start, bounds, 0.3 * np.clip(gaps, 1e-4, 0.5))
         return self.space.snap(np.where(free, peaks, X))
 
-    def _among_neighbours(self, x: Array, acquisition: Acquisition, box: Array) -> Array:
-        """Improve the discrete parameters one at a time, then suit the continuous ones to them."""
-        for _ in range(_DISCRETE_ROUNDS):
-            x, before = self._best(self.space.neighbours(x[0]), acquisition, 1), x
-            if (x == before).all():
-                break
-        peak = self._climb(x, acquisition, box, self.space.is_continuous)
-        return self._best(np.vstack([x, peak]), acquisition, 1)
-
     def _best(self, X: Array, acquisition: Acquisition, count: int) -> Array:
-        """The most promising rows, those without objections before any others."""
+        """The rows of least penalty, and among those, of the highest acquisition."""
         used = self._used(X)
-        order = np.lexsort([-acquisition(self.space.filled(used)), self._objections(used)])
+        order = np.lexsort([-acquisition(self.space.filled(used)), self._penalties(used)])
         return X[order[:count]]
 
     def _used(self, X: Array) -> Array:
@@ -119,16 +103,16 @@ class Search:
         conditions = find_conditions(self.space, self.history.X[self.history.is_complete])
         return [each for each in conditions if self.space.names[each.child] != self.needed]
 
-    def _objections(self, X: Array) -> NDArray[np.intp]:
-        """0 for a point with none. A repeat is worse than crowding, and crowding than a gamble."""
+    def _penalties(self, X: Array) -> NDArray[np.intp]:
+        """4 for repeating a trial, plus 2 for crowding a running one, plus 1 for a risky point."""
         X = self.space.filled(X)
-        return 2 * clashes(X, self.history) + self._is_gamble(X)
+        return 2 * clashes(X, self.history) + self._is_risky(X)
 
-    def _is_gamble(self, X: Array) -> NDArray[np.bool_]:
+    def _is_risky(self, X: Array) -> NDArray[np.bool_]:
         """Just after a failure, whether a point is not clearly nearer to a success than to one.
 
         Once the safe region has nothing more to give, any chance of success elsewhere wins the
-        acquisition. This keeps such gambles from taking the rest of the budget.
+        acquisition. This keeps such tries from taking the rest of the budget.
         """
         failed = self.history.failed
         if not failed[-_WARY_TRIALS:].any() or not self.history.has_varied_values:
