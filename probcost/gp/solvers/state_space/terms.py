@@ -2,6 +2,7 @@
 
 from functools import reduce
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -85,11 +86,11 @@ class Term:
 
     def drift(self, place: int) -> Array:
         """The part of one copy's drift that is due to one of its Matérn factors."""
-        parts = (
+        parts: Any = (
             rate * matern.drift(size) if i == place else np.eye(size)
             for i, (size, rate) in self.materns.items()
         )
-        return reduce(lambda a, b: np.kron(a, b), parts)
+        return reduce(np.kron, parts)
 
 
 def expand(kernel: Kernel) -> list[Term]:
