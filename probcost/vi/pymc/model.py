@@ -26,7 +26,7 @@ from ..._data.checks import Array
 from ..target import LogDensity
 from .batching import zero_absorbs
 from .function import GraphFunction
-from .rewrites import DIFFERENCED_SHAPES, STABLE_LINKS
+from .rewrites import STABLE_LINKS, with_differenced_shapes
 
 # In nats a radian, how fast the window on an angle closes. It leaves a mode's copy, a turn away,
 # a weight of 1e-14. Steeper edges are harder to fit when the angle is poorly known.
@@ -91,8 +91,9 @@ class ModelDensity(LogDensity):
 
     def revise(self, draws: Array) -> bool:
         """Check the functions in use against PyTensor, and centre each angle's window."""
-        functions = [self._value, vars(self).get("_value_and_grad")]
-        agreed = [function.check(draws[:2]) for function in functions if function]
+        agreed = [self._value.check(draws[:2])]
+        if with_gradient := vars(self).get("_value_and_grad"):
+            agreed.append(with_gradient.check(draws[:1]))
         self._initial[self._angles] = draws[:, self._angles].mean(axis=0)
         return not all(agreed) or len(self._angles) > 0
 
@@ -150,7 +151,7 @@ class ModelDensity(LogDensity):
     def _value_and_grad(self) -> GraphFunction | None:
         """None if some operation has no gradient, as with a wrapped black box."""
         try:
-            twin: Any = rewrite_graph(clone_replace(self._joint), (), DIFFERENCED_SHAPES)
+            twin = with_differenced_shapes(self._joint)
             gradient: Any = pytensor.grad(twin, self._x, disconnected_inputs="ignore")
         except (NullTypeGradError, NotImplementedError):
             return None

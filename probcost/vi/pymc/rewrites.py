@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
+from pytensor.graph import ancestors, clone_replace, rewrite_graph
 from pytensor.graph.rewriting.basic import PatternNodeRewriter, in2out, node_rewriter
 
 from ..._numerics.differences import STEP, derivative
@@ -46,7 +47,10 @@ STABLE_LINKS = in2out(
 )
 
 
-@node_rewriter([pt.gammainc, pt.gammaincc, pt.betainc, pt.hyp2f1])
+_SERIES = [pt.gammainc, pt.gammaincc, pt.betainc, pt.hyp2f1]
+
+
+@node_rewriter(_SERIES)
 def _difference_shapes(graph: Any, node: Any) -> list[Any]:
     """The same value, with central differences as its derivatives in the shape parameters.
 
@@ -65,4 +69,8 @@ def _difference_shapes(graph: Any, node: Any) -> list[Any]:
     return [value.astype(node.outputs[0].dtype)]
 
 
-DIFFERENCED_SHAPES = in2out(_difference_shapes, ignore_newtrees=True)
+def with_differenced_shapes(graph: Any) -> Any:
+    """An equal graph whose gradient needs no series; the graph itself, if it needs none anyway."""
+    if not any(v.owner and v.owner.op in _SERIES for v in ancestors([graph])):
+        return graph
+    return rewrite_graph(clone_replace(graph), (), in2out(_difference_shapes, ignore_newtrees=True))
