@@ -195,8 +195,8 @@ def test_a_plan_grows_when_the_hyperparameters_outrun_it():
     objective = untuned(noise=0.01, solver="inducing").fit(x, y)._fits[0].objective
     assert objective.replanned() is None
     shorter = objective.moved(np.log([0.01, 1, 0.01]))
-    assert shorter.posterior().doubt
-    assert not shorter.replanned().posterior().doubt
+    assert shorter.conditioned().posteriors[0].doubt
+    assert not shorter.replanned().conditioned().posteriors[0].doubt
     assert shorter.replanned().replanned() is None
 
 
