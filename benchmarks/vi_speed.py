@@ -24,9 +24,9 @@ import pymc as pm
 from _measure import best_time, duration, geometric_mean, header, row, timed, verdict
 
 import probcost as pc
+from probcost.vi.dispatch import as_target
 from probcost.vi.evaluator import Evaluator
 from probcost.vi.fit import optimize
-from probcost.vi.target import as_target
 
 ELBO_DRAWS = 16384
 

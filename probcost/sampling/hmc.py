@@ -8,18 +8,19 @@ to both the draws and their gradients.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._data.checks import Array
 from ..gaussian import Gaussian
+from .convergence import moment_errors
 
 ValueAndGrad: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
 _DIVERGENCE = 1000.0  # nats of energy error, at which a path is given up; the same as Stan's
-_DENSE_LIMIT = 500  # dimensions; beyond it, the dim^3 cost of a dense metric outweighs its use
+DENSE_LIMIT = 500  # dimensions; beyond it, the dim^3 cost of a dense metric outweighs its use
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,13 @@ class Chains:
     log_densities: Array
     acceptance: Array  # the probability with which the proposal was accepted
     diverged: NDArray[np.bool_]
+    steps: NDArray[np.int_]  # of the leapfrog integrator
     step_size: float
 
     @property
     def ess(self) -> Array:
         """Each coordinate's effective sample size, from the scatter of the chains' means."""
-        between = self.points.mean(axis=1).var(axis=0, ddof=1)
-        return len(self.points) * self.points.var(axis=(0, 1)) / between
+        return moment_errors(self.points)[0] ** -2
 
 
 def run_chains(
@@ -68,7 +69,7 @@ def run_chains(
     draws : int
         The most draws of each chain.
     is_enough : callable
-        Sees the chains whenever they have grown by about half, and may end them early.
+        Sees the chains whenever they have grown by about a quarter, and may end them early.
     warm_up : sequence of int
         The iterations in each window of tuning. The metric is renewed between windows.
     most_steps : int
@@ -88,14 +89,20 @@ def run_chains(
             visited.append((sampler.x, sampler.gradients))
         if window < len(warm_up):
             sampler.renew_metric(*map(np.vstack, zip(*visited[iterations // 3 :], strict=True)))
-    records: list[tuple[Any, ...]] = []
+    # Draws come first, so that the memory of those that are never made is never touched.
+    tables = [np.empty((draws, *starts.shape))]
+    tables += [np.empty((draws, len(starts)), kind) for kind in (float, float, bool, int)]
+    length = 0
     while True:
-        for _ in range(min(max(len(records) // 2, 16), draws - len(records))):
+        done, length = length, min(length + max(length // 4, 16), draws)
+        for i in range(done, length):
             statistics = sampler.advance()
-            records.append((sampler.x, sampler.exact_values, *statistics))
-        x, values, chances, diverged = (np.stack(c, axis=1) for c in zip(*records, strict=True))
-        chains = Chains(x, values, chances, diverged, sampler.step_size)
-        if len(records) == draws or is_enough(chains):
+            row = sampler.x, sampler.exact_values, *statistics
+            for table, entry in zip(tables, row, strict=True):
+                table[i] = entry
+        x, values, chances, diverged, steps = (table[:length].swapaxes(0, 1) for table in tables)
+        chains = Chains(x, values, chances, diverged, steps, sampler.step_size)
+        if length == draws or is_enough(chains):
             return chains
 
 
@@ -120,8 +127,8 @@ class _Sampler:
         self.step_size = q.dim**-0.25
         self.widest = 1.0  # the target's largest sd in any direction, once whitened
 
-    def advance(self) -> tuple[Array, NDArray[np.bool_]]:
-        """One iteration. Gives each chain's acceptance probability, and whether it diverged."""
+    def advance(self) -> tuple[Array, NDArray[np.bool_], int]:
+        """One iteration. Gives the acceptance probabilities, the divergences and the step count."""
         # A quarter turn makes a Gaussian's draws independent. Jitter prevents resonance, and frees
         # a chain from places where the common step is too long.
         length = np.pi / 2 * self.widest * self._rng.uniform(0.5, 1.5)
@@ -139,7 +146,7 @@ class _Sampler:
         self.gradients = np.where(moves[:, None], gradients, self.gradients)
         self.values = np.where(moves, values, self.values)
         self.exact_values = np.where(moves, exact, self.exact_values)
-        return chances, ~sound
+        return chances, ~sound, count
 
     def _leapfrog(self, steps: Array, count: int) -> tuple[Array, Array, Array, Array]:
         """Where each path ends, the value and gradient there, and the rise in energy."""
@@ -170,7 +177,7 @@ class _Sampler:
         """
         z = self._q.whiten(x - x.mean(axis=0))
         forces = self._whitened_gradients(np.where(np.isfinite(gradients), gradients, 0))
-        if x.shape[1] > _DENSE_LIMIT:
+        if x.shape[1] > DENSE_LIMIT:
             spread, stiffness = (_variances(rows) for rows in (z / self.root, forces))
             self.root = self.root * (spread / stiffness) ** 0.25
             self.widest = (spread * stiffness).max() ** 0.25

@@ -10,7 +10,7 @@ from .._data.checks import Array, Seed, as_count, as_rng
 from ..integration.distributions import Distribution, as_distribution
 from ..sampling.estimate import Estimate
 from ..sampling.pareto import pareto_k
-from .target import as_target
+from .dispatch import as_target
 
 _REPLICATES = 32
 _ELEMENTS_PER_REPLICATE = 2**20
@@ -21,7 +21,7 @@ def elbo(target: Any, q: Any, n: int = 4096, rng: Seed = 0) -> Estimate:
 
     Parameters
     ----------
-    target : LogDensity, pymc.Model or callable
+    target : LogDensity, pymc.Model, bambi.Model or callable
         The unnormalised log density; a callable maps (n, dim) to (n,). No gradient is needed. For
         a PyMC model, x is the unconstrained vector in ``model.value_vars`` order.
     q : Gaussian or SciPy distribution

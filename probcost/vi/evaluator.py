@@ -8,6 +8,7 @@ from .._data.checks import Array
 from .._numerics.differences import either_side
 from .._util.chunks import row_chunks
 from .target import LogDensity, ShapeError
+from .time_limit import is_limited
 
 # In standard deviations. That is far above rounding, even in single precision, and the error of a
 # central difference, about a sixth of its square, is far below anything a fit can resolve.
@@ -31,11 +32,11 @@ class Evaluator:
         errors_are_nan: bool = False,
     ) -> None:
         self.target, self._on_points, self.errors_are_nan = target, on_points, errors_are_nan
-        self.n_values = self.n_gradients = 0
+        self.n_values = self.n_gradients = self._reported = 0
 
     def logp(self, x: Array) -> Array:
         self.n_values += len(x)
-        self._on_points(len(x))
+        self._report()
         return self._attempt(lambda x: (self.target.logp(x), x[:, :0]), x, 0)[0]
 
     def value_and_grad(self, x: Array, scale: Callable[[], Array]) -> tuple[Array, Array]:
@@ -46,7 +47,7 @@ class Evaluator:
                 return values, np.full(x.shape, np.nan)
             return values, self._differences(x, values, _DIFFERENCE_STEP * scale())
         self.n_gradients += len(x)
-        self._on_points(len(x))
+        self._report()
         return self._attempt(self.target.value_and_grad, x, x.shape[1])
 
     def check_gradient(self, centre: Array, scale: Array, rng: np.random.Generator) -> None:
@@ -72,6 +73,11 @@ class Evaluator:
             settled = spreads[best] < 0.01 * abs(slopes[best])
             if settled and not np.any(np.abs(slopes - gradient @ direction) <= allowed):
                 self._refuse(x, gradient, _CHECK_STEPS[best + 1] * scale)
+
+    def _report(self) -> None:
+        if not is_limited():  # a progress bar takes a lock that every other bar needs
+            self._on_points(self.n_values + self.n_gradients - self._reported)
+            self._reported = self.n_values + self.n_gradients
 
     def _attempt(
         self, function: Callable[[Array], tuple[Array, Array]], x: Array, width: int

@@ -1,27 +1,20 @@
 """Variational inference: optimise q, look for other modes, then correct q and judge the result."""
 
-from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 import numpy as np
-from scipy.special import softmax
 
 from .._data.checks import Array, Seed, as_count, as_rng
 from .._util.progress import Progress, progress_bar
 from .._util.warnings import warn_accuracy
-from ..gaussian import Gaussian
-from ..integration.distributions import Distribution
-from ..sampling.adaptive import WeightedSample
-from ..sampling.estimate import Estimate
-from ..sampling.mixture import Mixture, Normal
-from .bound import average, replicates
+from .budget import LARGEST_ARRAY, budget_of
+from .correction import correct
+from .dispatch import as_target
 from .evaluator import Evaluator
 from .families import Family, FullRank, LowRank
-from .importance import improve, is_usable, log_evidence, problem
 from .modes import find_modes, find_start, tiny_scale
 from .optimize import Optimizer, Outcome
 from .result import VIResult
-from .target import LogDensity, as_target
 
 FamilyName = Literal["auto", "fullrank", "meanfield", "lowrank"]
 
@@ -29,24 +22,6 @@ FamilyName = Literal["auto", "fullrank", "meanfield", "lowrank"]
 _FULL_RANK_LIMIT = 500
 _FULL_RANK_PILOT_LIMIT = 100
 _DEFAULT_RANK = 10
-_LARGEST_ARRAY = 2**24  # elements in a table of draws
-
-
-@dataclass(frozen=True)
-class _Budget:
-    """How many evaluations each stage may spend."""
-
-    first_draws: int  # fixed draws on which the ELBO is maximised
-    most_draws: int
-    starts: int  # in the search for other modes
-    climbs: int  # further fits, from starts that end somewhere new
-    sample_sizes: tuple[int, ...]  # of the rounds of importance sampling
-    wanted_error: float  # of any mean or sd, in posterior sds, at which the rounds stop
-    allowed_error: float  # above which the fit is flagged
-
-
-_DEFAULT_BUDGET = _Budget(32, 4096, 24, 3, (4096, 8192, 8192, 16384, 16384, 32768), 0.02, 0.035)
-_COSTLY_BUDGET = _Budget(8, 128, 6, 1, (512, 1024, 1024, 2048), 0.05, 0.08)
 
 
 def fit_vi(
@@ -56,16 +31,18 @@ def fit_vi(
     *,
     dim: int | None = None,
     rank: int | None = None,
+    refine: bool = True,
     progress: Progress = "auto",
 ) -> VIResult:
     """Fit the Gaussian q that maximises the ELBO, E_q[log p(x) - log q(x)], and judge it.
 
     There is no learning rate and no step count. After the fit, importance sampling corrects what
-    a Gaussian cannot capture, estimates the evidence, and tells whether to trust the result.
+    a Gaussian cannot capture, and estimates the evidence. Where its weights are too uneven, Markov
+    chains (HMC) start from q and do both. The result tells whether to trust its draws.
 
     Parameters
     ----------
-    target : pymc.Model, LogDensity or callable
+    target : pymc.Model, bambi.Model, LogDensity or callable
         A model with continuous free variables, or an unnormalised log density. A callable maps
         (n, dim) to (n,), and is differentiated by finite differences.
     family : {"auto", "fullrank", "lowrank", "meanfield"}
@@ -77,6 +54,8 @@ def fit_vi(
         The number of parameters of a plain callable.
     rank : int, optional
         The rank of the low-rank family; 10 by default.
+    refine : bool
+        False never runs chains: a fit that needs them is flagged instead.
     progress : bool or "auto"
         "auto" shows a bar in terminals and notebooks once the fit proves long.
 
@@ -118,7 +97,7 @@ def fit_vi(
         modes = optimize(evaluator, family, rank, generator)
         if density.revise(modes[0].q.points(modes[0].z)):
             modes = optimize(evaluator, family, rank, generator)
-        result = _judge(modes, family, generator)
+        result = correct(modes, family, refine, generator)
     if not result.reliable:
         warn_accuracy(result.reason)
     return result
@@ -131,15 +110,11 @@ def _check_options(family: Any, rank: Any) -> None:
         raise ValueError(f"rank belongs to family='lowrank', not to {family!r}.")
 
 
-def _budget(target: LogDensity) -> _Budget:
-    return _COSTLY_BUDGET if target.costly else _DEFAULT_BUDGET
-
-
 def optimize(
     evaluator: Evaluator, family: str, rank: int, rng: np.random.Generator
 ) -> list[Optimizer]:
     """The optimum in the family, followed by rough fits to any other modes that matter."""
-    dim, budget = evaluator.target.dim, _budget(evaluator.target)
+    dim, budget = evaluator.target.dim, budget_of(evaluator.target)
     start = find_start(evaluator, rng)
     pilot = _pilot(evaluator, start, family, rng)
     if pilot.outcome is Outcome.DIVERGED:
@@ -153,7 +128,7 @@ def optimize(
         if _restart(best, smaller, rng):
             best.polish()
     most_draws = budget.most_draws << evaluator.target.patience
-    best.refine(max(min(most_draws, _LARGEST_ARRAY // 8 // dim), 8 * len(best.z)), rng)
+    best.refine(max(min(most_draws, LARGEST_ARRAY // 8 // dim), 8 * len(best.z)), rng)
     return [best, *others]
 
 
@@ -179,74 +154,5 @@ def _pilot(evaluator: Evaluator, start: Array, family: str, rng: np.random.Gener
 def _restart(search: Optimizer, q: Family, rng: np.random.Generator) -> bool:
     """Go on from q with new draws. False if no shrinking of q gives them a finite density."""
     search.q, search.outcome = q, Outcome.UNFINISHED
-    n = max(_budget(search.evaluator.target).first_draws, q.fewest_draws)
+    n = max(budget_of(search.evaluator.target).first_draws, q.fewest_draws)
     return search.use_noise(q.noise(n, rng))
-
-
-def _judge(modes: list[Optimizer], family: str, rng: np.random.Generator) -> VIResult:
-    best, evaluator = modes[0], modes[0].evaluator
-    q, budget = best.q.gaussian(), _budget(evaluator.target)
-    first, *later = budget.sample_sizes
-    most = max(2 * _LARGEST_ARRAY // q.dim, 256)
-    elbo, weighted = _own_draws(evaluator, q, min(first, most), rng)
-    guides = evaluator.target.guides
-    if len(components := [mode.q.gaussian() for mode in modes] + guides) > 1:
-        masses = softmax([mode.value for mode in modes] + [-np.inf] * len(guides))
-        mixture = Mixture(components, (masses + 1 / len(components)) / 2)
-        weighted = WeightedSample.draw(evaluator.logp, mixture, len(weighted.points), rng)
-    if best.outcome is not Outcome.DIVERGED:
-        sizes = [n for n in later if n <= most]
-        adapt = family == "fullrank" and q.dim <= _FULL_RANK_PILOT_LIMIT
-        weighted = improve(weighted, evaluator.logp, sizes, budget.wanted_error, adapt, rng)
-        for doublings in range(1, evaluator.target.patience + 1):
-            if is_usable(weighted) and problem(weighted, budget.allowed_error):
-                n = min(later[-1] << doublings, most)
-                weighted = improve(weighted, evaluator.logp, [n], 0.0, adapt, rng)
-
-    reason = _reason(modes, elbo, problem(weighted, budget.allowed_error), family)
-    return VIResult(
-        q=q,
-        family=family,
-        elbo=elbo,
-        log_evidence=log_evidence(weighted, reason),
-        pareto_k=weighted.pareto_k,
-        ess=weighted.ess,
-        converged=best.outcome is Outcome.CONVERGED and bool(np.isfinite(elbo.value)),
-        reason=reason,
-        history=np.array(best.history),
-        n_values=evaluator.n_values,
-        n_gradients=evaluator.n_gradients,
-        _target=evaluator.target,
-        _weighted=weighted if is_usable(weighted) else None,
-    )
-
-
-def _own_draws(
-    evaluator: Evaluator, q: Gaussian, n: int, rng: np.random.Generator
-) -> tuple[Estimate, WeightedSample]:
-    """The ELBO on fresh draws from q, which are also the first importance sample."""
-    distribution = Distribution((q.dim,), q.logpdf, q.sample, q.unwhiten, q.dim)
-    points, sets = zip(*replicates(evaluator.logp, distribution, n, rng), strict=True)
-    own = Mixture([q], np.ones(1), [Normal(1.0)])
-    return average(list(sets)), WeightedSample(own, np.vstack(points), np.concatenate(sets))
-
-
-def _reason(modes: list[Optimizer], elbo: Estimate, poor_weights: str, family: str) -> str:
-    """The gravest thing wrong with a fit, and what to try; empty if nothing is."""
-    outcome = modes[0].outcome
-    if outcome is Outcome.DIVERGED:
-        return outcome.value
-    if elbo.n_nonfinite:
-        return elbo.reason
-    if outcome is not Outcome.CONVERGED:
-        return outcome.value
-    if len(modes) > 1:
-        return (
-            f"The posterior has at least {len(modes)} separate modes, and q covers only one. "
-            "Resampled draws cover those found, but there may be more. Break the symmetry (order "
-            "the components, fix a sign), or use sequential Monte Carlo."
-        )
-    if poor_weights:
-        richer = "" if family == "fullrank" else "family='fullrank', "
-        return f"{poor_weights} Try {richer}a non-centred parameterisation, or MCMC."
-    return elbo.reason

@@ -15,6 +15,7 @@ from .time_limit import unless_slow
 
 _START_RADII = (0.1, 1, 2, 5, 10, 30, 100, 1e3, 1e4, 1e6)  # tried in turn, for a finite density
 _ASCENT_STEPS = 40  # a start that is still far below the mode after these is dropped
+_VALLEY = 1.0  # nats by which the density must dip between two modes, for them to be separate
 _TINY = 1e-3  # q's first sd; a wider q would overflow a model whose predictors are large
 
 
@@ -75,6 +76,22 @@ def find_modes(
                 modes.append(search)
     best, *others = sorted(modes, key=lambda mode: -mode.value)
     return [best, *(other for other in others if _matters(other, best))]
+
+
+def find_peaks(modes: list[Optimizer]) -> list[Array]:
+    """The centres of those optima that valleys of the density part: the hill-valley test.
+
+    The ELBO can have more optima than the density has modes, such as one that straddles two.
+    """
+    if len(modes) == 1:
+        return [modes[0].q.mean]
+    logp, centres = modes[0].evaluator.logp, np.array([mode.q.mean for mode in modes])
+    peaks: list[Array] = []
+    for centre in centres[np.argsort(-logp(centres))]:
+        lines = (logp(np.linspace(centre, peak, 17)) for peak in peaks)
+        if not any(line.min() > line[0] - _VALLEY for line in lines):
+            peaks.append(centre)
+    return peaks
 
 
 def _dispersed(q: Family, start: Array, n: int, rng: np.random.Generator) -> Array:

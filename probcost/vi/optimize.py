@@ -48,7 +48,7 @@ class Outcome(Enum):
     )
     NOISY = (
         "The optimum kept moving as draws were added, as it does when the posterior is far from "
-        "Gaussian. Try another parameterisation, or MCMC."
+        "Gaussian. Try another parameterisation."
     )
 
 

@@ -1,7 +1,6 @@
 """The log density: all that the ELBO and variational inference need to know about a model."""
 
-import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -153,6 +152,24 @@ class LogDensity:
         """A sentence on why the density is not finite at the point `x`, if that can be told."""
         return ""
 
+    def select(self, x: Array, names: Sequence[str] | None) -> dict[str, Any]:
+        """`to_variables`, for only these names if any are given."""
+        variables = self.to_variables(x)
+        return variables if names is None else picked(variables, names)
+
+    def transformed(self, x: Array) -> dict[str, Array]:
+        """The parameters that users see on another scale than the fit does, on that scale."""
+        named = self.to_variables(x) if self._to_variables else {}
+        return {name: values for name, values in named.items() if values.dtype.kind == "f"}
+
+    def coordinate_names(self) -> list[str]:
+        """The name of the parameter to which each coordinate belongs."""
+        return [f"x[{j}]" for j in range(self.dim)]
+
+    def name_worst(self, scores: Array) -> str:
+        """The few parameters that have the highest of these scores, one for each coordinate."""
+        return worst_names(self.coordinate_names(), scores)
+
     def log_likelihood(self, x: Array) -> dict[str, Array]:
         """For each observed variable, the log density of each observation, of shape (n, ...)."""
         return {}
@@ -185,6 +202,21 @@ class LogDensity:
         return _checked(pair[0], "logp", x, (len(x),)), _checked(pair[1], "grad", x, x.shape)
 
 
+def worst_names(names: Sequence[str], scores: Array) -> str:
+    """Up to four different names, whose scores are the highest or come near it."""
+    scores = np.nan_to_num(scores)
+    worst = (names[j] for j in np.argsort(-scores) if scores[j] >= 0.7 * scores.max())
+    return ", ".join(list(dict.fromkeys(worst))[:4])
+
+
+def picked(variables: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    """The entries that the user's `var_names` asks for."""
+    names = [names] if isinstance(names, str) else list(names)
+    if not names or not variables.keys() >= set(names):
+        raise ValueError(f"var_names must be some of {list(variables)}, not {names}.")
+    return {name: variables[name] for name in names}
+
+
 def _call(function: Callable[[Array], Any], x: Array) -> Any:
     """Call it on a copy, which it may overwrite, with no warnings of overflow in far tails."""
     with np.errstate(all="ignore"):
@@ -200,22 +232,3 @@ def _checked(result: Any, name: str, x: Array, shape: tuple[int, ...]) -> Array:
             "x[:, j], and sum with axis=1."
         )
     return array
-
-
-def as_target(target: Any, dim: int | None = None) -> LogDensity:
-    """Adapt a `LogDensity`, a PyMC model, or a callable on `dim` parameters."""
-    pymc = sys.modules.get("pymc")  # nobody holds a model without having imported PyMC
-    if pymc and isinstance(target, pymc.Model):
-        from .pymc.model import ModelDensity
-
-        target = ModelDensity(target)
-    if isinstance(target, LogDensity):
-        if dim is not None and dim != target.dim:
-            raise ValueError(f"The target has {target.dim} unconstrained parameters, not {dim}.")
-        return target
-    if callable(target):
-        return LogDensity(target, dim=dim)
-    raise TypeError(
-        "target must be a pymc.Model, a probcost.LogDensity or a function, "
-        f"not {type(target).__name__}."
-    )

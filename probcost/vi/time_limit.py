@@ -4,6 +4,7 @@ There a series or an ODE solver in it may take all but for ever, however quick i
 """
 
 import ctypes
+import math
 import threading
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -13,13 +14,10 @@ T = TypeVar("T")
 
 _SPARE_SECONDS = 5.0  # added to every limit, so that a busy machine changes no result
 _SLOWDOWN = 10  # how many times its usual duration a function may take
+_TICK = 0.05  # seconds; time is counted in waits of this length, so a suspension counts as one
 
 # Whoever acquires this lock first decides: the timer interrupts, and anyone else prevents that.
 _decision: ContextVar[Any] = ContextVar("decision", default=None)
-
-
-class _OutOfTime(BaseException):
-    """Like KeyboardInterrupt, it passes through the ``except Exception`` of a user's function."""
 
 
 def unless_slow(function: Callable[[], T], usual_seconds: float) -> T | None:
@@ -28,26 +26,39 @@ def unless_slow(function: Callable[[], T], usual_seconds: float) -> T | None:
     Unlike an alarm signal, this works on any thread and platform, and takes over no handler. A call
     into compiled code is not cut short: the interruption waits for it to return.
     """
-    caller, decision = ctypes.c_ulong(threading.get_ident()), threading.Lock()
 
-    def interrupt() -> None:
-        if decision.acquire(blocking=False):
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(caller, ctypes.py_object(_OutOfTime))
+    class OutOfTime(BaseException):
+        """It passes through a user's ``except Exception``, and through any limit within this."""
 
-    timer = threading.Timer(_SPARE_SECONDS + _SLOWDOWN * usual_seconds, interrupt)
-    token = _decision.set(decision)
+    # Bare locks, since an interruption inside an Event's methods can leave its own lock held.
+    caller, decision, running = threading.get_ident(), threading.Lock(), threading.Lock()
+    ticks = math.ceil((_SPARE_SECONDS + _SLOWDOWN * usual_seconds) / _TICK)
+
+    def watch() -> None:
+        finished = any(running.acquire(timeout=_TICK) for _ in range(ticks))
+        if not finished and decision.acquire(blocking=False):
+            interrupt = ctypes.pythonapi.PyThreadState_SetAsyncExc
+            interrupt(ctypes.c_ulong(caller), ctypes.py_object(OutOfTime))
+
+    running.acquire()
+    timer, token = threading.Thread(target=watch, daemon=True), _decision.set(decision)
     try:
         try:
             timer.start()
             return function()
         finally:
             decision.acquire(blocking=False)
-            timer.cancel()
+            running.release()
             timer.join()  # an interruption that is already under way arrives here at the latest
-    except _OutOfTime:
+    except OutOfTime:
         return None
     finally:
         _decision.reset(token)
+
+
+def is_limited() -> bool:
+    """Whether the caller may be interrupted, and so should take no lock that others share."""
+    return _decision.get() is not None
 
 
 def lift_time_limit() -> None:

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Sequence
 from copy import deepcopy
 from functools import cached_property
 from typing import Any
@@ -23,10 +24,10 @@ from pytensor.tensor.random.type import RandomType
 from scipy.special import expit, log_expit
 
 from ..._data.checks import Array
-from ..target import LogDensity
+from ..target import LogDensity, picked
 from .batching import zero_absorbs
 from .function import GraphFunction
-from .rewrites import STABLE_LINKS, with_differenced_shapes
+from .rewrites import ONE_BRANCH, STABLE_LINKS, with_differenced_shapes
 
 # In nats a radian, how fast the window on an angle closes. It leaves a mode's copy, a turn away,
 # a weight of 1e-14. Steeper edges are harder to fit when the angle is poorly known.
@@ -46,6 +47,7 @@ class ModelDensity(LogDensity):
         self._initial = np.concatenate([np.ravel(start) for start in starts.values()], dtype=float)
         circular = [_is_circular(model, v) for v in model.value_vars]
         self._angles = np.flatnonzero(np.repeat(circular, [s.size for s in starts.values()]))
+        owners = {v.name: model.values_to_rvs[v].name for v in model.value_vars}
         self._x = pt.vector("x", shape=self._initial.shape, dtype="float64")
 
         model = _with_whole_data(model)
@@ -57,6 +59,8 @@ class ModelDensity(LogDensity):
         copies = iter(_snapshot(graphs, _slices(self._x, model.value_vars, starts)))
         self._terms = {v.name: next(copies) for v in terms}
         self._variables = {v.name: next(copies) for v in variables}
+        self._free = {owners[name]: start.size for name, start in starts.items()}
+        self._transformed = [owners[name] for name in starts if owners[name] != name]
         self._likelihoods = {v.name: self._terms[v.name] for v in observed}
         if find_rng_nodes([self._joint]):
             raise ValueError(
@@ -110,9 +114,21 @@ class ModelDensity(LogDensity):
             return {}
         return dict(zip(self._likelihoods, self._function(self._likelihoods)(x), strict=True))
 
+    def select(self, x: Array, names: Sequence[str] | None) -> dict[str, Array]:
+        graphs = self._variables if names is None else picked(self._variables, names)
+        if (key := tuple(graphs)) not in self._selections:
+            self._selections[key] = self._function(graphs)
+        self._selections[key].check(x[:3])
+        return dict(zip(graphs, self._selections[key](x), strict=True))
+
+    def transformed(self, x: Array) -> dict[str, Array]:
+        return self.select(x, self._transformed) if self._transformed else {}
+
+    def coordinate_names(self) -> list[str]:
+        return [name for name, size in self._free.items() for _ in range(size)]
+
     def _named(self, x: Array) -> dict[str, Array]:
-        self._to_named.check(x[:3])
-        return dict(zip(self._variables, self._to_named(x), strict=True))
+        return self.select(x, None)
 
     def _values(self, x: Array) -> Array:
         return self._value(x)[0] + self._log_window(x)[0]
@@ -161,8 +177,8 @@ class ModelDensity(LogDensity):
         return GraphFunction(self._x, outputs, self._initial)
 
     @cached_property
-    def _to_named(self) -> GraphFunction:
-        return self._function(self._variables)
+    def _selections(self) -> dict[tuple[str, ...], GraphFunction]:
+        return {}
 
     def _function(self, graphs: dict[str, Any]) -> GraphFunction:
         return GraphFunction(self._x, _stabilised(list(graphs.values())), self._initial)
@@ -248,4 +264,5 @@ def _stabilised(graphs: list[Any]) -> list[Any]:
     # Asking for rewrites before they are registered would stop them from ever being.
     if "pytensor.xtensor" in sys.modules:
         copies = rewrite_graph(copies, include=("lower_xtensor",))
-    return rewrite_pregrad(rewrite_graph(copies, include=(), custom_rewrite=STABLE_LINKS))
+    copies = rewrite_pregrad(rewrite_graph(copies, include=(), custom_rewrite=STABLE_LINKS))
+    return rewrite_graph(copies, include=(), custom_rewrite=ONE_BRANCH)  # type: ignore[return-value]

@@ -46,6 +46,13 @@ STABLE_LINKS = in2out(
     ]
 )
 
+# A Bernoulli likelihood takes one of two logs for each row, and need not compute both.
+ONE_BRANCH = in2out(
+    PatternNodeRewriter(
+        (pt.switch, "c", (pt.neg, (pt.softplus, "a")), (pt.neg, (pt.softplus, "b"))),
+        (pt.neg, (pt.softplus, (pt.switch, "c", "a", "b"))),
+    )
+)
 
 _SERIES = [pt.gammainc, pt.gammaincc, pt.betainc, pt.hyp2f1]
 

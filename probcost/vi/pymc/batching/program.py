@@ -28,6 +28,8 @@ _ELEMENTS_PER_CALL = 2**13  # on average: enough to hide NumPy's overhead, and s
 _FEWEST_ROWS = 16  # with fewer, matrix products are slow
 _LARGEST_ARRAY = 2**22  # elements, to bound the memory
 
+_NARROW = 8  # columns; a long table with no more is stored by columns
+
 
 class Program:
     """A traced graph: call it with one batch per input, and get one batch per output.
@@ -91,6 +93,8 @@ class Program:
         ):
             kernel = _cast(kernel, dtype)
             results = kernel(*examples)
+        if by_rule and len(results) == 1 and _is_narrow(results[0]):
+            kernel = _by_columns(kernel)
         values.update(zip(node.outputs, results, strict=True))
         if any(varying[_shape_inputs(node.op) :]):
             live.update(node.outputs)
@@ -117,6 +121,16 @@ def _listed(result: Any) -> list[Any]:
 
 def _cast(kernel: Kernel, dtype: Any) -> Kernel:
     return lambda *batches: [result.astype(dtype) for result in _listed(kernel(*batches))]
+
+
+def _is_narrow(batch: Any) -> bool:
+    """Whether each point has many rows of a few entries, as the terms of a mixture do."""
+    return batch.ndim > 2 and 1 < batch.shape[-1] <= _NARROW <= batch.shape[-2] / _NARROW
+
+
+def _by_columns(kernel: Kernel) -> Kernel:
+    """Keep the result's columns contiguous: NumPy is slow when its innermost loop is short."""
+    return lambda *batches: np.ascontiguousarray(_listed(kernel(*batches))[0].mT).mT
 
 
 def _shape_inputs(op: Any) -> int:
