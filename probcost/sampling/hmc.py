@@ -20,6 +20,8 @@ from .convergence import moment_errors
 ValueAndGrad: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
 _DIVERGENCE = 1000.0  # nats of energy error, at which a path is given up; the same as Stan's
+_MOST_RESTARTS = 3  # in a funnel, no step is short enough
+_SHORTENING = 0.65  # of the step at a restart
 DENSE_LIMIT = 500  # dimensions; beyond it, the dim^3 cost of a dense metric outweighs its use
 
 
@@ -36,7 +38,7 @@ class Chains:
 
     @property
     def ess(self) -> Array:
-        """Each coordinate's effective sample size, from the scatter of the chains' means."""
+        """Each coordinate's effective sample size, by batch means."""
         return moment_errors(self.points)[0] ** -2
 
 
@@ -51,6 +53,7 @@ def run_chains(
     warm_up: Sequence[int] = (15, 30, 15),
     most_steps: int = 64,
     acceptance: float = 0.85,
+    divergent_share: float = 1.0,
     logp: Callable[[Array], Array] | None = None,
 ) -> Chains:
     """Run one chain from each row of `starts`.
@@ -69,13 +72,16 @@ def run_chains(
     draws : int
         The most draws of each chain.
     is_enough : callable
-        Sees the chains whenever they have grown by about a quarter, and may end them early.
+        Sees the chains whenever they have grown by a sixth, and may end them early.
     warm_up : sequence of int
         The iterations in each window of tuning. The metric is renewed between windows.
     most_steps : int
         The most leapfrog steps in one iteration.
     acceptance : float
         The mean acceptance probability to which the step size is tuned.
+    divergent_share : float
+        If more of the paths than this diverge, the draws so far count as warm-up, and the step is
+        shortened. That happens at most three times, and adds to the cost.
     logp : callable, optional
         The exact log density, if `value_and_grad` is a cheaper approximation. It is called once an
         iteration, and decides what is accepted.
@@ -92,9 +98,9 @@ def run_chains(
     # Draws come first, so that the memory of those that are never made is never touched.
     tables = [np.empty((draws, *starts.shape))]
     tables += [np.empty((draws, len(starts)), kind) for kind in (float, float, bool, int)]
-    length = 0
+    length, restarts = 0, 0
     while True:
-        done, length = length, min(length + max(length // 4, 16), draws)
+        done, length = length, min(length + max(length // 6, 16), draws)
         for i in range(done, length):
             statistics = sampler.advance()
             row = sampler.x, sampler.exact_values, *statistics
@@ -102,7 +108,10 @@ def run_chains(
                 table[i] = entry
         x, values, chances, diverged, steps = (table[:length].swapaxes(0, 1) for table in tables)
         chains = Chains(x, values, chances, diverged, steps, sampler.step_size)
-        if length == draws or is_enough(chains):
+        if diverged.mean() > divergent_share and restarts < _MOST_RESTARTS:
+            sampler.step_size *= _SHORTENING
+            length, restarts = 0, restarts + 1
+        elif length == draws or is_enough(chains):
             return chains
 
 
@@ -155,9 +164,10 @@ class _Sampler:
         energies = np.vecdot(momenta, momenta) / 2 - values
         forces = self._whitened_gradients(gradients)
         for _ in range(count):
-            (i,) = np.nonzero((errors < _DIVERGENCE) & np.isfinite(forces).all(axis=1))
-            if not len(i):
+            alive = (errors < _DIVERGENCE) & np.isfinite(forces).all(axis=1)
+            if not alive.any():
                 break
+            i = slice(None) if alive.all() else alive  # a slice copies nothing
             momenta[i] += steps[i] / 2 * forces[i]
             x[i] += steps[i] * self._q.unwhiten(_times(momenta[i], self.root.T))
             values[i], gradients[i] = self._value_and_grad(x[i])
@@ -187,7 +197,9 @@ class _Sampler:
         lower = np.linalg.cholesky(_covariance(forces))
         products, axes = np.linalg.eigh(lower.T @ spread @ lower)
         self.root = root @ np.linalg.solve(lower.T, axes * products**0.25)
-        self.widest = products[-1] ** 0.25
+        # Even a Gaussian's sample covariance has this eigenvalue (Marchenko and Pastur 1967).
+        by_chance = 1 + 2 * np.sqrt(z.size) / sum(z.shape)
+        self.widest = max(products[-1] ** 0.25 / np.sqrt(by_chance), 1)
 
 
 def _times(rows: Array, matrix: Array) -> Array:

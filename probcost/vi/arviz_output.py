@@ -53,7 +53,7 @@ def thinned(chains: Chains, draws: int) -> tuple[Array, dict[str, Any]]:
 
 
 def in_runs(points: Array, draws: int) -> Array:
-    """One chain of `draws` of the points, with equal ones together: ArviZ sees only such repeats."""
+    """The points as one chain of length `draws`, with repeats together, where ArviZ sees them."""
     _, firsts, groups = np.unique(points[:, 0], return_index=True, return_inverse=True)
     order = np.argsort(firsts[groups], kind="stable")
     return points[None, order[np.arange(draws) * len(points) // draws]]

@@ -17,8 +17,8 @@ class Budget:
     climbs: int  # further fits, from starts that end somewhere new
     sample_sizes: tuple[int, ...]  # of the rounds of importance sampling
     least_efficiency: float  # effective draws per draw; weights below it can hide a whole tail
-    chains: int
-    most_steps: int  # leapfrog steps of each chain, after warm-up
+    chains: int  # at most
+    most_steps: int  # leapfrog steps of each chain, after which no more draws are begun
     wanted_error: float  # at which sampling stops
     allowed_error: float  # above which the fit is flagged
 

@@ -12,10 +12,11 @@ from .evaluator import Evaluator
 from .families import Family
 from .target import LogDensity, worst_names
 
+_FEWEST_CHAINS = 16  # where points are dear, fewer chains spend less on warm-up
 _MOST_DRAWS = 4000  # of each chain
 _MOST_ELEMENTS = 2**26  # in the table of draws: half a gigabyte
 _SD_SLACK = 1.5  # an sd may be off by 15%, where a mean may be off by 0.1 sd
-_CHAIN_SLACK = 1.25  # the errors are noisy estimates, so their largest overstates the truth
+_CHAIN_SLACK = 1.35  # the errors are noisy estimates, so their largest overstates the truth
 _LARGEST_R_HAT = 1.05  # the usual 1.01 is for a few long chains; short ones exceed it by chance
 _DIVERGENT_SHARE = 0.005  # of the paths; more mean that the chains are kept out of some region
 _HOPELESS = 5  # budgets; chains that would need more than this to pass are stopped
@@ -27,25 +28,34 @@ def sample_chains(
     """Run HMC from draws of each mode's fit, until it is accurate or the budget ends."""
     target, q = evaluator.target, modes[0]
     budget = budget_of(target)
-    starts = np.vstack([mode.gaussian().sample(2 * budget.chains, rng) for mode in modes])
+    count, calls = min(max(target.batch_size, _FEWEST_CHAINS), budget.chains), 0
+    starts = np.vstack([mode.gaussian().sample(2 * count, rng) for mode in modes])
     starts = rng.permutation(starts)
     starts = starts[np.argsort(~np.isfinite(evaluator.logp(starts)), kind="stable")]
+
+    def value_and_grad(x: Array) -> tuple[Array, Array]:
+        nonlocal calls
+        calls += 1
+        return evaluator.value_and_grad(x, lambda: q.conditional_std)
 
     def is_enough(chains: Chains) -> bool:
         spent, errors = chains.steps[0].sum() / budget.most_steps, _errors(chains.points)
         needed = spent * (errors.max() / budget.allowed_error) ** 2
-        if spent >= 1 or not needed < _HOPELESS:
+        if calls >= budget.most_steps or not needed < _HOPELESS:
             return True
         wanted = _CHAIN_SLACK * budget.wanted_error
         return errors.max() <= wanted and _tail_errors(chains, target)[1].max() <= wanted
 
     return run_chains(
-        lambda x: evaluator.value_and_grad(x, lambda: q.conditional_std),
+        value_and_grad,
         q.gaussian(),
-        starts[: budget.chains],
+        starts[:count],
         rng,
-        draws=int(np.clip(_MOST_ELEMENTS // (budget.chains * target.dim), 32, _MOST_DRAWS)),
+        draws=int(np.clip(_MOST_ELEMENTS // (count * target.dim), 32, _MOST_DRAWS)),
         is_enough=is_enough,
+        warm_up=(12, 24, 12),
+        acceptance=0.88,
+        divergent_share=_DIVERGENT_SHARE,
     )
 
 

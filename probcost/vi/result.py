@@ -33,7 +33,7 @@ class VIResult:
     family : str
         "fullrank", "lowrank" or "meanfield".
     method : str
-        Where the draws come from: "importance", or "hmc" if importance sampling could not correct q.
+        The draws' source: "importance", or "hmc" where importance sampling could not correct q.
     elbo : Estimate
         The ELBO of q, on fresh draws.
     log_evidence : Estimate

@@ -144,6 +144,11 @@ class LogDensity:
         """How many more times a fit may double its draws, if they are too few to be accurate."""
         return 0
 
+    @property
+    def batch_size(self) -> int:
+        """About how many points it takes for a call's fixed cost not to matter."""
+        return _ROWS_PER_CALL
+
     def revise(self, draws: Array) -> bool:
         """Take note of draws from q. True if that changed the density, so q must be refitted."""
         return False
@@ -186,7 +191,7 @@ class LogDensity:
 
     def _batches(self, x: ArrayLike) -> list[Array]:
         points = self._points(x)
-        return np.split(points, range(_ROWS_PER_CALL, len(points), _ROWS_PER_CALL))
+        return [points[i : i + _ROWS_PER_CALL] for i in range(0, len(points), _ROWS_PER_CALL)]
 
     def _values(self, x: Array) -> Array:
         if self._grad is True:

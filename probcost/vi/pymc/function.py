@@ -56,6 +56,11 @@ class GraphFunction:
             reseed_rngs(self._generators, zlib.crc32(x.tobytes()))
         return [np.stack(column) for column in zip(*map(function, x), strict=True)]
 
+    @property
+    def batch_size(self) -> int:
+        """How many points it evaluates at once."""
+        return getattr(self._batched, "rows", 1)
+
     def check(self, points: Array) -> bool:
         """Give up the batched form if it differs from PyTensor. False if that happened."""
         self._is_checked = True

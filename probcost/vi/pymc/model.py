@@ -27,7 +27,7 @@ from ..._data.checks import Array
 from ..target import LogDensity, picked
 from .batching import zero_absorbs
 from .function import GraphFunction
-from .rewrites import ONE_BRANCH, STABLE_LINKS, with_differenced_shapes
+from .rewrites import LEAN_LOGISTIC, STABLE_LINKS, with_differenced_shapes
 
 # In nats a radian, how fast the window on an angle closes. It leaves a mode's copy, a turn away,
 # a weight of 1e-14. Steeper edges are harder to fit when the angle is poorly known.
@@ -93,6 +93,10 @@ class ModelDensity(LogDensity):
     def checks_grad(self) -> bool:
         return False
 
+    @property
+    def batch_size(self) -> int:
+        return (self._value_and_grad or self._value).batch_size
+
     def revise(self, draws: Array) -> bool:
         """Check the functions in use against PyTensor, and centre each angle's window."""
         agreed = [self._value.check(draws[:2])]
@@ -140,6 +144,8 @@ class ModelDensity(LogDensity):
         if undefined.any():
             with zero_absorbs():
                 gradient[undefined] = self._value_and_grad(x[undefined])[1]
+        if not len(self._angles):
+            return value, gradient
         log_window, slopes = self._log_window(x)
         gradient[:, self._angles] += slopes
         return value + log_window, gradient
@@ -265,4 +271,4 @@ def _stabilised(graphs: list[Any]) -> list[Any]:
     if "pytensor.xtensor" in sys.modules:
         copies = rewrite_graph(copies, include=("lower_xtensor",))
     copies = rewrite_pregrad(rewrite_graph(copies, include=(), custom_rewrite=STABLE_LINKS))
-    return rewrite_graph(copies, include=(), custom_rewrite=ONE_BRANCH)  # type: ignore[return-value]
+    return rewrite_graph(copies, include=(), custom_rewrite=LEAN_LOGISTIC)  # type: ignore[return-value]

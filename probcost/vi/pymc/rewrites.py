@@ -1,5 +1,6 @@
 """Our own rewrites of a model's graph."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from pytensor.graph.rewriting.basic import PatternNodeRewriter, in2out, node_rew
 from ..._numerics.differences import STEP, derivative
 
 
+@cache  # PyTensor wants one constraint for each name in a pattern
 def _constant(value: float) -> dict[str, Any]:
     """A pattern that matches this number, however it is broadcast."""
 
@@ -46,12 +48,21 @@ STABLE_LINKS = in2out(
     ]
 )
 
-# A Bernoulli likelihood takes one of two logs for each row, and need not compute both.
-ONE_BRANCH = in2out(
+
+def _minus_softplus(x: Any) -> Any:
+    return pt.mul, _constant(-1), (pt.softplus, x)
+
+
+# These halve the cost of a logistic likelihood: each row needs only one of its two logs, and the
+# check that a probability is at most 1 needs no sigmoid.
+LEAN_LOGISTIC = in2out(
     PatternNodeRewriter(
-        (pt.switch, "c", (pt.neg, (pt.softplus, "a")), (pt.neg, (pt.softplus, "b"))),
+        (pt.switch, "c", _minus_softplus("a"), _minus_softplus("b")),
         (pt.neg, (pt.softplus, (pt.switch, "c", "a", "b"))),
-    )
+    ),
+    PatternNodeRewriter(
+        (pt.le, (pt.sigmoid, "x"), _constant(1)), (pt.eq, "x", "x"), allow_multiple_clients=True
+    ),
 )
 
 _SERIES = [pt.gammainc, pt.gammaincc, pt.betainc, pt.hyp2f1]

@@ -84,10 +84,11 @@ def _gather(node: Any, examples: list[Any], varying: list[bool], data: slice) ->
 
     def kernel(*batches: Any) -> list[Any]:
         parts, rows = [_flat(batch) for batch in batches[data]], max(map(len, batches))
-        if len(parts) > 1:
-            parts = [np.hstack([np.broadcast_to(p, (rows, p.shape[1])) for p in parts])]
-        return [parts[0].take(source, axis=1) for source in sources]
+        joined = np.hstack([p if len(p) == rows else p.repeat(rows, axis=0) for p in parts])
+        return [joined.take(source, axis=1) for source in sources]
 
+    if len(starts) == 2 and len(sources) == 1:  # by far the commonest case
+        return lambda *batches: _flat(batches[data][0]).take(sources[0], axis=1)
     return kernel
 
 
@@ -116,4 +117,14 @@ def _update(node: Any, examples: list[Any], varying: list[bool]) -> Kernel | Non
     scatter = scipy.sparse.csr_array(
         (np.ones(targets.size, x.dtype), (targets.ravel(), sources.ravel())), (x.size, y.size)
     )
+    places, picks = targets.ravel(), sources.ravel()
+
+    def add_once(x: Any, y: Any, *_: Any) -> Any:
+        total = np.empty((max(len(x), len(y)), *x.shape[1:]), x.dtype)
+        total[:] = x
+        _flat(total)[:, places] += _flat(y).take(picks, axis=1)
+        return total
+
+    if len(np.unique(places)) == len(places):  # then the fixed cost of a sparse product is spared
+        return add_once
     return lambda x, y, *_: x + (scatter @ _flat(y).T).T.reshape(len(y), *x.shape[1:])

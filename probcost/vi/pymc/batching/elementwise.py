@@ -23,9 +23,9 @@ def _log1mexp(x: Any) -> Any:
 
 def _switch(condition: Any, yes: Any, no: Any) -> Any:
     """Most switches guard a bound that no draw breaks, and so need no pass over the data."""
-    always = condition.all()
-    if always or not condition.any():
-        chosen, shape = yes if always else no, np.broadcast(condition, yes, no).shape
+    count = np.count_nonzero(condition)
+    if count in (0, condition.size):
+        chosen, shape = yes if count else no, np.broadcast(condition, yes, no).shape
         return chosen if chosen.shape == shape else np.broadcast_to(chosen, shape)
     return np.where(condition, yes, no)
 
@@ -43,8 +43,11 @@ def zero_absorbs() -> Iterator[None]:
         _zero_absorbs.reset(token)
 
 
+_size = attrgetter("size")  # small operands go first, which spares passes over the large ones
+
+
 def _multiply(*factors: Any) -> Any:
-    product = reduce(np.multiply, sorted(factors, key=np.size))
+    product = reduce(np.multiply, sorted(factors, key=_size))
     if _zero_absorbs.get():
         return np.where(reduce(np.logical_or, [factor == 0 for factor in factors]), 0, product)
     return product
@@ -55,7 +58,7 @@ def _divide(top: Any, bottom: Any) -> Any:
 
 
 _SCALAR_FUNCTIONS: dict[str, Any] = {
-    "Add": lambda *terms: reduce(np.add, sorted(terms, key=np.size)),
+    "Add": lambda *terms: reduce(np.add, sorted(terms, key=_size)),
     "Mul": _multiply,
     "TrueDiv": _divide,
     "Cast": lambda x: x,

@@ -65,8 +65,9 @@ class Program:
 
     def __call__(self, *batches: Any) -> list[Any]:
         values = dict(zip(self._inputs, batches, strict=True)) | self._constants
+        read = values.__getitem__
         for kernel, inputs, outputs, spent in self._steps:
-            result = kernel(*[values[variable] for variable in inputs])
+            result = kernel(*map(read, inputs))
             if isinstance(result, list):
                 values.update(zip(outputs, result, strict=True))
             else:
@@ -238,13 +239,15 @@ def batched_function(
 ) -> Callable[..., list[Any]]:
     """A function from one (n, ...) array per input to one (n, ...) array per output.
 
-    Raises `NotBatchable`, now or when called, if shapes in the graph depend on values.
+    Raises `NotBatchable`, now or when called, if shapes in the graph depend on values. The
+    function's `rows` is the number of points that it evaluates at once.
     """
     with np.errstate(all="ignore"):
         program = Program(inputs, outputs, [as_batch(p) for p in point], [True] * len(inputs))
+    rows = program.rows
 
     def function(*batches: Any) -> list[Any]:
-        n, rows = len(batches[0]), program.rows
+        n = len(batches[0])
         results: list[Any] = []
         for i in range(0, n, rows):
             with np.errstate(all="ignore"):
@@ -254,4 +257,5 @@ def batched_function(
                 result[i : i + rows] = part
         return results
 
+    vars(function)["rows"] = rows
     return function
