@@ -1,9 +1,11 @@
-"""Twelve posteriors of posteriordb as PyMC models, and their reference moments.
+"""Twelve posteriors of posteriordb as PyMC models, ten everyday models, and reference moments.
 
-A data folder holds ``posteriors/NAME.data.json`` and ``posteriors/NAME.reference.json``.
+A data folder holds ``posteriors/NAME.data.json`` and ``posteriors/NAME.reference.json``; and the
+everyday models, as functions in ``everyday/models.py``, with ``everyday/references.json``.
 """
 
 import json
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -130,7 +132,13 @@ def read(folder, name, kind):
     return json.loads((Path(folder) / "posteriors" / f"{name}.{kind}.json").read_text())
 
 
+def everyday_references(folder):
+    return json.loads((Path(folder) / "everyday" / "references.json").read_text())
+
+
 def load_model(folder, name):
+    if name not in MODELS:
+        return runpy.run_path(str(Path(folder) / "everyday" / "models.py"))[name]()
     data = {
         key: np.array(value) if isinstance(value, list) else value
         for key, value in read(folder, name, "data").items()
@@ -140,29 +148,60 @@ def load_model(folder, name):
     return model
 
 
-def errors(folder, name, draws):
-    """The worst error of a mean, in reference sds, and the worst relative error of an sd."""
-    mean_errors, std_errors = [], []
+def with_references(folder, name, draws):
+    """Each scored quantity's draws, and its reference mean and sd."""
+    if name not in MODELS:
+        for variable, reference in everyday_references(folder)[name]["variables"].items():
+            columns = draws[variable].reshape(len(draws[variable]), -1).T
+            yield from zip(columns, reference["mean"], reference["sd"], strict=True)
+        return
     for label, reference in read(folder, name, "reference")["parameters"].items():
         variable, _, index = label.rstrip("]").partition("[")
         values = draws[variable][:, int(index) - 1] if index else draws[variable]
-        mean_errors.append(abs(values.mean() - reference["mean"]) / reference["sd"])
-        std_errors.append(abs(values.std(ddof=1) / reference["sd"] - 1))
-    return np.max(mean_errors), np.max(std_errors)
+        yield values, reference["mean"], reference["sd"]
+
+
+def errors(folder, name, draws):
+    """The worst error of a mean, in reference sds, and the worst relative error of an sd."""
+    pairs = [
+        (abs(values.mean() - mean) / std, abs(values.std(ddof=1) / std - 1))
+        for values, mean, std in with_references(folder, name, draws)
+    ]
+    return tuple(np.max(pairs, axis=0))
 
 
 def is_accurate(mean_error, std_error):
     return bool(mean_error <= MEAN_TOLERANCE and std_error <= STD_TOLERANCE)
 
 
-def hierarchy(groups, rows_per_group=4, seed=0):
-    """A simulated regression with one intercept a group: `groups` + 4 parameters."""
-    rng = np.random.default_rng(seed)
-    group = np.repeat(np.arange(groups), rows_per_group)
-    x = rng.normal(size=len(group))
-    y = rng.normal(2.0, 1.0, groups)[group] + 0.7 * x + rng.normal(0, 0.5, len(group))
+def hierarchy_data(groups, rows_per_group=4):
+    """x and y of a simulated regression with one intercept a group, each (groups, rows)."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(groups, rows_per_group))
+    return x, rng.normal(2.0, 1.0, (groups, 1)) + 0.7 * x + rng.normal(0, 0.5, x.shape)
+
+
+def hierarchy(groups):
+    """Its model, of `groups` + 4 parameters."""
+    x, y = hierarchy_data(groups)
+    group = np.repeat(np.arange(groups), x.shape[1])
     with pm.Model() as model:
         mu, tau = pm.Normal("mu", 0, 10), pm.HalfNormal("tau", 5)
-        mean = pm.Normal("a", mu, tau, shape=groups)[group] + pm.Normal("b", 0, 10) * x
-        pm.Normal("y", mean, pm.HalfNormal("sigma", 5), observed=y)
+        mean = pm.Normal("a", mu, tau, shape=groups)[group] + pm.Normal("b", 0, 10) * x.ravel()
+        pm.Normal("y", mean, pm.HalfNormal("sigma", 5), observed=y.ravel())
     return model
+
+
+def hierarchy_moments(groups, n=20_000):
+    """Its means and sds by Gibbs sampling, with the priors, which are all but flat, left out."""
+    (x, y), rng = hierarchy_data(groups), np.random.default_rng(0)
+    mu, tau, b, sigma, sums = 2.0, 1.0, 0.7, 0.5, np.zeros((2, groups + 4))
+    for _ in range(n):
+        precision = x.shape[1] / sigma**2 + 1 / tau**2
+        a = rng.normal(((y - b * x).sum(1) / sigma**2 + mu / tau**2) / precision, precision**-0.5)
+        mu = rng.normal(a.mean(), tau / np.sqrt(groups))
+        tau = np.sqrt(np.sum((a - mu) ** 2) / rng.chisquare(groups - 1))
+        b = rng.normal(np.vdot(x, y - a[:, None]) / np.vdot(x, x), sigma / np.linalg.norm(x))
+        sigma = np.sqrt(np.sum((y - a[:, None] - b * x) ** 2) / rng.chisquare(y.size - 1))
+        sums += np.r_[mu, tau, b, sigma, a] ** np.c_[[1, 2]] / n
+    return sums[0], np.sqrt(sums[1] - sums[0] ** 2)

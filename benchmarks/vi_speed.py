@@ -1,4 +1,4 @@
-"""Speed of `fit_vi` beside `pm.fit` and nutpie, all with their defaults.
+"""Speed of `fit_vi` beside `pm.fit`, both with their defaults.
 
 Usage: python benchmarks/vi_speed.py DATA_FOLDER [MODEL ...]
 
@@ -15,7 +15,6 @@ import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
-from importlib.util import find_spec
 from multiprocessing import get_context
 
 import numpy as np
@@ -40,7 +39,7 @@ def run_probcost(load):
             optimize(Evaluator(target), "fullrank", 0, np.random.default_rng(0))
 
     times = {"cold": cold, "warm": warm, "optimisation": best_time(search, 0, repeats=2)}
-    return times | {"elbo": pc.elbo(target, fit.q, ELBO_DRAWS), "draws": fit.sample(4000)}
+    return times | {"elbo": pc.elbo(target, fit.q, ELBO_DRAWS)}
 
 
 def run_advi(load):
@@ -62,20 +61,7 @@ def run_advi(load):
     order = np.r_[tuple(slices)]
     q, target = pc.Gaussian(mean[order], np.logaddexp(0, rho[order]) ** 2), as_target(model)
     times = {"cold": cold, "warm": warm, "optimisation": stamps["last"] - stamps["first"]}
-    draws = target.to_variables(q.sample(4000))
-    return times | {"elbo": pc.elbo(target, q, ELBO_DRAWS), "draws": draws}
-
-
-def run_nutpie(load):
-    """Run once, as it is the slowest to compile; sampling alone stands beside "optimisation"."""
-    import nutpie
-
-    model = load()
-    compiling, compiled = timed(lambda: nutpie.compile_pymc_model(model))
-    sampling, trace = timed(lambda: nutpie.sample(compiled, seed=0, progress_bar=False))
-    chains = {name: array.values for name, array in trace.posterior.data_vars.items()}
-    draws = {name: values.reshape(-1, *values.shape[2:]) for name, values in chains.items()}
-    return {"cold": compiling + sampling, "sampling": sampling, "draws": draws}
+    return times | {"elbo": pc.elbo(target, q, ELBO_DRAWS)}
 
 
 def cold_and_warm(load, call):
@@ -88,8 +74,7 @@ def cold_and_warm(load, call):
 def measure(run, folder, name):
     logging.getLogger("pymc").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
-        result = run(lambda: posteriors.load_model(folder, name))
-    return result | {"draws": posteriors.errors(folder, name, result["draws"])}
+        return run(lambda: posteriors.load_model(folder, name))
 
 
 def in_fresh_process(run, folder, name):
@@ -114,30 +99,10 @@ def compare(folder, names):
     pairs = [(ours[name]["elbo"], theirs[name]["elbo"]) for name in names]
     lower = sum(a.value < b.value - 2 * np.hypot(a.stderr, b.stderr) for a, b in pairs)
     verdict(f"the ELBO is lower than pm.fit's on {lower} models (none wanted)", not lower)
-    return ours, theirs
-
-
-def compare_with_nutpie(folder, ours, advi):
-    header(
-        "model", "cold: ours / nutpie", "ours warm / nutpie sampling alone",
-        "mean error (sd): ours / pm.fit / nutpie", "sd error: ours / pm.fit / nutpie",
-    )  # fmt: skip
-    for name, a in ours.items():
-        b = in_fresh_process(run_nutpie, folder, name)
-        pairs = (a["cold"], b["cold"]), (a["warm"], b["sampling"])
-        means, stds = zip(a["draws"], advi[name]["draws"], b["draws"], strict=True)
-        row(
-            name,
-            *(f"{duration(x)} / {duration(y)} ({y / x:.1f}x)" for x, y in pairs),
-            " / ".join(f"{error:.2f}" for error in means),
-            " / ".join(f"{error:.0%}" for error in stds),
-        )
 
 
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     folder, *names = sys.argv[1:]
-    results = compare(folder, names or list(posteriors.MODELS))
-    if find_spec("nutpie"):
-        compare_with_nutpie(folder, *results)
+    compare(folder, names or list(posteriors.MODELS))

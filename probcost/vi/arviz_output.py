@@ -41,13 +41,15 @@ def to_arviz(
 
 def thinned(chains: Chains, draws: int) -> tuple[Array, dict[str, Any]]:
     """At most about `draws` evenly spaced points, and their statistics under PyMC's names."""
-    count, length, _ = chains.points.shape
+    count = min(len(chains.points), math.isqrt(draws))  # ArviZ warns of more chains than draws
+    length = chains.points.shape[1]
     kept = np.linspace(0, length, min(math.ceil(draws / count), length), endpoint=False).astype(int)
-    return chains.points[:, kept], {
-        "lp": chains.log_densities[:, kept],
-        "acceptance_rate": chains.acceptance[:, kept],
-        "diverging": np.logical_or.reduceat(chains.diverged, kept, axis=1),  # or any left out
-        "n_steps": chains.steps[:, kept],
+    return chains.points[:count, kept], {
+        "lp": chains.log_densities[:count, kept],
+        "acceptance_rate": chains.acceptance[:count, kept],
+        # A draw answers for the divergences of those that are left out after it.
+        "diverging": np.logical_or.reduceat(chains.diverged[:count], kept, axis=1),
+        "n_steps": chains.steps[:count, kept],
         "step_size": np.full((count, len(kept)), chains.step_size),
     }
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._data.checks import Array
-from ..sampling.convergence import has_variance, moment_errors
+from ..sampling.convergence import has_variance, moment_errors, split_r_hat
 from ..sampling.hmc import Chains, run_chains
 from .budget import budget_of
 from .evaluator import Evaluator
@@ -19,7 +19,7 @@ _SD_SLACK = 1.5  # an sd may be off by 15%, where a mean may be off by 0.1 sd
 _CHAIN_SLACK = 1.35  # the errors are noisy estimates, so their largest overstates the truth
 _LARGEST_R_HAT = 1.05  # the usual 1.01 is for a few long chains; short ones exceed it by chance
 _DIVERGENT_SHARE = 0.005  # of the paths; more mean that the chains are kept out of some region
-_HOPELESS = 5  # budgets; chains that would need more than this to pass are stopped
+_HOPELESS = 2  # budgets; chains that would need more than this to pass are stopped
 
 
 def sample_chains(
@@ -39,12 +39,14 @@ def sample_chains(
         return evaluator.value_and_grad(x, lambda: q.conditional_std)
 
     def is_enough(chains: Chains) -> bool:
-        spent, errors = chains.steps[0].sum() / budget.most_steps, _errors(chains.points)
-        needed = spent * (errors.max() / budget.allowed_error) ** 2
-        if calls >= budget.most_steps or not needed < _HOPELESS:
+        # R-hat's excess over 1 falls in inverse proportion to the chains' length.
+        excess = (split_r_hat(chains.points).max() ** 2 - 1) / (_LARGEST_R_HAT**2 - 1)
+        needed = excess * chains.steps[0].sum()
+        if calls >= budget.most_steps or not needed < _HOPELESS * budget.most_steps:
             return True
         wanted = _CHAIN_SLACK * budget.wanted_error
-        return errors.max() <= wanted and _tail_errors(chains, target)[1].max() <= wanted
+        is_mixed = excess <= 1 and _errors(chains.points).max() <= wanted
+        return is_mixed and _tail_errors(chains, target)[1].max() <= wanted
 
     return run_chains(
         value_and_grad,
@@ -74,10 +76,11 @@ def diagnose(chains: Chains, r_hat: float, target: LogDensity) -> tuple[str, str
             "that avoids 0.",
         )
     if (errors := _errors(x)).max() > allowed or not r_hat <= _LARGEST_R_HAT:
+        errors = errors if r_hat <= _LARGEST_R_HAT else split_r_hat(x) - 1
         return (
             f"q is a poor fit, and the chains disagree on {target.name_worst(errors)} ({facts}).",
-            "If that is the scale of other variables, write those as scale * standard normal "
-            "(non-centred). Otherwise the data may barely determine it: give it a tighter prior.",
+            "If that is the scale of other variables, try their other form: centred where each has "
+            "much data, non-centred where little. Otherwise give it a tighter prior.",
         )
     names, errors = _tail_errors(chains, target)
     if errors.max() > allowed:

@@ -22,9 +22,9 @@ def correct(
     elbo, weighted = importance.weigh(modes, family, rng)
     poor_weights = importance.problem(weighted, evaluator.target, family)
     is_improper = best.outcome is Outcome.DIVERGED
-    # What is wrong with the model itself, gravest first.
-    fault = elbo.reason if elbo.n_nonfinite and not is_improper else best.outcome.value
-    fault = fault or _several_modes(modes)
+    # What is wrong with the search or with the model itself, gravest first.
+    edge, several = elbo.reason if elbo.n_nonfinite else "", _several_modes(modes)
+    fault = best.outcome.value if is_improper else edge or best.outcome.value or several
     reason = fault or poor_weights or elbo.reason
     fit = VIResult(
         q=best.q.gaussian(),
@@ -41,7 +41,8 @@ def correct(
         _target=evaluator.target,
         _weighted=weighted if importance.is_usable(weighted) else None,
     )
-    if refine and not is_improper and (poor_weights or (reason and not fault)):
+    # Chains cannot follow an edge of the support, nor weigh separate modes as good weights do.
+    if refine and reason and not (is_improper or edge) and (poor_weights or not several):
         fit = _with_chains(fit, modes, fault, rng)
     return replace(fit, n_values=evaluator.n_values, n_gradients=evaluator.n_gradients)
 

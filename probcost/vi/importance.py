@@ -45,6 +45,8 @@ def weigh(
     points, sets = zip(*replicates(logp, distribution, min(first, most), rng), strict=True)
     own = Mixture([q], np.ones(1), [Normal(1.0)])
     sample = WeightedSample(own, np.vstack(points), np.concatenate(sets))
+    if (elbo := average(list(sets))).n_nonfinite:  # no chains will follow, so do not give up
+        budget = replace(budget, least_efficiency=0.0)
     if len(components) > 1:
         masses = softmax(
             [mode.value for mode in modes] + [-np.inf] * (len(components) - len(modes))
@@ -58,7 +60,7 @@ def weigh(
             if is_usable(sample) and problem(sample, target, family):
                 n, more = min(later[-1] << doublings, most), replace(budget, wanted_error=0.0)
                 sample = _improve(sample, logp, [n], more, adapt, rng)
-    return average(list(sets)), sample
+    return elbo, sample
 
 
 def _improve(

@@ -1,5 +1,7 @@
 """Fits to log densities with known answers."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -71,7 +73,7 @@ def test_resolves_an_uncentred_predictor(seed, family):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_flags_a_mean_field_that_is_far_too_narrow(seed):
-    fit = flagged_fit("poor fit.*fullrank", uncentred, "meanfield", seed, dim=2)
+    fit = flagged_fit("poor fit.*fullrank", uncentred, "meanfield", seed, dim=2, refine=False)
     assert fit.converged
     assert fit.q.mean == pytest.approx([-996.5146636, 0.4997578771], rel=1e-4)
     assert fit.q.std[1] == pytest.approx(0.000157759, rel=0.01)
@@ -158,7 +160,7 @@ def test_flags_a_funnel(seed):
     def logp(x):
         return -(x[:, 0] ** 2) / 18 + stats.norm.logpdf(x[:, 1:], 0, np.exp(x[:, :1] / 2)).sum(1)
 
-    flagged_fit("poor fit", logp, dim=6, rng=seed)
+    flagged_fit("poor fit", logp, dim=6, rng=seed, refine=False)
 
 
 def test_flags_a_posterior_without_moments():
@@ -176,6 +178,18 @@ def test_finds_and_flags_a_second_mode(seed, centres):
     assert fit.q.mean == pytest.approx(centres[1], abs=0.01)
     assert np.mean(fit.sample(4000)["x"] > np.mean(centres)) == pytest.approx(0.7, abs=0.03)
     assert_evidence(fit, 0)
+
+
+@pytest.mark.parametrize("dim", [1, 2, 5])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_counts_no_more_modes_than_there_are(seed, dim):
+    def logp(x):  # close enough for a q that straddles both to be an optimum too
+        return np.logaddexp(-((x - 3) ** 2).sum(1) / 2, -((x + 3) ** 2).sum(1) / 2)
+
+    with warnings.catch_warnings(action="ignore", category=pc.AccuracyWarning):
+        fit = pc.fit_vi(logp, dim=dim, rng=seed)
+    assert fit.reliable or "at least 2 separate modes" in fit.reason
+    assert fit.sample(4000)["x"].std(axis=0) == pytest.approx(np.sqrt(10), rel=0.1)
 
 
 def test_leaves_a_negligible_mode_at_the_start():

@@ -35,6 +35,21 @@ def test_results_and_errors_pass_through():
         unless_slow(lambda: 1 / 0, 10)
 
 
+def test_an_inner_limit_does_not_swallow_the_outer():
+    def inner():
+        return unless_slow(lambda: [time.sleep(0.001) for _ in range(5000)], 100), "went on"
+
+    assert unless_slow(inner, 0) is None
+
+
+def test_no_interruption_arrives_after_the_call(monkeypatch):
+    monkeypatch.setattr(time_limit, "_TICK", 0.001)
+    monkeypatch.setattr(time_limit, "_SPARE_SECONDS", 0.001)
+    durations = [i * 1e-5 for i in range(400)] + [0.5]
+    results = {unless_slow(lambda t=t: time.sleep(t) or "done", 0) for t in durations}
+    assert results == {"done", None}
+
+
 def test_a_lifted_limit_does_not_interrupt():
     def compiles():
         lift_time_limit()

@@ -28,6 +28,18 @@ class BambiDensity(ModelDensity):
         # These have a value for each row of the data, and `predict` computes them.
         for name in set(model.family.likelihood.params) - set(self._free):
             self._variables.pop(name, None)
+        self._put_groups_last()
+
+    def _put_groups_last(self) -> None:
+        """Order each variable's axes as `predict` expects: as the coords are, with groups last."""
+        labels = self._data_and_labels[1]
+        order = sorted(labels["coords"], key=lambda dim: dim.endswith("__factor_dim"))
+        for name in self._variables.keys() & labels["dims"].keys():
+            dims = list(labels["dims"][name])
+            if len(dims) == self._variables[name].ndim > 1:
+                labels["dims"][name] = sorted(dims, key=order.index)
+                axes = [dims.index(dim) for dim in labels["dims"][name]]
+                self._variables[name] = self._variables[name].transpose(axes)
 
 
 def _name(term: Any) -> str:

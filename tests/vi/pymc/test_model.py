@@ -74,6 +74,18 @@ def test_arviz_and_pymc_work_on_the_result(fitted):
     assert list(fit.to_arviz(5).log_likelihood.data_vars) == ["y"]
 
 
+def test_var_names_and_coords_shape_the_output(fitted):
+    fit = fitted[1]
+    assert list(fit.sample(5, var_names=["sigma", "beta"])) == ["sigma", "beta"]
+    np.testing.assert_array_equal(fit.sample(5, var_names="mean")["mean"], fit.sample(5)["mean"])
+    assert list(fit.to_arviz(5, var_names=["beta"]).posterior.data_vars) == ["beta"]
+    assert "beta[b]" in fit.summary()
+    assert "mean[29]" in (text := fit.summary(var_names=["mean"]))
+    assert "sigma" not in text
+    with pytest.raises(ValueError, match=r"var_names must be some of .*'sigma'.*not \['sd'\]"):
+        fit.sample(5, var_names=["sd"])
+
+
 def test_a_log_density_goes_to_arviz_too():
     data = pc.fit_vi(lambda x: -(x**2).sum(1), dim=3).to_arviz(100)
     assert data.posterior["x"].shape == (1, 100, 3)
