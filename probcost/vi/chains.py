@@ -99,6 +99,8 @@ def _tail_errors(chains: Chains, target: LogDensity) -> tuple[list[str], Array]:
     count, length, dim = chains.points.shape
     worst, wanted = {"": 0.0}, budget_of(target).wanted_error
     for name, values in target.transformed(chains.points.swapaxes(0, 1).reshape(-1, dim)).items():
+        if not values.size:
+            continue
         draws = values.reshape(length, count, -1).swapaxes(0, 1)
         errors = _errors(draws)
         columns = (j for j in np.argsort(-errors) if errors[j] > wanted)

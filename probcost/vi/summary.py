@@ -13,9 +13,12 @@ def table(variables: dict[str, Any], labels: dict[str, Any], longest: int | None
     rows = [["", "mean", "sd", "2.5%", "50%", "97.5%"]]
     for name, draws in variables.items():
         shape, dims = draws.shape[1:], labels.get("dims", {}).get(name, ())
-        axes = dict(enumerate(labels["coords"].get(dim) for dim in dims))
+        axes: list[Any] = [range(size) for size in shape]
+        for axis, dim in enumerate(dims[: len(shape)]):
+            if len(coords := labels["coords"].get(dim, ())) == shape[axis]:
+                axes[axis] = coords
         for index in islice(np.ndindex(shape), longest):
-            entry = [i if axes.get(axis) is None else axes[axis][i] for axis, i in enumerate(index)]
+            entry = [axis[i] for axis, i in zip(axes, index, strict=True)]
             label = f"{name}[{', '.join(map(str, entry))}]" if index else name
             rows.append([label, *_statistics(draws[(slice(None), *index)].astype(float))])
         if longest and np.prod(shape) > longest:
