@@ -61,7 +61,7 @@ def _optimal_bridge(of_chains: Array, of_proposal: Array) -> tuple[float, float]
     if not np.isfinite(centre):
         return np.nan, np.inf
     ends = centre - _REACH, max(centre, of_proposal.max()) + _REACH
-    value = brentq(lambda v: np.subtract(*map(np.mean, overlaps(v))), *ends, disp=False)
+    value = brentq(lambda v: overlaps(v)[0].mean() - overlaps(v)[1].mean(), *ends, disp=False)
     with np.errstate(invalid="ignore"):  # 0 / 0, if nothing overlaps
         variance = sum(side.var(ddof=1) / len(side) / side.mean() ** 2 for side in overlaps(value))
     return value, np.sqrt(variance) if np.isfinite(variance) else np.inf

@@ -8,7 +8,7 @@ to both the draws and their gradients.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,7 +96,7 @@ def run_chains(
         if window < len(warm_up):
             sampler.renew_metric(*map(np.vstack, zip(*visited[iterations // 3 :], strict=True)))
     # Draws come first, so that the memory of those that are never made is never touched.
-    tables = [np.empty((draws, *starts.shape))]
+    tables: list[Any] = [np.empty((draws, *starts.shape))]
     tables += [np.empty((draws, len(starts)), kind) for kind in (float, float, bool, int)]
     length, restarts = 0, 0
     while True:

@@ -46,7 +46,7 @@ def sample_chains(
             return True
         wanted = _CHAIN_SLACK * budget.wanted_error
         is_mixed = excess <= 1 and _errors(chains.points).max() <= wanted
-        return is_mixed and _tail_errors(chains, target)[1].max() <= wanted
+        return bool(is_mixed and _tail_errors(chains, target)[1].max() <= wanted)
 
     return run_chains(
         value_and_grad,
