@@ -269,10 +269,10 @@ def build(name):
     return model
 
 
-def pymc_density(model):
+def pymc_density(model, starts):
     """PyMC's own function, on the flat vector."""
     logp = pm.compile(model.value_vars, model.logp(), on_unused_input="ignore")
-    shapes = [start.shape for start in model.initial_point(0).values()]
+    shapes = [start.shape for start in starts.values()]
     ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes])
 
     def density(x):
@@ -290,7 +290,9 @@ def test_matches_pymc(name, monkeypatch):
         pytest.importorskip("polyagamma")
     monkeypatch.delattr(function, "compile_graph")  # falling back would hide a fault
     model, rng = build(name), np.random.default_rng(0)
-    target, density = ModelDensity(model), pymc_density(model)
+    starts = model.initial_point(0)  # each call builds a function anew
+    monkeypatch.setattr(model, "initial_point", lambda random_seed: starts)
+    target, density = ModelDensity(model), pymc_density(model, starts)
     start, moves = target.guess, np.eye(target.dim)
     inside = start + 0.03 * rng.uniform(-1, 1, (3, target.dim))
     # Each coordinate in turn is mirrored, put at 0 and at 1, and moved far; then all move at once.
