@@ -5,6 +5,7 @@ nav:
   - Home: index.md
   - Gaussian processes:
       - Regression: gp-regression.md
+      - The automatic model: automatic-model.md
       - Kernels: kernels.md
       - Kernel search: kernel-search.md
       - Components: components.md

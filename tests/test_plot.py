@@ -16,6 +16,7 @@ from scipy import special, stats
 import probcost as pc
 from probcost.kernels import Matern
 from probcost.plot.coverage import chance_band
+from tests.gp.problems import plain
 
 RNG = np.random.default_rng(0)
 X, OTHER = RNG.uniform(0, 10, (2, 120))
@@ -57,7 +58,7 @@ def cell_centres(ax):
 
 @pytest.fixture(scope="module")
 def sine():
-    return pc.GPRegressor().fit(X, Y)
+    return plain().fit(X, Y)
 
 
 @pytest.fixture(scope="module")
@@ -261,7 +262,7 @@ def test_averaged_models_are_drawn_as_the_mixtures_that_they_are():
     fit, lower = classifier._fits[0], special.logit(band(ax.collections[0])[0])
     each = [member.processes[0].predict(grid[:, None]) for member in fit.members()]
     below = [stats.norm.cdf(lower, mean, np.sqrt(variance)) for mean, variance in each]
-    assert_allclose(fit.weights @ below, 0.25, atol=1e-6)
+    assert_allclose(fit.ensemble.weights @ below, 0.25, atol=1e-6)
 
 
 def test_more_classes_show_a_curve_each():
@@ -285,6 +286,19 @@ def test_maps_of_classes():
     cells = 1 - ax.collections[0].get_array().data.reshape(-1, 4)[::17]
     nearest = (cells @ inks.T / np.linalg.norm(inks, axis=1)).argmax(axis=1)
     assert_array_equal(np.array(legend(ax))[nearest], three.predict(cell_centres(ax)[::17]))
+
+
+def test_calibration_on_held_out_rows_is_the_coverage_of_their_intervals():
+    y = np.exp(Y)
+    gp = pc.GPRegressor().fit(X[::2], y[::2])
+    ax = pc.plot.calibration(gp, X[1::2], y[1::2], ax=Figure().subplots())
+    observed = ax.lines[0].get_ydata()
+    for level in (20, 50, 90):
+        lower, upper = gp.predict_interval(X[1::2], level / 100)
+        assert observed[level] == pytest.approx(pc.costs.coverage(y[1::2], lower, upper))
+    assert "held out" in ax.get_title()
+    with pytest.raises(ValueError, match="both X and y"):
+        pc.plot.calibration(gp, X)
 
 
 def test_calibration_is_the_coverage_of_leave_one_out_intervals(sine):

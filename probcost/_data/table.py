@@ -46,10 +46,12 @@ class Schema:
     is_vector: bool
 
     @classmethod
-    def read(cls, table: Any, what: str = "X", parse_text: bool = True) -> tuple["Schema", Array]:
+    def read(
+        cls, table: Any, what: str = "X", parse_text: bool = True, gaps: bool = False
+    ) -> tuple["Schema", Array]:
         """A table's schema, and a copy of its values as floats of shape (rows, columns).
 
-        Without `parse_text`, all text is labels.
+        Without `parse_text`, all text is labels. With `gaps`, missing values are allowed, as NaN.
         """
         cells = _split(table, what)
         names = cells.names or range(len(cells.columns))
@@ -59,9 +61,11 @@ class Schema:
             else Column.infer(name, values, what, parse_text)
             for i, (name, values) in enumerate(zip(names, cells.columns, strict=True))
         )
-        return cls(columns, cells.names is not None, cells.is_vector)._encode(cells, what)
+        return cls(columns, cells.names is not None, cells.is_vector)._encode(cells, what, gaps)
 
-    def encode(self, table: Any, reader: str, what: str = "X") -> tuple["Schema", Array]:
+    def encode(
+        self, table: Any, reader: str, what: str = "X", gaps: bool = False
+    ) -> tuple["Schema", Array]:
         """Another table's values, and this schema with that table's new labels added.
 
         Columns are matched by name if both tables have names, and otherwise by position.
@@ -76,7 +80,7 @@ class Schema:
                 f"{what} has {len(cells.columns)} features, but {reader} is expecting "
                 f"{len(self.columns)} features as input.{advice}"
             )
-        return self._encode(cells, what)
+        return self._encode(cells, what, gaps)
 
     def order_of(self, names: list[Hashable], what: str) -> list[int]:
         """Where each column is among another table's `names`, which must be the same ones."""
@@ -138,7 +142,7 @@ class Schema:
             return None
         return _Cells(array.reshape(len(array), -1).T, is_vector=not is_frame)
 
-    def _encode(self, cells: _Cells, what: str) -> tuple["Schema", Array]:
+    def _encode(self, cells: _Cells, what: str, gaps: bool) -> tuple["Schema", Array]:
         if self._is_numeric and cells.is_numeric_array:
             schema, values = self, np.array(cells.columns.T, dtype=np.float64, order="C")
         else:
@@ -147,11 +151,13 @@ class Schema:
             schema = replace(self, columns=tuple(column for column, _ in encoded))
             values = np.column_stack([floats for _, floats in encoded])
         if not np.abs(values).max() <= LARGEST:
-            self._refuse_missing_or_huge(values, what)
+            self._refuse_missing_or_huge(np.where(np.isnan(values) & gaps, 0, values), what)
         return schema, values
 
     def _refuse_missing_or_huge(self, values: Array, what: str) -> None:
-        row, position = first_index(~(np.abs(values) <= LARGEST))
+        if not (wrong := ~(np.abs(values) <= LARGEST)).any():
+            return
+        row, position = first_index(wrong)
         where = f"in column {self.names[position]!r} of {what}, at row {row}"
         if np.isnan(values[row, position]):
             raise ValueError(f"There is a missing value (NaN) {where}. Drop or fill it.")

@@ -1,9 +1,10 @@
 """Covariance functions. Combine them with ``+`` and ``*``, or subclass `Radial` for your own."""
 
-from .base import Kernel, Product, Sum
+from .base import Constant, Kernel, Product, Sum
+from .effects import LabelEffects, MainEffects
 from .hyperparameters import Fixed
 from .radial import RBF, Matern, Radial, RationalQuadratic
-from .structured import Categorical, Constant, Linear, Periodic
+from .structured import Categorical, Linear, Periodic
 
 __all__ = [
     "RBF",
@@ -11,7 +12,9 @@ __all__ = [
     "Constant",
     "Fixed",
     "Kernel",
+    "LabelEffects",
     "Linear",
+    "MainEffects",
     "Matern",
     "Periodic",
     "Product",

@@ -144,12 +144,14 @@ class Kernel(ABC):
         remaining = iter(values.tolist())
         return self.map(lambda leaf: leaf.taking(remaining))
 
-    def matrix(self, X: Array, Z: Array) -> Array:
+    def matrix(self, X: Array, Z: Array | Points) -> Array:
         """A bound kernel's matrix, built in strips so that no temporary is as large as it."""
         result = np.empty((len(X), len(Z)))
+        right = Z if isinstance(Z, Points) else Points(Z, Z[0])
         for rows in row_chunks(len(X), len(Z), max(_STRIP_PAIRS, 16 * len(Z))):
             first = rows.start if X is Z else 0  # what lies left of the diagonal is known
-            pairs = Grid(Points(X[rows], Z[0]), Points(Z[first:], Z[0]))
+            later = Points(X[first:], right.origin) if first else right
+            pairs = Grid(Points(X[rows], right.origin), later)
             result[rows, first:] = self.evaluate(pairs)[0]
             if first:
                 result[rows, :first] = result[:first, rows].T
@@ -183,8 +185,6 @@ def _arguments(cls: Any) -> tuple[str, ...]:
 
 
 def _as_kernel(term: Any) -> Kernel:
-    from .structured import Constant
-
     if isinstance(term, Real | Fixed):
         return Constant(variance=term)
     if not isinstance(term, Kernel):
@@ -313,6 +313,10 @@ class Leaf(Kernel):
         """The form that a Kalman filter takes over one column, or None if there is none."""
         return None
 
+    def terms(self) -> list["Leaf"]:
+        """The bound kernels, each over one column, that add up to this one; or else itself."""
+        return [self]
+
     def level(self) -> "Leaf":
         """The kernel of the function's average over a period; without a period, this kernel."""
         return self
@@ -368,6 +372,14 @@ class Leaf(Kernel):
             changes[name] = np.fromiter(numbers, float, len(old)) if is_vector else next(numbers)
         return self.replacing(**changes)
 
+    def by_column(self, *names: str) -> list["Leaf"]:
+        """A copy for each column, with that column's entry of the named arrays."""
+        shape = self.positions.shape
+        arrays = {
+            name: np.broadcast_to(getattr(self, name), shape) for name in ("positions", *names)
+        }
+        return [self.replacing(**{n: x[[i]] for n, x in arrays.items()}) for i in range(*shape)]
+
     def replacing(self, **changes: Any) -> Self:
         copy = object.__new__(type(self))  # copy.copy would take longer than a small evaluation
         copy.__dict__ = vars(self) | changes
@@ -411,6 +423,36 @@ class Leaf(Kernel):
     def __repr__(self) -> str:
         given = (f"{name}={show(x)}" for name, x in self.get_params().items() if x is not None)
         return f"{type(self).__name__}({', '.join(given)})"
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Constant(Leaf):
+    """An offset that all points share: k(x, z) = v.
+
+    Parameters
+    ----------
+    variance : None, float or Fixed
+
+    Examples
+    --------
+    >>> from probcost.kernels import Constant
+    >>> Constant(variance=2.0)([0], [5, 7])
+    array([[2., 2.]])
+    """
+
+    variance: Any = None
+
+    roles: ClassVar[dict[str, Role]] = {"variance": Role.VARIANCE}
+
+    def select_columns(self, schema: Schema) -> list[int]:
+        return []
+
+    def formula(self, pairs: Pairs) -> tuple[Array, dict[str, Partial]]:
+        values = np.full(1, self.variance)
+        return values, {"variance": proportional(values)}
+
+    def state_space(self) -> Form | None:
+        return Form(self)
 
 
 def per_entry(by_column: Any, hyperparameter: Array) -> Any:

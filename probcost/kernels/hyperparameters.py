@@ -43,10 +43,18 @@ class Role(Enum):
     VARIANCE = auto()  # in squared units of y
     SHAPE = auto()  # a pure number
     SLOPE_VARIANCE = auto()  # in squared units of y per squared unit of a column
+    EFFECT_VARIANCE = auto()  # in squared units of y, for each column
     LENGTH = auto()  # in units of a column
     PERIOD = auto()  # in units of a column
     RELATIVE_LENGTH = auto()  # a pure number for each column
     NOISE = auto()  # the noise level, which belongs to no kernel
+    NOISE_PATTERN = auto()  # a weight of the noise's pattern
+    POWER = auto()  # of the transform of y
+
+    @property
+    def is_signed(self) -> bool:
+        """Whether theta holds it as it is, and not its log."""
+        return self in (Role.NOISE_PATTERN, Role.POWER)
 
     @property
     def is_per_column(self) -> bool:

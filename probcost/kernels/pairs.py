@@ -5,7 +5,7 @@ formula serves a tile of a matrix, a diagonal or a batch of neighbourhoods.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -17,6 +17,7 @@ from .._data.checks import Array
 
 Positions: TypeAlias = NDArray[np.intp]
 Weights: TypeAlias = Array | None  # None stands for ones
+Expand: TypeAlias = Callable[[Array], Array]  # from columns to features, each along the first axis
 
 # Expanding (x - z)^2 as x^2 - 2 x z + z^2 is fast, but has the rounding error of x^2. It is used
 # only while x^2 + z^2, in squared length scales, is below these limits for values and gradients.
@@ -34,9 +35,17 @@ class Points:
     def __init__(self, values: Array, origin: Array) -> None:
         self.values = values
         self.origin = origin
+        self._kept: dict[Hashable, Array] = {}
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def features(self, columns: Positions, expand: Expand, key: Hashable) -> Array:
+        if key is None:
+            return expand(self.values.T[columns])
+        if key not in self._kept:
+            self._kept[key] = expand(self.values.T[columns])
+        return self._kept[key]
 
     @cached_property
     def powers(self) -> Array:
@@ -67,10 +76,17 @@ class Pairs(ABC):
         """The same to about 1e-14, which serves kernels whose slope is finite at 0."""
         return self.squared_distance(columns, scale)
 
-    def inner_product(self, columns: Positions, center: Array, scale: Array) -> Any:
-        """The sum over columns of scale (x - center) (z - center)."""
-        terms = ((*self.sides(c), at, s) for c, at, s in np.broadcast(columns, center, scale))
-        return sum((x - at) * (s * (z - at)) for x, z, at, s in terms)
+    def features(self, columns: Positions, expand: Expand, key: Hashable = None) -> Any:
+        """Features of x and of z, along a first axis. They may be kept under a `key`."""
+        return tuple(expand(np.array(side)) for side in zip(*map(self.sides, columns), strict=True))
+
+    def dot(self, left: Array, right: Array, scale: Array) -> Array:
+        """The sum over features of scale * left * right."""
+        return np.einsum("i...,i...->...", (left.T * scale).T, right)
+
+    def matches(self, columns: Positions) -> Array:
+        """For each column, along a first axis, 1 where x = z and otherwise 0."""
+        return np.array([np.equal(*self.sides(column)) for column in columns], dtype=float)
 
     def difference(self, column: int) -> Array:
         x, z = self.sides(column)
@@ -109,9 +125,16 @@ class Grid(Pairs):
         x, z = self.left.values.take(columns, axis=1), self.right.values.take(columns, axis=1)
         return cdist(x, z, "sqeuclidean", w=scale)
 
-    def inner_product(self, columns: Positions, center: Array, scale: Array) -> Any:
-        x, z = (side.values.take(columns, axis=1) - center for side in (self.left, self.right))
-        return x @ (scale * z).T if len(columns) > 1 else x * (scale * z.T)
+    def features(self, columns: Positions, expand: Expand, key: Hashable = None) -> Any:
+        left, right = (side.features(columns, expand, key) for side in (self.left, self.right))
+        return left[:, :, None], right[:, None, :]
+
+    def dot(self, left: Array, right: Array, scale: Array) -> Array:
+        x, z = left[:, :, 0].T * scale, right[:, 0]
+        return x @ z if len(scale) > 1 else x * z
+
+    def matches(self, columns: Positions) -> Array:
+        return np.equal(*self.features(columns, np.asarray, columns.tobytes())).astype(float)
 
 
 class RepeatedGrid(Grid):
@@ -147,6 +170,14 @@ class Contraction(ABC):
     def total(self, weights: Weights, factor: Array) -> Any:
         """The sum of weights * factor."""
 
+    def totals(self, weights: Weights, factors: Array) -> Array:
+        """The same for each of some factors."""
+        return np.array([self.total(weights, factor) for factor in factors])
+
+    def products(self, weights: Weights, left: Array, right: Array) -> Array:
+        """For each feature, the sum of weights * left * right."""
+        return np.array([self.total(weights, x * z) for x, z in zip(left, right, strict=True)])
+
     def squares(self, weights: Array, columns: Positions, scale: Array) -> Array:
         """For each column, the sum of weights * scale (x - z)^2."""
         totals = [self.total(weights, self.pairs.difference(c) ** 2) for c in columns]
@@ -180,6 +211,11 @@ class _Expanding(Contraction):
     def _expanded(self, weights: Array) -> Array:
         """For every column, the sum of weights * (x^2 - 2 x z + z^2)."""
 
+    def _full(self, weights: Weights) -> Array:
+        if weights is not None and weights.shape == self.pairs.shape:
+            return weights
+        return np.broadcast_to(1.0 if weights is None else weights, self.pairs.shape)
+
     def squares(self, weights: Array, columns: Positions, scale: Array) -> Array:
         sums = (self._expanded(weights)[columns].T * scale).T
         far = (self.pairs.left.reach + self.pairs.right.reach)[columns] * scale > _GRADIENT_LIMIT
@@ -196,35 +232,61 @@ class Total(_Expanding):
             return float(np.vdot(weights, factor))
         return float(np.broadcast_to(times(weights, factor), self.pairs.shape).sum())
 
+    def totals(self, weights: Weights, factors: Array) -> Array:
+        return factors.reshape(len(factors), -1) @ self._full(weights).ravel()
+
+    def products(self, weights: Weights, left: Array, right: Array) -> Array:
+        return np.vecdot(left[:, :, 0] @ self._full(weights), right[:, 0])
+
     def _expanded(self, weights: Array) -> Array:
         return _expand_squares(self.pairs.right, self.pairs.left.powers @ weights).sum(axis=1)
 
 
-class TimesVector(_Expanding):
-    """Products with a vector, for a tile of a symmetric matrix and its mirror image.
+class TimesRight(_Expanding):
+    """Each sum is M @ right, where M is the weighted derivative."""
 
-    Each sum is M @ right followed by M.T @ left, where M is the weighted derivative. For a tile on
-    the diagonal, which is its own mirror image, `left` is None and only the first part is given.
-    """
-
-    def __init__(self, pairs: Grid, left: Array | None, right: Array) -> None:
+    def __init__(self, pairs: Grid, right: Array) -> None:
         super().__init__(pairs)
-        self.left = left
         self.right = right
 
     def total(self, weights: Weights, factor: Array) -> Array:
-        matrix = times(weights, factor)
-        if matrix.shape != self.pairs.shape:
-            matrix = np.broadcast_to(matrix, self.pairs.shape)
-        near = matrix @ self.right
-        return near if self.left is None else np.concatenate([near, self.left @ matrix])
+        return self._times(self._full(times(weights, factor)))
+
+    def totals(self, weights: Weights, factors: Array) -> Array:
+        return self._times(times(weights, factors))
+
+    def products(self, weights: Weights, left: Array, right: Array) -> Array:
+        x, z = left[:, :, 0], right[:, 0]
+        if weights is None:
+            return x * (z @ self.right)[:, None]
+        return x * ((z * self.right) @ self._full(weights).T)
+
+    def _times(self, matrices: Array) -> Array:
+        return matrices @ self.right
 
     def _expanded(self, weights: Array) -> Array:
-        x, z = self.pairs.left, self.pairs.right
-        if self.left is None:  # symmetric, and the product is faster this way round
-            return _expand_squares(x, (z.powers * self.right) @ weights)
-        near = _expand_squares(x, (z.powers * self.right) @ weights.T)
-        return np.hstack([near, _expand_squares(z, (x.powers * self.left) @ weights)])
+        moments = (weights @ (self.pairs.right.powers * self.right).T).T
+        return _expand_squares(self.pairs.left, moments)
+
+
+class TimesBoth(TimesRight):
+    """For a tile of a symmetric matrix and its mirror image: M @ right, then M.T @ left."""
+
+    def __init__(self, pairs: Grid, left: Array, right: Array) -> None:
+        super().__init__(pairs, right)
+        self.left = left
+
+    def products(self, weights: Weights, left: Array, right: Array) -> Array:
+        x, z = left[:, :, 0], right[:, 0]
+        far = (x @ self.left)[:, None] if weights is None else (x * self.left) @ self._full(weights)
+        return np.hstack([super().products(weights, left, right), z * far])
+
+    def _times(self, matrices: Array) -> Array:
+        return np.concatenate([matrices @ self.right, self.left @ matrices], axis=-1)
+
+    def _expanded(self, weights: Array) -> Array:
+        far = _expand_squares(self.pairs.right, (self.pairs.left.powers * self.left) @ weights)
+        return np.hstack([super()._expanded(weights), far])
 
 
 def _expand_squares(points: Points, moments: Array) -> Array:

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import i0e
 
 from .._data.checks import Array
 from .._data.columns import Kind
 from .._data.table import Schema
-from .base import Leaf, Partial, per_entry, proportional
+from .base import Constant, Leaf, Partial, per_entry, proportional
 from .hyperparameters import Role, read_vector, unwrap
 from .metric import Metric, Sinusoids
 from .pairs import Contraction, Pairs, Weights, times
@@ -161,56 +160,26 @@ class Linear(Leaf):
         return super().with_defaults().replacing(center=center)
 
     def formula(self, pairs: Pairs) -> tuple[Array, dict[str, Partial]]:
-        def sides() -> Iterator[tuple[Array, Array]]:
-            """x - c and v (z - c), by column."""
-            for column, center, v in np.broadcast(self.positions, self.center, self.variance):
-                x, z = pairs.sides(column)
-                yield x - center, v * (z - center)
+        sizes = np.broadcast_to(self.variance, len(self.positions))
+        key = (self.positions.tobytes(), self.center.tobytes())
+        left, right = pairs.features(self.positions, lambda x: (x.T - self.center).T, key)
 
-        def variance(weights: Weights, over: Contraction) -> list:
-            return per_entry([over.total(weights, x * z) for x, z in sides()], self.variance)
+        def by_column(weights: Weights, over: Contraction, left: Array = left) -> Array:
+            return (over.products(weights, left, right).T * sizes).T
 
-        def inputs(weights: Weights, over: Contraction) -> list:
-            return [over.total(weights, z) for _, z in sides()]
+        return pairs.dot(left, right, sizes), {
+            "variance": lambda *at: per_entry(by_column(*at), self.variance),
+            "inputs": lambda weights, over: by_column(weights, over, np.ones_like(left)),
+        }
 
-        values = pairs.inner_product(self.positions, self.center, self.variance)
-        return values, {"variance": variance, "inputs": inputs}
+    def terms(self) -> list[Leaf]:
+        return self.by_column("variance", "center")
 
     def metric(self, X: Array, weight: float) -> Metric:
         return Metric.along(X, self.positions, weight * self.variance)
 
     def state_space(self) -> Form | None:
         return LinearForm(self)
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class Constant(Leaf):
-    """An offset that all points share: k(x, z) = v.
-
-    Parameters
-    ----------
-    variance : None, float or Fixed
-
-    Examples
-    --------
-    >>> from probcost.kernels import Constant
-    >>> Constant(variance=2.0)([0], [5, 7])
-    array([[2., 2.]])
-    """
-
-    variance: Any = None
-
-    roles: ClassVar[dict[str, Role]] = {"variance": Role.VARIANCE}
-
-    def select_columns(self, schema: Schema) -> list[int]:
-        return []
-
-    def formula(self, pairs: Pairs) -> tuple[Array, dict[str, Partial]]:
-        values = np.full(1, self.variance)
-        return values, {"variance": proportional(values)}
-
-    def state_space(self) -> Form | None:
-        return Form(self)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -246,17 +215,14 @@ class Categorical(Leaf):
         return self._chosen_columns(schema) or labelled or list(range(len(schema.columns)))
 
     def formula(self, pairs: Pairs) -> tuple[Array, dict[str, Partial]]:
-        terms = list(np.broadcast(self.positions, 1 / self.lengthscale))
-
-        def differs(column: int) -> NDArray[np.bool_]:
-            return np.not_equal(*pairs.sides(column))
+        rates = np.broadcast_to(1 / self.lengthscale, len(self.positions))
+        differs = 1 - pairs.matches(self.positions)
 
         def lengthscale(weights: Weights, over: Contraction) -> list:
-            weighted = times(weights, values)
-            totals = [over.total(weighted, rate * differs(c)) for c, rate in terms]
-            return per_entry(totals, self.lengthscale)
+            totals = over.totals(times(weights, values), differs)
+            return per_entry((totals.T * rates).T, self.lengthscale)
 
-        values = self.variance * np.exp(sum(-rate * differs(c) for c, rate in terms))
+        values = self.variance * np.exp(np.tensordot(-rates, differs, 1))
         return values, {"lengthscale": lengthscale, "variance": proportional(values)}
 
     def metric(self, X: Array, weight: float) -> Metric:

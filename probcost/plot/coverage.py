@@ -1,4 +1,4 @@
-"""Whether leave-one-out predictions are as sure as they should be."""
+"""Whether predictions are as sure as they should be."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.checks import Array
-from ..gp.inference.fit import Fit
+from ..gp.prediction.left_out import left_out
 from ..gp.prediction.predictive import Predictive
+from ..gp.prediction.query import Query
 from ..gp.solvers.workers import using_jobs
 from .canvas import INK, PLAIN, Legend, add_legend, axes, counted
 from .subject import Subject, some_of
@@ -24,8 +25,10 @@ _RISK = 0.05  # that a calibrated model leaves the band anywhere
 _SIMULATIONS = 1000  # of calibrated curves, to find that band
 
 
-def calibration(gp: Any, ax: Axes | None = None, *, output: Any = 0) -> Axes:
-    """Draw how often leave-one-out predictions come true against how often they should.
+def calibration(
+    gp: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None, output: Any = 0
+) -> Axes:
+    """Draw how often predictions come true against how often they should.
 
     For a regressor, that is the share of rows inside their central intervals. A count at the end of
     an interval is inside at random (the randomised PIT of Czado, Gneiting and Held 2009), so that a
@@ -38,7 +41,10 @@ def calibration(gp: Any, ax: Axes | None = None, *, output: Any = 0) -> Axes:
     Parameters
     ----------
     gp : GPRegressor or GPClassifier
+    X, y : optional
+        Held-out rows. By default each training row is predicted from the others, as by `loo`.
     ax : matplotlib.axes.Axes, optional
+        It may also be given in place of X.
     output : name or position, default 0
         The column of y.
 
@@ -53,33 +59,48 @@ def calibration(gp: Any, ax: Axes | None = None, *, output: Any = 0) -> Axes:
     >>> from matplotlib.figure import Figure
     >>> x = np.linspace(0, 10, 200)
     >>> gp = pc.GPRegressor().fit(x, np.sin(x) + np.random.default_rng(0).normal(0, 0.1, 200))
-    >>> nominal, observed = pc.plot.calibration(gp, Figure().subplots()).lines[0].get_data()
+    >>> nominal, observed = pc.plot.calibration(gp, ax=Figure().subplots()).lines[0].get_data()
     >>> bool(abs(observed - nominal).max() < 0.1)
     True
     """
     subject = Subject.of(gp, output)
-    total = len(subject.fit.data.X)  # exact repeats that the fit counted once are no new evidence
-    rows = some_of(np.arange(total), _MOST_ROWS)
+    if y is None and hasattr(X, "plot") and hasattr(X, "figure"):
+        X, ax = None, X
+    source = "leave-one-out" if X is None and y is None else "held out"
     with using_jobs(gp.n_jobs):
-        scores = subject.left_out_chances(rows) if subject.classes else _ranks(subject.fit, rows)
+        if source == "held out":
+            predictive, observed = _held_out(gp, subject, X, y)
+        else:  # copies that the fit counted once are no new evidence
+            predictive, observed = left_out(subject.fit), subject.fit.data.y
+    rows = some_of(np.arange(total := len(observed)), _MOST_ROWS)
+    predictive, observed = predictive.take(rows), observed[rows]
+    scores = predictive.probabilities() if subject.classes else _ranks(predictive, observed)
     known = np.isfinite(scores.reshape(len(rows), -1)).all(axis=1)
     if not known.any():
         raise ValueError("No row can be predicted from the others, so there is nothing to check.")
     ax = axes(ax, (4.8, 4.8))
     if subject.classes:
-        entries = _reliability(ax, subject, scores[known], subject.fit.data.y[rows[known]])
+        entries = _reliability(ax, subject, scores[known], observed[known])
     else:
         entries = _coverage(ax, scores[known])
     ax.plot([0, 1], [0, 1], color=INK, linewidth=0.8, linestyle="--", zorder=1.5)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    ax.set_title(f"{subject.name}: leave-one-out, {counted(int(known.sum()), total)}", **PLAIN)
+    ax.set_title(f"{subject.name}: {source}, {counted(int(known.sum()), total)}", **PLAIN)
     add_legend(ax, entries)
     return ax
 
 
-def _ranks(fit: Fit, rows: NDArray[np.intp]) -> Array:
+def _held_out(gp: Any, subject: Subject, X: Any, y: Any) -> tuple[Predictive, Array]:
+    if X is None or y is None:
+        raise ValueError("Give both X and y to check held-out rows, or neither.")
+    X = gp._encode(X)[1]
+    observed = gp._read_y(y, len(X))[:, subject.position]
+    observed = subject.fit.likelihood.read(observed, np.zeros(len(X)))
+    return Query(subject.fit, X).marginals(), observed
+
+
+def _ranks(predictive: Predictive, y: Array) -> Array:
     """Where each observation falls in its predictive distribution: uniform if that is right."""
-    predictive, y = Predictive.left_out(fit).take(rows), fit.data.y[rows]
     # A spawned stream, as simulated counts may well have come from seed 0 itself.
     lots = np.random.default_rng(0).spawn(1)[0].random(len(y))
     return predictive.cdf(y) - lots * predictive.mass(y)

@@ -36,8 +36,12 @@ class Scale:
         return self.column.is_categorical
 
     @cached_property
+    def present(self) -> Array:
+        return self.values[~np.isnan(self.values)]
+
+    @cached_property
     def ends(self) -> tuple[float, float]:
-        low, high = self.limits or (float(self.values.min()), float(self.values.max()))
+        low, high = self.limits or (float(self.present.min()), float(self.present.max()))
         return (low, high) if low < high else (low - 1, high + 1)
 
     @cached_property
@@ -51,7 +55,7 @@ class Scale:
         """The most common label, or the median; always a value that occurs."""
         if self.is_categorical:
             return float(self._counts.argmax())
-        return float(np.quantile(self.values, 0.5, method="lower"))
+        return float(np.quantile(self.present, 0.5, method="lower"))
 
     def grid(self, count: int) -> Array:
         return self.codes if self.is_categorical else np.linspace(*self.ends, count)
@@ -86,7 +90,7 @@ class Scale:
             return str(np.datetime_as_string(second, unit="auto"))
         if self.column.kind == "durations":
             return f"{value * _UNITS_A_DAY[self._unit]:.4g} {self._unit}"
-        steps = max(abs(value) / (np.ptp(self.values) or np.inf), 1)
+        steps = max(abs(value) / (np.ptp(self.present) or np.inf), 1)
         return f"{value:.{4 + int(np.log10(steps))}g}"
 
     def label(self, axis: Axis) -> None:
@@ -111,12 +115,12 @@ class Scale:
 
     @cached_property
     def _counts(self) -> NDArray[np.intp]:
-        return np.bincount(self.values.astype(int))
+        return np.bincount(self.present.astype(int))
 
     @cached_property
     def _unit(self) -> str:
         """The largest unit in which the longest duration is at least 3."""
-        longest = np.abs(self.values).max()
+        longest = np.abs(self.present).max()
         return next((unit for unit, count in _UNITS_A_DAY.items() if longest * count >= 3), "µs")
 
     def _label(self, code: int) -> Any:

@@ -31,6 +31,7 @@ class Subject:
     fit: Fit
     name: str
     classes: tuple[str, ...]
+    position: int  # among the outputs
 
     @classmethod
     def of(cls, gp: Any, output: Any) -> "Subject":
@@ -42,7 +43,7 @@ class Subject:
         except ValueError:
             raise ValueError(f"There is no output {output!r}, only {gp._outputs.names}.") from None
         classes = tuple(map(str, getattr(gp, "classes_", ())))
-        return cls(fits[position], column_name(gp._outputs, position, "y"), classes)
+        return cls(fits[position], column_name(gp._outputs, position, "y"), classes, position)
 
     @property
     def quantity(self) -> str:
@@ -69,10 +70,6 @@ class Subject:
             response = self.fit.predictive_likelihood.response
             return [Curve("mean", self.means(X)[:, 0], (response(lower), response(upper)))]
         return [Curve("mean", predictive.moments()[0], (lower, upper))]
-
-    def left_out_chances(self, rows: NDArray[np.intp]) -> Array:
-        """Each class's probability at some rows of the data, given the other rows."""
-        return Predictive.left_out(self.fit).take(rows).probabilities()
 
     def _class_curves(self, X: Array, level: float) -> list[Curve]:
         logits = Query(self.fit, X).marginals()

@@ -37,8 +37,10 @@ class View:
     @classmethod
     def read(cls, subject: Subject, inputs: Schema, columns: Any, at: Any, limits: Any) -> "View":
         scales = [
-            Scale(column, i, column_name(inputs, i, "x"), subject.fit.data.X[:, i])
-            for i, column in enumerate(inputs.columns)
+            Scale(column, i, column_name(inputs, i, "x"), values)
+            for i, (column, values) in enumerate(
+                zip(inputs.columns, subject.fit.rows.T, strict=True)
+            )
         ]
         given = {inputs.position(key): value for key, value in _mapping(at, "at").items()}
         anchor = [
@@ -47,7 +49,7 @@ class View:
         ]
         if columns is None:
             free = [i for i in range(len(scales)) if i not in given]
-            positions = [i for i in free if np.ptp(scales[i].values)] or free[:1]
+            positions = [i for i in free if np.ptp(scales[i].present)] or free[:1]
         else:
             keys = [columns] if np.ndim(columns) == 0 else columns
             positions = list(dict.fromkeys(map(inputs.position, keys)))
@@ -70,7 +72,7 @@ class View:
         """The other columns, but for those in which every row agrees with the anchor."""
         positions = {scale.position for scale in varied}
         others = (scale for scale in self.scales if scale.position not in positions)
-        return [scale for scale in others if (scale.values != self.anchor[scale.position]).any()]
+        return [scale for scale in others if (scale.present != self.anchor[scale.position]).any()]
 
     def is_slice(self, *varied: Scale) -> bool:
         """Whether a numeric column is held. The rows' y then belongs to other values of it."""
@@ -92,7 +94,7 @@ class View:
         rows = some_of(np.flatnonzero(inside), _MOST_ROWS)
         total = int(inside.sum())
         label = "data" if len(rows) == total else counted(len(rows), total)
-        return Rows(fit.data.X[rows], fit.data.y[rows], label)
+        return Rows(fit.rows[rows], fit.data.y[rows], label)
 
     def _most_influential(self) -> "View":
         """Keep the columns along which the prediction changes most."""
@@ -128,8 +130,8 @@ def _limited(scale: Scale, pair: Any) -> Scale:
     if np.shape(np.array(pair, dtype=object)) != (2,):
         raise ValueError(f"limits must be (low, high), with None for the data's end, not {pair!r}.")
     low, high = (None if end is None else encode(scale.column, end, "limits") for end in pair)
-    low = float(scale.values.min()) if low is None else low
-    high = float(scale.values.max()) if high is None else high
+    low = float(scale.present.min()) if low is None else low
+    high = float(scale.present.max()) if high is None else high
     if not low < high:
         raise ValueError(
             f"The limits of {scale.name} must rise, but they run from "

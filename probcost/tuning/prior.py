@@ -14,7 +14,7 @@ from ..gp.model.hyperprior import Hyperprior, pooled
 from ..gp.model.noise import NoiseModel
 from ..gp.model.parameters import Hyperparameters
 from ..kernels import Categorical, Kernel, Matern
-from .effects import MainEffects
+from .polynomials import Polynomials
 
 _NOISE, _LEAST_NOISE = 1e-4, 1e-10
 # Standard deviations of logs. Each column has its own, about a level that all columns share.
@@ -36,7 +36,7 @@ class Prior:
         kernel, covariance = _local(is_categorical, nu=2.5)
         numeric = np.flatnonzero(~is_categorical)
         if count := len(numeric):
-            effects = MainEffects(
+            effects = Polynomials(
                 variance=np.full(count, 0.14 / count), detail=0.14, bowl=0.4 / count
             )
             kernel += effects.replacing(positions=numeric, tuned=tuple(effects.roles))

@@ -9,8 +9,8 @@ from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-import probcost as pc
 from probcost import costs
+from tests.gp.problems import plain
 
 
 @pytest.mark.parametrize("n", [5, 12_000])
@@ -111,9 +111,7 @@ def test_bad_intervals_are_refused(y, lower, upper, cause):
 @pytest.mark.parametrize(
     ("scorer", "score"), [(costs.nll_scorer, costs.nll), (costs.crps_scorer, costs.crps)]
 )
-@pytest.mark.parametrize(
-    "build", [lambda: pc.GPRegressor(), lambda: make_pipeline(StandardScaler(), BayesianRidge())]
-)
+@pytest.mark.parametrize("build", [plain, lambda: make_pipeline(StandardScaler(), BayesianRidge())])
 def test_scorers_give_minus_the_held_out_score(scorer, score, build):
     rng = np.random.default_rng(0)
     X = rng.random((30, 1))

@@ -24,6 +24,7 @@ from probcost.kernels import (
     RationalQuadratic,
 )
 from tests.crosschecks import nuts
+from tests.gp.problems import plain
 
 pytestmark = pytest.mark.pymc
 
@@ -66,7 +67,7 @@ def log_density_of(model):
 
 def assert_same_density(gp, priors=None):
     fit = gp._fits[0]
-    prior = Prior.of(fit, gp._inputs, priors)
+    prior = Prior.of(fit, priors)
     points = prior.outline.mean + np.random.default_rng(1).uniform(-1, 1, (4, len(gp.theta_)))
     theirs = np.array([*map(log_density_of(gp.to_pymc(priors)), points)])
     ours = Density(fit, prior).values(points)
@@ -127,6 +128,14 @@ def test_names_and_the_mean_are_laid_out_as_the_fits():
     assert_allclose(model["mean"].eval({"mean_raw": best}, mode=UNCOMPILED), gp.mean_, rtol=1e-3)
 
 
+def test_the_automatic_model_has_the_same_density():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"a": rng.lognormal(0, 1.5, 25), "b": rng.random(25), "c": [*"xyzzy"] * 5})
+    table.loc[3, "b"] = np.nan
+    y = rng.lognormal(np.log(table.a) / 2 + (table.c == "x"), 0.2)
+    assert_same_density(pc.GPRegressor().fit(table, y, sample_weight=rng.uniform(1, 3, 25)))
+
+
 def test_pymc_can_intervene_in_the_model():
     model = pm.do(pc.GPRegressor().fit(X, Y).to_pymc(), {"noise": 0.15})
     assert "noise" not in [variable.name for variable in model.free_RVs]
@@ -134,7 +143,7 @@ def test_pymc_can_intervene_in_the_model():
 
 def test_several_outputs_give_separate_models_even_inside_another():
     with pm.Model() as outer:
-        models = pc.GPRegressor().fit(X, np.column_stack([Y, -Y])).to_pymc()
+        models = plain().fit(X, np.column_stack([Y, -Y])).to_pymc()
     assert not outer.free_RVs
     assert_allclose([model.rvs_to_values[model["y"]].data for model in models], [Y, -Y])
 

@@ -118,7 +118,7 @@ def test_labels_get_the_categorical_kernel(build, kernel):
     x, g, f = grouped(["a", "b", "c"])
     y = f + np.random.default_rng(1).normal(0, 0.1, 90)
     gp = pc.GPRegressor(kernel).fit(build(x, g), y)
-    assert isinstance(gp.kernel_.right, Categorical)
+    assert isinstance(gp.kernel_.leaves()[1], Categorical)
     assert rmse(gp.predict(build(x[::-1], g[::-1])), f[::-1]) < 0.06
 
 
@@ -126,7 +126,7 @@ def test_booleans_and_tables_of_labels_alone():
     x, g, f = grouped([False, True])
     frame = pd.DataFrame({"x": x, "g": g.astype(bool)})
     gp = pc.GPRegressor().fit(frame, f)
-    assert isinstance(gp.kernel_.right, Categorical)
+    assert isinstance(gp.kernel_.leaves()[1], Categorical)
     assert_allclose(gp.predict(frame.to_numpy(dtype=float)), f, atol=1e-3)
     gp = pc.GPRegressor().fit(list("ababab"), [1, 5, 1.1, 5.1, 0.9, 4.9])
     assert_allclose(gp.predict(["b", "a"]), [5, 1], atol=0.02)
@@ -163,25 +163,15 @@ def with_cell(value, dtype=None):
 @pytest.mark.parametrize(
     ("inputs", "y", "message"),
     [
-        (with_cell(np.nan), Y, "NaN.* column 'b' of X, at row 4"),
         (with_cell(np.inf).to_numpy(), Y, "infinity in column 1 of X, at row 4"),
-        (with_cell(None, "Int64"), Y, "column 'b' of X, at row 4"),
-        (with_cell(None, object), Y, "column 'b' of X, at row 4"),
-        (with_cell(None, str), Y, "column 'b' of X, at row 4"),
-        (with_cell(None, "category"), Y, "column 'b' of X, at row 4"),
         (with_cell("?", object), Y, "mixed in column 'b' of X.*'\\?' at row 4"),
-        (np.ma.masked_invalid(with_cell(np.nan).to_numpy()), Y, "column 1 of X, at row 4"),
-        (pl.DataFrame({"g": ["a", None]}), [1, 2], "column 'g' of X, at row 1"),
-        (np.array(["2024-01-01", "NaT"], dtype="datetime64[D]"), [1, 2], "at row 1"),
         (X, with_cell(np.nan)["b"], "NaN.* of y, at row 4"),
-        (pa.table({"g": pa.array(["a", None]).dictionary_encode()}), [1, 2], "'g' of X, at row 1"),
-        (pa.table({"n": [1, None]}), [1, 2], "'n' of X, at row 1"),
-        (pd.DataFrame({"day": ["2024-01-01", None]}), [1, 2], "'day' of X, at row 1"),
         (pl.DataFrame({"v": np.ones((2, 3))}), [1, 2], "column 'v' of X hold vectors"),
         (pl.DataFrame({"v": [{"a": 1}, {"a": 2}]}), [1, 2], "column 'v' of X hold vectors"),
         (pa.table({"v": [[1.0], [2.0, 3.0]]}), [1, 2], "column 'v' of X hold vectors"),
         (pd.DataFrame({"v": list(np.ones((2, 3)))}), [1, 2], "column 'v' of X hold vectors"),
         (np.ones(2, dtype=[("v", float, 3)]), [1, 2], "column 'v' of X hold vectors"),
+        (pd.DataFrame({"a": [1, 2], "b": np.nan}), [1, 2], "Every value in column 'b'"),
         (X, Y[:-1], "X has 30 rows, but y has 29"),
         (X, ["a", "b"] * 15, "y must hold numbers"),
         (X * 1e130, Y, "over 1e.120 in column 0 of X, at row 0"),
@@ -195,6 +185,25 @@ def with_cell(value, dtype=None):
 def test_bad_tables_are_named(inputs, y, message):
     with pytest.raises(ValueError, match=message):
         pc.GPRegressor().fit(inputs, y)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "row"),
+    [
+        *((with_cell(None, dtype), 4) for dtype in (float, "Int64", object, str, "category")),
+        (np.ma.masked_invalid(with_cell(np.nan).to_numpy()), 4),
+        (pl.DataFrame({"g": ["a", None, "b"]}), 1),
+        (np.array(["2024-01-01", "NaT", "2024-01-05"], dtype="datetime64[D]"), 1),
+        (pa.table({"g": pa.array(["a", None, "b"]).dictionary_encode()}), 1),
+        (pa.table({"n": [1, None, 3]}), 1),
+        (pd.DataFrame({"day": ["2024-01-01", None, "2024-01-05"]}), 1),
+    ],
+)
+def test_every_kind_of_missing_value_is_read_as_one(inputs, row):
+    gp = pc.GPRegressor().fit(inputs, Y[: len(inputs)])
+    assert np.flatnonzero(np.isnan(gp._fits[0].inputs.X).any(axis=1)).tolist() == [row]
+    assert "is missing in 1 row" in gp.summary()
+    assert np.isfinite(gp.predict(inputs, return_std=True)).all()
 
 
 def test_mismatched_tables_are_named():

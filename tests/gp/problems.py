@@ -7,7 +7,9 @@ from probcost.kernels import (
     RBF,
     Categorical,
     Constant,
+    LabelEffects,
     Linear,
+    MainEffects,
     Matern,
     Periodic,
     Radial,
@@ -32,6 +34,11 @@ def sine(n=40, cycles=1):
 
 def rmse(a, b):
     return np.sqrt(np.mean((a - b) ** 2))
+
+
+def plain(**options):
+    """The textbook model, with none of the automatic one's choices."""
+    return pc.GPRegressor(Matern(), **{"average": False} | options)
 
 
 def untuned(variance=1.0, lengthscale=1.0, noise=0.25, mean=0.0, **options):
@@ -64,6 +71,8 @@ KERNELS = [
     Linear(),
     Linear(variance=0.5, center=1.0),
     Constant(),
+    MainEffects(columns=[0, 1]) + LabelEffects(columns=[2]),
+    MainEffects(variance=0.5, columns=[0, 1]) * LabelEffects(columns=[2]),
     Categorical(columns=[2]),
     Categorical(lengthscale=2.0, columns=[2]) * Matern(columns=[0, 1]),
     Linear(columns=[1]) + RBF(columns=[0]) * Periodic(period=pc.Fixed(3.0), columns=[0]),

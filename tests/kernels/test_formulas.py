@@ -27,7 +27,7 @@ from probcost.kernels import (
     RationalQuadratic,
 )
 from probcost.kernels.base import input_gradient
-from probcost.kernels.pairs import Grid, Points, TimesVector, Total
+from probcost.kernels.pairs import Grid, Points, TimesBoth, Total
 from tests.gp.problems import KERNELS, central_differences, table
 
 X, Z = table(7)[0], table(5, seed=1)[0]
@@ -101,7 +101,7 @@ def test_pullbacks_match_finite_differences(kernel, seed):
     assert_allclose(pullback(weights, Total(pairs)), np.tensordot(weights, jacobian), **close)
     a, b = rng.normal(size=6), rng.normal(size=4)
     products = np.hstack([np.einsum("ijp,j->pi", jacobian, b), np.einsum("ijp,i->pj", jacobian, a)])
-    assert_allclose(pullback(None, TimesVector(pairs, a, b)), products, **close)
+    assert_allclose(pullback(None, TimesBoth(pairs, a, b)), products, **close)
 
     def weighted(numeric):
         return (weights * bound.matrix(np.column_stack([numeric, left[:, 2]]), right)).sum(axis=1)

@@ -7,9 +7,9 @@ from scipy.special import eval_legendre
 
 from probcost.tuning.acquisition import Modeller
 from probcost.tuning.ascent import ascend
-from probcost.tuning.effects import MainEffects
 from probcost.tuning.history import History
 from probcost.tuning.learner import Learner, Prior
+from probcost.tuning.polynomials import Polynomials
 from probcost.tuning.space import Space
 
 UNIT = FloatDistribution(0, 1)
@@ -50,7 +50,7 @@ def test_the_hyperparameters_gradient_matches_differences(rows):
 
 def test_main_effects_are_sums_of_legendre_polynomials():
     X, variance = draw(5, 0)[:, [0, 2]], np.array([0.5, 2.0])
-    kernel = MainEffects(variance=variance, detail=0.1, bowl=3.0).replacing(positions=np.arange(2))
+    kernel = Polynomials(variance=variance, detail=0.1, bowl=3.0).replacing(positions=np.arange(2))
     basis = [(2 * k + 1) ** 0.5 * eval_legendre(k, 2 * X - 1) for k in (1, 2, 3, 4)]
     expected = sum(w * (b * variance) @ b.T for w, b in zip([1, 1, 0.1, 0.1], basis, strict=True))
     expected += 3 * np.outer(basis[1].sum(axis=1), basis[1].sum(axis=1))

@@ -14,7 +14,7 @@ from ..._data.table import Schema
 from ..._util.progress import Progress, progress_bar
 from ..._util.text import Text
 from ...kernels import Kernel
-from ..fitting import fit_output
+from ..fitting import Observed, fit_output
 from ..inference.fit import Fit
 from ..model.settings import Settings
 from ..solvers.workers import using_jobs
@@ -46,7 +46,7 @@ class GPEstimator(Bayesian, Saveable, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string = True
+        tags.input_tags.string = tags.input_tags.allow_nan = True
         return tags
 
     def set_params(self, **params: Any) -> Self:
@@ -73,7 +73,7 @@ class GPEstimator(Bayesian, Saveable, BaseEstimator):
     @property
     def theta_names_(self) -> list:
         """A name for each entry of `theta_`; a list for each output if their kernels differ."""
-        names = [fit.hyperparameters.names(self._inputs) for fit in self._fitted()]
+        names = [fit.names for fit in self._fitted()]
         return names[0] if names.count(names[0]) == len(names) else names
 
     @property
@@ -152,16 +152,16 @@ class GPEstimator(Bayesian, Saveable, BaseEstimator):
         return value, np.array([result.gradient for result in results]).reshape(fitted.shape)
 
     def summary(self) -> str:
-        """The fit in words: kernel, mean, noise, solver, evidence, and anything done to the data.
+        """The fit in words: what was chosen, which columns matter, and anything done to the data.
 
         Examples
         --------
         >>> import probcost as pc
         >>> pc.GPRegressor().fit([0, 1, 2, 3], [1, 3, 2, 0]).summary()
         rows          4
-        kernel        Matern(...
+        kernel        automatic: ...
         """
-        texts = [summarise(fit, self._inputs) for fit in self._fitted()]
+        texts = [summarise(fit) for fit in self._fitted()]
         if len(texts) > 1:
             names = self._outputs.names
             texts = [f"Output {name!r}\n\n{text}" for name, text in zip(names, texts, strict=True)]
@@ -182,17 +182,21 @@ class GPEstimator(Bayesian, Saveable, BaseEstimator):
         values = [function(fit) for fit in self._fitted()]
         return values[0] if len(values) == 1 else gather(values)
 
-    def _fit(self, settings: Settings, X: Array, outputs: Schema, Y: Array, Y_var: Array) -> None:
-        """Fit each column of Y. Nothing changes unless all succeed."""
+    def _fit(self, settings: Settings, outputs: Schema, columns: list[Observed]) -> None:
+        """Fit each output. Nothing changes unless all succeed."""
+        for name, is_empty in zip(
+            settings.inputs.names, np.isnan(columns[0].X).all(axis=0), strict=True
+        ):
+            if is_empty:
+                raise ValueError(f"Every value in column {name!r} of X is missing. Drop it.")
         with (
             using_jobs(self.n_jobs),
             progress_bar(self.progress, "Tuning", unit=" evaluations") as bar,
         ):
-            columns = zip(Y.T, Y_var.T, strict=True)
-            fits = [fit_output(settings, X, y, y_var, bar.update) for y, y_var in columns]
+            fits = [fit_output(settings, observed, bar.update) for observed in columns]
         with self._lock:
             self._fits, self._inputs, self._outputs = fits, settings.inputs, outputs
 
     def _encode(self, X: Any) -> tuple[Schema, Array]:
         self._fitted()
-        return self._inputs.encode(X, type(self).__name__)
+        return self._inputs.encode(X, type(self).__name__, gaps=True)

@@ -43,7 +43,7 @@ class Bayesian:
         >>> import probcost as pc
         >>> x = np.linspace(0, 1000, 50)
         >>> y = np.sin(x / 100) + np.random.default_rng(0).normal(0, 0.1, 50)
-        >>> draws = pc.GPRegressor().fit(x, y).hyperposterior().sample(1000)
+        >>> draws = pc.GPRegressor(pc.kernels.Matern()).fit(x, y).hyperposterior().sample(1000)
         >>> list(draws)
         ['Matern.lengthscale', 'Matern.variance', 'noise']
         >>> print(np.sqrt(draws["noise"]).mean().round(1))
@@ -55,7 +55,7 @@ class Bayesian:
         def posterior(fit: Any) -> Any:
             if not len(fit.hyperparameters.theta):
                 raise ValueError("Every hyperparameter is fixed, so none has a posterior.")
-            return fit_hyperposterior(fit, Prior.of(fit, self._inputs, priors), rng, self.progress)
+            return fit_hyperposterior(fit, Prior.of(fit, priors), rng, self.progress)
 
         with using_jobs(self.n_jobs):
             return self._each(posterior, list)
@@ -65,7 +65,8 @@ class Bayesian:
 
         Gaussian noise is marginalised. Other likelihoods get a non-centred latent function "f",
         of shape (rows,) or (rows, classes). An estimated mean is "mean", with a flat prior, and
-        the observations are "y".
+        the observations are "y". A transform of y and the pattern of the noise are held as fitted,
+        and "y" is then on the transformed scale.
 
         Parameters
         ----------
@@ -84,7 +85,7 @@ class Bayesian:
         Examples
         --------
         >>> import probcost as pc
-        >>> gp = pc.GPRegressor(mean=0.0).fit([0, 1, 2, 3], [1, 3, 2, 0])
+        >>> gp = pc.GPRegressor(pc.kernels.Matern(), mean=0.0).fit([0, 1, 2, 3], [1, 3, 2, 0])
         >>> gp.to_pymc().free_RVs  # doctest: +SKIP
         [Matern.lengthscale, Matern.variance, noise]
         """
@@ -92,4 +93,4 @@ class Bayesian:
         require("pymc", "pymc")
         from ..io.pymc_model import build_model
 
-        return self._each(lambda fit: build_model(fit, self._inputs, priors), list)
+        return self._each(lambda fit: build_model(fit, priors), list)

@@ -14,7 +14,7 @@ from ..prediction.predictive import Predictive
 from ..prediction.query import Query
 from ..solvers.workers import using_jobs
 from .base import GPEstimator
-from .observations import read_labels
+from .observations import by_output, read_labels
 
 
 class GPClassifier(ClassifierMixin, GPEstimator):
@@ -60,7 +60,7 @@ class GPClassifier(ClassifierMixin, GPEstimator):
         mean: Any = "constant",
         solver: Any = "auto",
         optimize: bool = True,
-        average: bool = False,
+        average: bool | str = "auto",
         n_jobs: int | None = None,
         progress: Progress = "auto",
         random_state: Any = 0,
@@ -79,7 +79,7 @@ class GPClassifier(ClassifierMixin, GPEstimator):
         self._fitted()
         return self._classes.copy()
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Tune the hyperparameters and find the posterior.
 
         If this fails, an earlier fit stays as it was.
@@ -89,16 +89,20 @@ class GPClassifier(ClassifierMixin, GPEstimator):
         X : array, list or data frame of shape (n, d) or (n,)
         y : labels of shape (n,)
             Text, whole numbers, booleans, or anything else that can be sorted.
+        sample_weight : array of shape (n,), optional
+            A row of weight w counts w times.
         """
         if isinstance(self.mean, str) and self.mean == "linear":
             raise ValueError(
                 "With labels, the slopes of mean='linear' grow without bound wherever a plane "
                 "separates classes. Add a Linear term to the kernel instead."
             )
-        inputs, X = Schema.read(X)
+        inputs, X = Schema.read(X, gaps=True)
         outputs, classes, codes = read_labels(y, len(X))
         settings = Settings.of(self, inputs, for_classes(len(classes)))
-        self._fit(settings, X, outputs, codes[:, None], np.zeros((len(X), 1)))
+        self._fit(
+            settings, outputs, by_output(X, codes[:, None], np.zeros((len(X), 1)), sample_weight)
+        )
         self._classes = classes
         return self
 
@@ -146,6 +150,15 @@ class GPClassifier(ClassifierMixin, GPEstimator):
         if len(labels) != len(predicted):
             raise ValueError(f"X has {len(predicted)} rows, but y has {len(labels)}.")
         return float(np.average(predicted == labels, weights=sample_weight))
+
+    def _read_y(self, y: Any, rows: int) -> Array:
+        """Each label's place among the classes, of shape (rows, 1)."""
+        matches = np.asarray(y).reshape(-1, 1) == self._classes
+        if len(matches) != rows or not matches.any(axis=1).all():
+            raise ValueError(
+                f"y must hold one of {self._classes.tolist()} for each of {rows} rows."
+            )
+        return matches.argmax(axis=1)[:, None].astype(float)
 
     def _posterior(self, X: Any) -> Predictive:
         X = self._encode(X)[1]

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import column_or_1d
 
-from ..._data.checks import Array, as_finite, at_index, first_index
+from ..._data.checks import Array, as_finite, at_index, first_index, refuse
 from ..._data.table import Schema
+from ..fitting import Observed
 from ..model.likelihoods import Likelihood
 
 
@@ -23,6 +24,26 @@ def read_y(y: Any, rows: int, trained: Schema | None = None) -> tuple[Schema, Ar
     if len(values) != rows:
         raise ValueError(f"X has {rows} rows, but y has {len(values)}.")
     return schema, values
+
+
+def by_output(X: Array, Y: Array, noise: Array, sample_weight: Any) -> list[Observed]:
+    """Each output's rows, without those of weight 0."""
+    weights = (
+        np.ones(len(X)) if sample_weight is None else as_finite(sample_weight, "sample_weight")
+    )
+    if weights.shape not in ((), (len(X),)):
+        raise ValueError(
+            f"sample_weight must have one value for each of {len(X)} rows, not {weights.shape}."
+        )
+    weights = np.full(len(X), weights)
+    refuse(weights < 0, weights, "sample_weight must be 0 or more")
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero, which leaves no rows to fit.")
+    kept = slice(None) if weights.all() else weights > 0
+    X, weights = X[kept], weights[kept]
+    return [
+        Observed(X, y, known, weights) for y, known in zip(Y[kept].T, noise[kept].T, strict=True)
+    ]
 
 
 def read_noise(

@@ -1,32 +1,34 @@
 """Gaussian process regression as a scikit-learn estimator."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
-from ..._data.checks import Array, as_count, as_level, as_rng
+from ..._data.checks import Array, as_count, as_finite, as_level, as_rng
 from ..._data.table import Schema
 from ..._util.progress import Progress
 from ..fitting import extend_fit
 from ..model import likelihoods
 from ..model.settings import Settings
 from ..prediction.components import Component, components
-from ..prediction.predictive import Predictive
+from ..prediction.left_out import left_out
 from ..prediction.query import Query
 from ..solvers.workers import using_jobs
 from .base import GPEstimator
-from .observations import read_noise, read_y
+from .observations import by_output, read_noise, read_y
 
 
 class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
     r"""Gaussian process regression, tuned by marginal likelihood.
 
-    The model is :math:`y = f(x) + \epsilon`, with :math:`f \sim GP(m, k)` and
-    :math:`\epsilon \sim N(0, \sigma^2)`. Give it raw data: starts and bounds come from the data,
-    and every number in or out is in the data's units.
+    The model is :math:`g(y) = f(x) + \epsilon`, with :math:`f \sim GP(m, k)` and
+    :math:`\epsilon \sim N(0, \sigma^2(x))`. Give it raw data: what you state is obeyed, what you
+    leave out is chosen, and every number in or out is in the data's units. If you give a kernel, a
+    noise variance, a known mean or `y_var`, then y is not transformed and the noise has one size,
+    unless you ask otherwise.
 
     Each column of a 2-D `y` gets its own hyperparameters, and gives results an axis for outputs,
     after the rows, even if there is only one column.
@@ -34,12 +36,12 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
     Parameters
     ----------
     kernel : Kernel or "auto", optional
-        By default ``Matern(nu=2.5)`` with one length scale a column. Text, boolean and
-        categorical columns get a `Categorical` factor. "auto" searches over smoothness, scales,
+        By default the automatic model: an interaction of all columns, plus each column's own
+        effect, with tails as heavy as the errors show. "auto" searches over smoothness, scales,
         trends and periods.
-    noise : None, float or Fixed, default None
-        The noise variance: tuned from the data, tuned from this start, or fixed.
-        ``Fixed(0)`` interpolates.
+    noise : None, "constant", "varying", float or Fixed, default None
+        The noise variance: chosen from the data, with one size, varying with the inputs, tuned
+        from this start, or fixed. ``Fixed(0)`` interpolates.
     mean : {"constant", "linear"}, float or callable, default "constant"
         The prior mean. The first two are estimated by generalised least squares, and predictions
         include their uncertainty. A callable gets the inputs as floats of shape (n, d).
@@ -52,9 +54,12 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         "auto" chooses from the rows, the columns and the kernel; `summary` says why.
     optimize : bool, default True
         If False, hyperparameters stay as given, and any that are None stay at their starts.
-    average : bool, default False
-        If True, predictions average over the posterior of the hyperparameters, which keeps
-        intervals honest when there are few rows for each of them.
+    average : "auto" or bool, default "auto"
+        How predictions allow for the hyperparameters being uncertain: by Laplace's method wherever
+        that changes the intervals; over draws from their posterior, which is slower; or not at all.
+    transform : {"auto", None, "log", "power"}, default "auto"
+        The map g. "power" is learnt, and "auto" also finds any floor or ceiling of y. Read it back
+        with `get_params`.
     n_jobs : int, optional
         The most threads to use. By default, all cores.
     progress : bool or "auto", default "auto"
@@ -90,8 +95,9 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         likelihood: str = "gaussian",
         solver: Any = "auto",
         optimize: bool = True,
-        average: bool = False,
+        average: bool | str = "auto",
         *,
+        transform: str | None = "auto",
         n_jobs: int | None = None,
         progress: Progress = "auto",
         random_state: Any = 0,
@@ -103,16 +109,38 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         self.solver = solver
         self.optimize = optimize
         self.average = average
+        self.transform = transform
         self.n_jobs = n_jobs
         self.progress = progress
         self.random_state = random_state
 
     @property
+    def transform(self) -> NoReturn:
+        # Hidden, since scikit-learn would call an attribute of this name as a method.
+        raise AttributeError("To read the argument, use get_params()['transform'].")
+
+    @transform.setter
+    def transform(self, value: str | None) -> None:
+        self.__dict__["transform"] = value
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        params = {name: vars(self)[name] for name in self._get_param_names()}
+        nested = [(k, v) for k, v in params.items() if deep and hasattr(v, "get_params")]
+        return params | {
+            f"{name}__{key}": value
+            for name, part in nested
+            if not isinstance(part, type)
+            for key, value in part.get_params().items()
+        }
+
+    @property
     def noise_(self) -> Any:
-        """The noise variance, not counting `y_var`."""
+        """The typical noise variance, not counting `y_var`."""
         return self._each(lambda fit: fit.hyperparameters.noise.level)
 
-    def fit(self, X: Any, y: Any, y_var: Any = None, trials: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, y_var: Any = None, sample_weight: Any = None, trials: Any = None
+    ) -> Self:
         """Tune the hyperparameters and condition on the data.
 
         If this fails, an earlier fit stays as it was.
@@ -120,21 +148,27 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         Parameters
         ----------
         X : array, list or data frame of shape (n, d) or (n,)
-            Numbers, dates, durations, booleans or labels.
+            Numbers, dates, durations, booleans or labels. Values may be missing.
         y : array of shape (n,) or (n, outputs)
         y_var : float or array of shape (n,) or (n, outputs), optional
             Known noise variances, which add to `noise`.
+        sample_weight : array of shape (n,), optional
+            A row of weight w has the noise variance over w; with other likelihoods than the
+            Gaussian it counts w times. Weight 0 drops it.
         trials : int or array of shape (n,) or (n, outputs), optional
             With ``likelihood="binomial"``, the numbers of trials; y counts their successes.
         """
         likelihood = likelihoods.named(self.likelihood)
-        inputs, X = Schema.read(X)
+        inputs, X = Schema.read(X, gaps=True)
         outputs, Y = read_y(y, len(X))
         Y_var = read_noise(y_var, trials, len(X), outputs, likelihood)
-        self._fit(Settings.of(self, inputs, likelihood, self.noise), X, outputs, Y, Y_var)
+        settings = Settings.of(self, inputs, likelihood, has_y_var=y_var is not None)
+        self._fit(settings, outputs, by_output(X, Y, Y_var, sample_weight))
         return self
 
-    def update(self, X: Any, y: Any, y_var: Any = None, trials: Any = None) -> Self:
+    def update(
+        self, X: Any, y: Any, y_var: Any = None, sample_weight: Any = None, trials: Any = None
+    ) -> Self:
         """Add rows, keeping the hyperparameters. Arguments are as for `fit`.
 
         On average the exact solver takes O(n^2) time for each; the others make one pass over all
@@ -150,10 +184,9 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         """
         with self._lock, using_jobs(self.n_jobs):
             inputs, X = self._encode(X)
-            Y = read_y(y, len(X), self._outputs)[1]
+            Y = self._read_y(y, len(X))
             Y_var = read_noise(y_var, trials, len(X), self._outputs, self._fits[0].likelihood)
-            columns = zip(self._fits, Y.T, Y_var.T, strict=True)
-            fits = [extend_fit(fit, X, column, variances) for fit, column, variances in columns]
+            fits = list(map(extend_fit, self._fits, by_output(X, Y, Y_var, sample_weight)))
             self._inputs, self._fits = inputs, fits
         return self
 
@@ -213,6 +246,51 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         lower, upper = self._per_output(lambda query: query.marginals().interval(level), queries)
         return lower, upper
 
+    def predict_quantiles(self, X: Any, levels: Any, latent: bool = False) -> Array:
+        """The values below which a new observation falls with the probabilities `levels`.
+
+        Parameters
+        ----------
+        X : table of shape (m, d) or (m,)
+        levels : sequence of k numbers between 0 and 1
+        latent : bool, default False
+            Describe the function instead, without noise.
+
+        Returns
+        -------
+        ndarray of shape (m, k) or (m, k, outputs)
+
+        Examples
+        --------
+        >>> import probcost as pc
+        >>> gp = pc.GPRegressor().fit([0, 1, 2, 3, 4, 5], [0.1, 0.7, 1.0, 0.8, 0.1, -0.4])
+        >>> gp.predict_quantiles([1.5, 2.5], [0.05, 0.5, 0.95]).shape
+        (2, 3)
+        """
+        levels = [as_level(level) for level in np.ravel(levels).tolist()]
+
+        def quantiles(query: Query) -> tuple[Array]:
+            return (np.column_stack([*map(query.marginals().quantile, levels)]),)
+
+        return self._per_output(quantiles, self._queries(X, latent))[0]
+
+    def predict_cdf(self, X: Any, y: Any, latent: bool = False) -> Array:
+        """P(Y <= y) for a new observation at each row, with the shape of `predict`'s mean.
+
+        `y` has a value for each row, or is one number for all. `latent` describes the function.
+
+        Examples
+        --------
+        >>> import probcost as pc
+        >>> gp = pc.GPRegressor().fit([0, 1, 2, 3, 4, 5], [0.1, 0.7, 1.0, 0.8, 0.1, -0.4])
+        >>> gp.predict_cdf([2.5], gp.predict_quantiles([2.5], [0.9])[:, 0]).round(6)
+        array([0.9])
+        """
+        queries = self._queries(X, latent)
+        shape = len(queries[0].X), len(queries)
+        Y = self._read_y(y, shape[0]) if np.ndim(y) else np.full(shape, as_finite(y, "y"))
+        return self._per_output(lambda query, y: (query.marginals().cdf(y),), queries, [*Y.T])[0]
+
     def log_predictive_density(
         self, X: Any, y: Any, y_var: Any = None, trials: Any = None
     ) -> Array:
@@ -227,24 +305,25 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         True
         """
         queries = self._queries(X, y_var=y_var, trials=trials)
-        Y = read_y(y, len(queries[0].X), self._outputs)[1]
+        Y = self._read_y(y, len(queries[0].X))
         return self._per_output(lambda query, y: (query.log_density(y),), queries, [*Y.T])[0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictive mean, averaged over the outputs, which are matched by name."""
         mean = self.predict(X)
-        return r2_score(read_y(y, len(mean), self._outputs)[1], mean, sample_weight=sample_weight)
+        return r2_score(self._read_y(y, len(mean)), mean, sample_weight=sample_weight)
 
     def posterior(self, X: Any) -> Any:
         """The joint distribution of the function at X: a `Gaussian`, or a list with one an output.
 
-        With ``average=True`` it has the mean and covariance of the mixture.
+        Where averaging or a transform of y makes the function other than Gaussian, this has its
+        means and variances.
 
         Examples
         --------
         >>> import probcost as pc
-        >>> gp = pc.GPRegressor().fit([0, 1, 2, 3, 4, 5], [0.1, 0.7, 1.0, 0.8, 0.1, -0.4])
-        >>> rise = gp.posterior([0.5, 1.5]).affine([[-1, 1]])
+        >>> gp = pc.GPRegressor().fit(range(8), [0.1, 0.7, 1.0, 0.8, 0.1, -0.4, -0.9, -1.0])
+        >>> rise = gp.posterior([6, 2]).affine([[-1, 1]])
         >>> bool(rise.mean[0] > 2 * rise.std[0])
         True
         """
@@ -278,11 +357,14 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         return self._stack(draws, axis=1)
 
     def loo(self) -> tuple[Array, Array]:
-        r"""Leave-one-out predictions of the training observations, in closed form.
+        r"""Leave-one-out predictions of the training observations.
 
         With :math:`P = (K + \sigma^2 I)^{-1}`, row i has mean :math:`y_i - (P y)_i / P_{ii}` and
         variance :math:`1 / P_{ii}`. An estimated mean is estimated without the row. With
         other likelihoods, the row's Gaussian stand-in is left out, which is an approximation.
+
+        The hyperparameters have seen the row. Unless ``average=False``, that is allowed for, by
+        tuning them again without each fifth of the rows.
 
         Returns
         -------
@@ -295,8 +377,9 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         >>> mean.shape
         (4,)
         """
-        each = [Predictive.left_out(fit).take(fit.places) for fit in self._fitted()]
-        mean, variance = self._per_output(Predictive.moments, each)
+        mean, variance = self._per_output(
+            lambda fit: left_out(fit).take(fit.places).moments(), self._fitted()
+        )
         return mean, np.sqrt(variance)
 
     def predict_gradient(self, X: Any) -> tuple[Array, Array]:
@@ -315,9 +398,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         >>> gp.predict_gradient([1.5])[0].round(2)
         array([[2.]])
         """
-        queries = self._queries(X)
-        is_numeric = np.array([not column.is_categorical for column in self._inputs.columns])
-        d_mean, d_var = self._per_output(lambda query: query.gradients(is_numeric), queries)
+        d_mean, d_var = self._per_output(Query.gradients, self._queries(X))
         return d_mean, d_var
 
     def predict_components(self, X: Any) -> dict[str, Component]:
@@ -338,8 +419,9 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
         Returns
         -------
         dict of str to (mean, std)
-            In the order of the terms, under their kernels' names as in `theta_names_`. Each array
-            has shape (m,) or (m, outputs).
+            In the order of the terms, under their kernels' names as in `theta_names_`. The
+            automatic model has "interaction", and an "effect of ..." each column. Each array has
+            shape (m,) or (m, outputs).
 
         Examples
         --------
@@ -363,6 +445,9 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
             name: Component(*self._stack([output.get(name, absent) for output in outputs]))
             for name in names
         }
+
+    def _read_y(self, y: Any, rows: int) -> Array:
+        return read_y(y, rows, self._outputs)[1]
 
     def _per_output(self, function: Callable[..., tuple], *arguments: Sequence) -> tuple:
         """Each of a function's results, stacked over the outputs."""

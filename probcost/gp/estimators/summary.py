@@ -1,53 +1,133 @@
 """A fitted model in words."""
 
+import textwrap
 from collections.abc import Iterator
 
 import numpy as np
 
+from ..._data.checks import Array
 from ..._data.table import Schema
 from ...kernels.hyperparameters import show
 from ..inference.fit import Fit
 from ..model.means import spread
+from ..model.transform import Transform
+from ..prediction.importance import total_effects
+
+_WIDTH = 88
+_MATTERS = 0.003  # of the variance of y; a column with less does next to nothing
+_VARIES = 1.5  # the ratio of the noise's sds from which it is worth telling of
+_HEAVY = 12  # degrees of freedom; with fewer, tails are plainly heavier than a Gaussian's
+_POWERS = {-1.0: "the reciprocal", 0.0: "the log", 0.5: "the square root", 2.0: "the square"}
 
 
-def summarise(fit: Fit, schema: Schema) -> str:
-    """A table of the fit, then its hyperparameters, then anything that a user should know."""
-    hyperparameters, solver = fit.hyperparameters, fit.objective.solver
+def summarise(fit: Fit) -> str:
+    """A table of the fit, then what was chosen or tuned, then anything that a user should know."""
+    values, solver = fit.hyperparameters, fit.objective.solver
     evidence_is = solver.evidence_is if fit.likelihood.is_conjugate else "a lower bound"
-    noise = hyperparameters.noise.level
+    noise = values.noise.level
     facts = {
         "rows": f"{len(fit.places):,}",
-        "kernel": repr(fit.kernel),
+        "kernel": _automatic_kernel(fit) if fit.is_automatic else repr(fit.kernel),
         "mean": show(fit.fitted_mean),
         "likelihood": fit.likelihood.name,
-        "noise": f"{noise:.6g} (sd {noise**0.5:.4g})",
+        "noise": f"{noise:.6g} (sd {noise**0.5:.4g})" * fit.likelihood.takes_noise,
         "solver": f"{solver.name}, {fit.reason}",
         "log evidence": f"{fit.optimum.evidence:.3f} ({evidence_is})",
         "converged": "no" if fit.warning else "yes",
     }
-    if not fit.likelihood.takes_noise:
-        del facts["noise"]
-    values = map(show, np.exp(hyperparameters.theta).tolist())
-    tuned = dict(zip(hyperparameters.names(schema), values, strict=True))
-    parts = [_table(facts), _table(tuned), "\n".join(_notes(fit, schema))]
+    tuned = dict(zip(fit.names, map(show, np.exp(values.theta).tolist()), strict=True))
+    notes = "\n".join(textwrap.fill(note, _WIDTH) for note in _notes(fit))
+    parts = _table(facts), _table(_choices(fit)), "" if fit.is_automatic else _table(tuned), notes
     return "\n\n".join(filter(None, parts))
 
 
 def _table(entries: dict[str, str]) -> str:
-    width = max(map(len, entries), default=0)
-    return "\n".join(f"{name:<{width}}  {value}" for name, value in entries.items())
+    entries = {name: value for name, value in entries.items() if value}
+    indent = max(map(len, entries), default=0) + 2
+    return "\n".join(
+        textwrap.fill(
+            value, _WIDTH, initial_indent=name.ljust(indent), subsequent_indent=" " * indent
+        )
+        for name, value in entries.items()
+    )
 
 
-def _notes(fit: Fit, schema: Schema) -> Iterator[str]:
-    if repeats := len(fit.places) - len(fit.data.X):
+def _names(schema: Schema) -> list[str]:
+    return [name if isinstance(name, str) else f"column {name}" for name in schema.names]
+
+
+def _automatic_kernel(fit: Fit) -> str:
+    return f"automatic: {', '.join(fit.hyperparameters.kernel.leaf_names())}; see kernel_"
+
+
+def _choices(fit: Fit) -> dict[str, str]:
+    names, tails = _names(fit.inputs.table), fit.tails
+    heavy = f"heavy: Student's t with {tails.degrees:.1f} degrees of freedom"
+    choices = {
+        "transform": ", ".join(_transform(fit.hyperparameters.transform)),
+        "noise size": _pattern(fit),
+        "tails": heavy if tails.degrees < _HEAVY else "",
+        "log scale": ", ".join(names[log.column] for log in fit.inputs.logs),
+    }
+    if fit.is_automatic:
+        shares = total_effects(fit)
+        order = np.argsort(-shares, kind="stable")
+        matter = (f"{names[c]} ({shares[c]:.1%})" for c in order if shares[c] >= _MATTERS)
+        choices["matter"] = ", ".join(matter) or "no columns"
+        choices["do not matter"] = ", ".join(names[c] for c in order if shares[c] < _MATTERS)
+    return choices
+
+
+def _transform(transform: Transform) -> Iterator[str]:
+    if (power := transform.power) != 1:
+        base = f"(y - {transform.origin:.4g})".replace("- -", "+ ") if transform.origin else "y"
+        near = next((name for value, name in _POWERS.items() if abs(power - value) < 0.2), "")
+        yield f"log of {base}" if power == 0 else f"{base} to the power {power:.2f}"
+        if power and (near or abs(power - 1) < 0.2):
+            yield f"near {near}" if near else "which is nearly none"
+    if transform.floor > -np.inf:
+        is_piled = transform.floor == transform.knots[0]
+        yield f"y stays {'at or above' if is_piled else 'above'} {transform.floor:g}"
+    if transform.ceiling < np.inf:
+        yield f"y stays at or below {transform.ceiling:g}"
+
+
+def _pattern(fit: Fit) -> str:
+    pattern, X, names = fit.hyperparameters.noise.pattern, fit.data.X, _names(fit.inputs.schema)
+    if not len(pattern):
+        return ""
+    logs, phrases = pattern.features(X) * pattern.weights / 2, []
+    for column in np.unique(pattern.columns):
+        own = logs[:, pattern.columns == column].sum(axis=1)
+        if (ratio := np.exp(np.ptp(own))) > _VARIES:
+            is_numeric = pattern.orders[pattern.columns == column].any()
+            verb = _direction(X[:, column], own) if is_numeric else "varies"
+            phrases.append((ratio, f"{verb} {ratio:.1f}-fold with {names[column]}"))
+    if not phrases:
+        return "about the same everywhere, on the transformed scale"
+    return "its sd " + ", and ".join(phrase for _, phrase in sorted(phrases, reverse=True))
+
+
+def _direction(x: Array, y: Array) -> str:
+    correlation = np.corrcoef(x, y)[0, 1]
+    return "varies" if abs(correlation) < 0.8 else "grows" if correlation > 0 else "shrinks"
+
+
+def _notes(fit: Fit) -> Iterator[str]:
+    if copies := len(fit.places) - len(fit.data):
         yield (
-            f"{repeats:,} rows repeat others exactly and were counted once: as independent "
+            f"{copies:,} rows repeat others exactly and were counted once: as independent "
             "measurements they would drive the noise to 0."
         )
+    if fit.ensemble.root is not None:
+        yield "Predictions allow for the uncertainty of the hyperparameters."
     yield from filter(None, [*fit.notes, fit.optimum.processes[0].posterior.note, fit.warning])
     if fit.jitter.any():
         yield f"Jitter of up to {fit.jitter.max():.3g} was added to the noise, against rounding."
-    for column, size in zip(schema.columns, spread(fit.data.X), strict=True):
+    gaps, X = np.isnan(fit.inputs.X).sum(axis=0), fit.data.X
+    for column, size, missing in zip(fit.inputs.table.columns, spread(X), gaps, strict=False):
+        if missing:
+            yield f"Column {column.name!r} is missing in {missing:,} row{'s' * int(missing > 1)}."
         if not size:
             yield f"Column {column.name!r} is constant, so its effect is unknown."
         elif column.kind in ("dates", "durations"):

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from ..._data.checks import Array
-from ..._data.table import Schema
 from ..._numerics.trust_region import Point
 from ...gaussian import Gaussian
 from ...sampling.adaptive import WeightedSample, adaptive_samples
@@ -28,9 +27,9 @@ _ROUNDS = 8
 _PRIOR_SHARE = 0.25  # of the first draws, to find what the climbs did not
 
 
-def averaged(fit: Fit, inputs: Schema, rng: np.random.Generator, tick: Callable[[], Any]) -> Fit:
+def averaged(fit: Fit, rng: np.random.Generator, tick: Callable[[], Any]) -> Fit:
     """The fit, with members for its predictions to mix."""
-    density = Density(fit, Prior.of(fit, inputs), tick, tolerance=2e-3)
+    density = Density(fit, Prior.of(fit), tick, tolerance=2e-3)
     count = _member_count(fit)
     shapes = [_laplace(mode, density.prior) for mode in density.modes()]
     drawn = _weighed(density, shapes, count, rng) if shapes[0].dim <= _WEIGHABLE else None

@@ -91,7 +91,8 @@ class Density:
                 return self._evidence(theta, 0).value + self._volume(self._grams(theta))
             self._tick()
             (posterior,) = self._solves(theta)
-            return posterior.evidence.value + self._volume([posterior.gram[:-1, :-1]])
+            evidence = posterior.evidence.value + self.fit.data.log_jacobian
+            return evidence + self._volume([posterior.gram[:-1, :-1]])
         except np.linalg.LinAlgError:
             return -np.inf
 

@@ -10,13 +10,11 @@ import scipy
 from scipy.special import expit, log_expit, logit
 
 from ..._data.checks import Array
-from ..._data.table import Schema
 from ..._numerics.differences import derivative
 from ...gaussian import Gaussian
 from ...integration.scipy_families import family_of
 from ..inference.fit import Fit
-from ..model.hyperprior import WEAK, Hyperprior
-from ..model.space import Space
+from ..model.hyperprior import AUTOMATIC, WEAK, Hyperprior
 
 _FAR = 1e-6  # a tail probability that the evidence must still reach
 
@@ -81,11 +79,10 @@ class Prior:
     y_scale: float
 
     @classmethod
-    def of(cls, fit: Fit, inputs: Schema, priors: Any = None) -> "Prior":
-        values = fit.hyperparameters
-        names, space = values.names(inputs), Space(values.kernel, values.noise, fit.data)
+    def of(cls, fit: Fit, priors: Any = None) -> "Prior":
+        names, space = fit.names, fit.space()
         given, (lower, upper) = _read_priors(priors, names), space.bounds
-        mean, precision = Hyperprior.of(space, WEAK)
+        mean, precision, _ = Hyperprior.of(space, AUTOMATIC if fit.is_automatic else WEAK)
         covariance = np.linalg.inv(precision)
         covariance[[*given]] = covariance[:, [*given]] = 0.0
         for i, prior in given.items():

@@ -9,22 +9,20 @@ from scipy.spatial import KDTree
 from ..._data.checks import Array
 from ..._numerics.trust_region import Point
 from ...kernels.hyperparameters import Role
+from ..inference.objective import Objective
+from ..model.parameters import Block
 from ..model.space import Range, Space
 from ..solvers.base import residual_weights
+from ..solvers.exact import Exact
 from .surface import Surface
 
 _EXCHANGES = 4  # that are ranked at a time
-_PAIRS = 1000  # of neighbours, which tell their correlation to within 0.03
+_PATCH = 500  # rows, which tell the correlation of neighbours to within 0.06
 _SWITCHED_OFF = 1.5  # a log length scale this far above its likely range has little effect
 _CLUSTER = 3  # rows that enter a subset together
 
 
-def candidates(space: Space, rng: np.random.Generator) -> list[Array]:
-    """Values of theta spread over the likely ranges."""
-    return [*_scattered(space, rng), *_one_short_column(space)]
-
-
-def _scattered(space: Space, rng: np.random.Generator) -> Array:
+def scattered(space: Space, rng: np.random.Generator) -> Array:
     """A Latin hypercube, in which the columns of one hyperparameter move together."""
     count = 4 * len(space.ranges)
     thetas = np.tile(space.start.theta, (count, 1))
@@ -41,17 +39,25 @@ def _scattered(space: Space, rng: np.random.Generator) -> Array:
     return thetas
 
 
-def _one_short_column(space: Space) -> list[Array]:
+def one_short_column(space: Space, start: Array) -> list[Array]:
     """Fast variation along one column is invisible while the others blur it."""
     thetas = []
     for block, limits in space.with_role(Role.LENGTH):
         # The lower bound is a hundredth of a column's gaps, and half a gap leaves no rows related.
         shorts = np.maximum(np.log(0.1 * space.robust_spreads[block.columns]), limits.lower + 4)
         for i in np.flatnonzero(limits.varies) if block.size > 1 else ():
-            theta = space.start.theta
+            theta = start.copy()
             theta[block.entries] = np.where(np.arange(block.size) == i, shorts, limits.high + 1)
             thetas.append(theta)
     return thetas
+
+
+def scaled(space: Space, start: Array) -> list[Array]:
+    """The start with all length scales shorter."""
+    thetas = np.tile(start, (2, 1))
+    for block, limits in space.with_role(Role.LENGTH):
+        thetas[:, block.entries] += np.outer([0.35, 0.7], limits.low - start[block.entries])
+    return list(thetas)
 
 
 def all_columns(space: Space, theta: Array) -> list[Array]:
@@ -90,36 +96,48 @@ def longer_periods(space: Space, theta: Array) -> list[Array]:
     return thetas
 
 
-def shorter(surface: Surface, theta: Array) -> list[Array]:
+def shorter(surface: Surface, point: Point) -> list[Array]:
     """Starts with shorter length scales and less noise, if neighbours have like residuals.
 
     That is the test of Durbin and Watson. What passes for noise is then signal, such as the seasons
     beside a trend.
     """
-    space, objective, data = surface.space, surface.objective.moved(theta), surface.objective.data
-    if not space.start.noise.is_tuned or len(data) < 30:
+    space, theta, thetas = surface.space, point.theta, []
+    if not space.start.noise.is_tuned or len(surface.objective.data) < 30:
         return []
-    posterior = objective.conditioned().posteriors[0]
-    residuals = posterior.solved @ residual_weights(posterior.gram)
-    thetas = []
     for block, _ in space.with_role(Role.LENGTH):
-        points = (data.X[:, block.columns] - data.X[0, block.columns]) / np.exp(
-            theta[block.entries]
-        )
-        rows = np.arange(0, len(data), max(len(data) // _PAIRS, 1))
-        distances, pairs = KDTree(points, balanced_tree=False).query(points[rows], 2, eps=0.5)
-        spacing, (own, near) = np.median(distances[:, 1]), residuals[pairs].T
-        two_errors = max(2 * (2 / len(rows)) ** 0.5, 0.1)
-        if spacing > 0 and own @ near > two_errors * (own @ own):
-            for shrink, share in product(np.geomspace(2 * spacing, 0.3, 5), (1e-3, 0.03, 0.5)):
-                thetas.append(theta.copy())
-                thetas[-1][block.entries] += np.log(shrink)
-                for noise, _ in space.with_role(Role.NOISE):
-                    thetas[-1][noise.entries] += np.log(share)
-                for variance, _ in space.with_role(Role.VARIANCE):
-                    start = space.start.theta[variance.entries]
-                    thetas[-1][variance.entries] = np.minimum(theta[variance.entries], start)
+        spacing, agree = _neighbours(surface.objective, theta, block)
+        shrinks = np.geomspace(2 * spacing, 0.3, 5) if agree else []
+        for shrink, share in product(shrinks, (1e-3, 0.03, 0.5)):
+            new = theta.copy()
+            new[block.entries] += np.log(shrink)
+            for noise, _ in space.with_role(Role.NOISE):
+                new[noise.entries] += np.log(share)
+            for variance, _ in space.with_role(Role.VARIANCE):
+                start = space.start.theta[variance.entries]
+                new[variance.entries] = np.minimum(theta[variance.entries], start)
+            thetas.append(new)
     return thetas
+
+
+def _neighbours(objective: Objective, theta: Array, lengths: Block) -> tuple[float, bool]:
+    """The typical distance to the nearest row, and whether its residual is like a row's own.
+
+    Of many rows it takes those in one patch, which are few enough to solve exactly.
+    """
+    moved = objective.moved(theta)
+    X, rows = moved.data.X[:, lengths.columns], min(len(moved.data), _PATCH)
+    points = (X - np.median(X[:_PATCH], axis=0)) / np.exp(theta[lengths.entries])
+    # Rounding breaks ties in the same way whatever the units.
+    patch = np.argsort(np.vecdot(points, points).astype(np.float32), kind="stable")[:rows]
+    if rows < len(X) or not isinstance(moved.solver, Exact):
+        moved = moved.prepare(moved.hyperparameters, moved.data.subset(patch), Exact())
+        points = points[patch]
+    posterior = moved.conditioned().posteriors[0]
+    distances, pairs = KDTree(points, balanced_tree=False).query(points, 2, eps=0.5)
+    own, near = (posterior.solved @ residual_weights(posterior.gram))[pairs].T
+    spacing, two_errors = float(np.median(distances[:, 1])), 2 * (2 / rows) ** 0.5
+    return spacing, bool(spacing > 0 and own @ near > two_errors * (own @ own))
 
 
 def exchanges(space: Space, point: Point) -> list[Array]:

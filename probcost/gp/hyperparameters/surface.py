@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,15 +19,23 @@ ROUGH = 0.05  # nats; the tolerance of every climb but the last
 _MOST_PLANS = 20
 
 
-class Surface:
-    """The evidence of some rows, plus the log of a hyperprior if there is one."""
+class Optimum(NamedTuple):
+    """Where a search ended."""
 
-    def __init__(
-        self, space: Space, objective: Objective, tick: Tick, prior: Hyperprior | None = None
-    ) -> None:
+    objective: Objective
+    converged: bool = True
+    point: Any = None  # the last that was evaluated
+    prior: Any = None  # as it entered that point
+
+
+class Surface:
+    """The evidence of some rows, plus the log of a hyperprior."""
+
+    def __init__(self, space: Space, objective: Objective, tick: Tick, prior: Hyperprior) -> None:
         self.space, self.objective, self.tick = space, objective, tick
         # The data alone set a scale that is profiled out, so the prior is then on ratios only.
-        self.prior = prior and prior.flat_along(space.scaling)
+        self.prior = prior.flat_along(space.scaling)
+        self._has_prior = prior.precision.any()
 
     def __call__(self, theta: Array, order: int = 2) -> Point:
         self.tick()
@@ -38,7 +46,7 @@ class Surface:
         point = Point(theta, evidence.value, evidence.gradient, evidence.information)
         if self.space.scaling is not None and not (order and evidence.data_gradient is None):
             point = self._rescaled(theta, evidence, self.space.scaling)
-        return self.prior.added_to(point) if self.prior else point
+        return self.prior.added_to(point) if self._has_prior else point
 
     def climb(self, theta: Array) -> Climb:
         return Climb(self, np.clip(theta, *self.space.bounds), self.space.bounds)
@@ -48,14 +56,11 @@ class Surface:
         points = [self(np.clip(theta, *self.space.bounds), order=0) for theta in thetas]
         return [point.theta for point in sorted(points, key=lambda point: -point.value)]
 
-    def finish(self, best: Climb) -> tuple[Objective, bool]:
-        """Climb to the top, renewing the solver's plan until it suits the result.
-
-        Gives the objective there, and whether that is an optimum.
-        """
+    def finish(self, best: Climb, is_rough: bool = False) -> Optimum:
+        """Climb to the top, renewing the solver's plan until it suits the result."""
         rows = len(self.objective.data)
         tolerance = min(1e-6 * (rows / 40) ** 3, 1e-9 * rows**2, ROUGH)  # more digits where cheap
-        tolerance = max(tolerance, self.objective.resolution)
+        tolerance = ROUGH if is_rough else max(tolerance, self.objective.resolution)
         for _ in range(_MOST_PLANS):
             self.objective = self.objective.moved(best.run(tolerance).here.theta)
             if not (replanned := self.objective.replanned()):
@@ -64,7 +69,8 @@ class Surface:
             best = self.climb(best.here.theta)
         top = self.objective.moved(best.run(tolerance).here.theta)
         values = top.hyperparameters.without_headroom(top.data, top.solver)
-        return replace(top, hyperparameters=values), best.converged
+        point = best.here._replace(theta=values.theta)
+        return Optimum(replace(top, hyperparameters=values), best.converged, point, self.prior)
 
     def _rescaled(self, theta: Array, evidence: Evidence, direction: Array) -> Point:
         """The point at the best overall scale of the covariance, which needs no new evaluation."""

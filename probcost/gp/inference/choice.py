@@ -79,6 +79,14 @@ class Chooser:
         return Exact(), "since the kernel has too much detail for inducing points"
 
 
+def keeps_effects(setting: Any, rows: int, columns: int) -> bool:
+    """Whether the solver that such a table will get can serve terms that relate distant rows."""
+    solver = _read(setting)
+    return rows <= (QUICK_ROWS if columns == 1 else _EXACT_ROWS) and (
+        not solver or solver.keeps_effects
+    )
+
+
 def _suits_state_space(best: Hyperparameters, rows: int) -> bool:
     from ..solvers.state_space import state_size
 

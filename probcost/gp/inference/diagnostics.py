@@ -5,19 +5,19 @@ import numpy as np
 from ..._data.checks import Array
 from ..._data.table import Schema
 from ...kernels import Kernel
+from ..model.hyperprior import tuning_preset
 from .fit import Fit
-from .objective import Objective
 
 _FEW_HYPERPARAMETERS = 12
 
 
-def about_tuning(objective: Objective, converged: bool) -> str:
-    tuned, rows = len(objective.hyperparameters.theta), len(objective.data.X)
-    has_prior = not objective.data.likelihood.is_additive
+def about_tuning(fit: Fit, converged: bool, is_averaged: bool) -> str:
+    tuned, rows = len(fit.hyperparameters.theta), len(fit.data)
+    has_prior = is_averaged or tuning_preset(fit.likelihood, fit.is_automatic)
     if tuned > max(rows / 2, _FEW_HYPERPARAMETERS) and not has_prior:
         return (
             f"{rows} rows cannot settle {tuned} hyperparameters, so intervals will be too narrow. "
-            "Use average=True, fewer columns, or one shared length scale, as in "
+            "Use average='auto', fewer columns, or one shared length scale, as in "
             "Matern(lengthscale=1.0)."
         )
     if not converged:
@@ -44,7 +44,7 @@ def about_periods(kernel: Kernel, inputs: Schema, X: Array) -> str:
 
 
 def about_posterior(fit: Fit) -> str:
-    of_solver = next(filter(None, (each.posterior.doubt for each in fit.optimum.processes)), "")
+    of_solver = next(filter(None, (each.posterior.warning for each in fit.optimum.processes)), "")
     return of_solver or _about_jitter(fit) or fit.likelihood.warning(fit.data.y) or _about_mean(fit)
 
 

@@ -124,7 +124,7 @@ class LatentObjective(Objective):
             return smooth(data.targets_for(values), variances)
 
         def expect(mean: Array, variance: Array) -> Expectation:
-            return data.likelihood.expectation(data.y, mean + data.offset, variance, noise)
+            return _expectation(data, mean + data.offset, variance, noise)
 
         prior = point.kernel.diagonal(data.X) + noise
         least = self.solver.noise_floor(len(prior)) * prior
@@ -155,13 +155,19 @@ class LatentObjective(Objective):
 
         def values(shift: float) -> Array:
             scaled = noise * np.exp(shift)
-            return data.likelihood.expectation(data.y, mean, best.variance, scaled).values
+            return _expectation(data, mean, best.variance, scaled).values
 
         return derivative(values, _STEP)
+
+
+def _expectation(data: Data, mean: Array, variance: Array, noise: Array) -> Expectation:
+    """A row of weight w counts w times."""
+    parts = data.likelihood.expectation(data.y, mean, variance, noise)
+    return Expectation(*(data.weights * part for part in parts))
 
 
 def _first_sites(data: Data, noise: Array) -> Sites:
     guess = data.likelihood.guess(data.y)
     guess[0] = data.offset + data.residual
-    precision = data.likelihood.expectation(data.y, guess, 0 * guess, noise).precision
+    precision = _expectation(data, guess, 0 * guess, noise).precision
     return Sites(guess - data.offset, 1 / np.maximum(precision, 1e-300))

@@ -1,13 +1,15 @@
 """The evidence, or marginal likelihood, as a function of theta."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, cast
+
+import numpy as np
 
 from ..._data.checks import Array
 from ..._util.memory import warm_allocator
 from ..model.data import Data
 from ..model.parameters import Hyperparameters
-from ..solvers.base import Evidence, Noise, Plan, Posterior, Solver
+from ..solvers.base import Evidence, Further, Noise, Plan, Posterior, Solver
 
 
 class Conditioned(NamedTuple):
@@ -43,9 +45,28 @@ class Objective:
 
     def __call__(self, theta: Array, order: int = 0) -> Evidence:
         """The value; from order 1 the gradient; from order 2 the information, if there is any."""
+        if self.hyperparameters.tunes_shape:
+            return self.moved(theta)._with_shape(order).leading(len(theta))
         point = self.hyperparameters.at(theta)
         evidence = self.plan.evidence(point.kernel, point.row_noise(self.data, self.solver), order)
-        return evidence.leading(len(theta))
+        return evidence.plus(self.data.log_jacobian).leading(len(theta))
+
+    def _with_shape(self, order: int) -> Evidence:
+        """With derivatives in the power of the transform and in the noise's pattern too."""
+        point, data, plan = self.hyperparameters, self.data, cast(Any, self.plan)
+        noise, first = point.row_noise(data, self.solver), int(point.transform.is_tuned)
+        further = Further(
+            *np.zeros((2, first + point.noise.size - point.noise.is_tuned, len(data)))
+        )
+        if order and point.noise.tunes_pattern:
+            further.variance[first:] = point.noise.pattern.features(data.X).T * noise.jacobian[-1]
+        if order and first:
+            further.residual[0], slopes = point.transform.derivatives(data.y)
+            further.variance[0] = 2 * slopes * (data.known_noise - data.unexplained)
+        evidence = plan.evidence(point.kernel, noise, order, further)
+        if order and first:
+            evidence.gradient[-1 - len(further.residual)] += slopes.sum()
+        return evidence.plus(data.log_jacobian)
 
     def solver_noises(self, point: Hyperparameters) -> list[Noise]:
         """For each latent function, the noise that the solver sees at nearby hyperparameters."""
@@ -61,7 +82,11 @@ class Objective:
 
     def moved(self, theta: Array) -> Self:
         """The same plan about other values."""
-        return replace(self, hyperparameters=self.hyperparameters.at(theta))
+        point = self.hyperparameters.at(theta)
+        if not point.transform.is_tuned:
+            return replace(self, hyperparameters=point)
+        data = self.data.transformed(point.transform)
+        return type(self)(point, data, self.solver, self.plan.with_targets(data.targets))
 
     def replanned(self) -> Self | None:
         """With a plan that suits the hyperparameters better, or None if this one will do."""
@@ -87,7 +112,9 @@ class Objective:
 
     def given(self, posterior: Posterior) -> Conditioned:
         objective = replace(self, plan=posterior.plan)
-        return Conditioned(objective, [posterior], posterior.evidence.value)
+        return Conditioned(
+            objective, [posterior], posterior.evidence.value + self.data.log_jacobian
+        )
 
     def _noise(self) -> Array:
         return self.hyperparameters.row_noise(self.data, self.solver).variance

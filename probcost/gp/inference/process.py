@@ -1,7 +1,9 @@
 """One latent function given Gaussian data: a solver's posterior joined with the mean."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +22,8 @@ class Process:
 
     mean: Mean
     posterior: Posterior
+    # For uncertain hyperparameters: from rows to a factor of the covariance that those add.
+    linearisation: Callable[[Array], Array] | None = None
 
     @cached_property
     def weights(self) -> Array:
@@ -43,6 +47,9 @@ class Process:
         mean, variances, unexplained = self._condition(X, variance)
         if variances is None:
             return mean, np.empty(0)
+        if self.linearisation:
+            loadings = self.linearisation(X)
+            variances += np.vecdot(loadings, loadings)
         return mean, self._widened(variances, unexplained)
 
     def predict_part(self, X: Array, part: Part, with_mean: bool) -> tuple[Array, Array]:
@@ -60,7 +67,7 @@ class Process:
         check_joint(len(X))
         means, covariance = self.posterior.joint(X)
         mean, unexplained = self._with_prior_mean(X, means)
-        covariance = with_products(covariance, self._loadings(unexplained).T, 1.0)
+        covariance = with_products(covariance, self._loadings(X, unexplained).T, 1.0)
         np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0.0))
         return mean, covariance
 
@@ -68,7 +75,8 @@ class Process:
         """Joint draws of the function, of shape (rows, count)."""
         mean, _, unexplained = self._condition(X, False)
         draws = self.posterior.draw(X, count, rng) + mean[:, None]
-        return draws + self._loadings(unexplained) @ rng.normal(size=(unexplained.shape[1], count))
+        loadings = self._loadings(X, unexplained)
+        return draws + loadings @ rng.normal(size=(loadings.shape[1], count))
 
     def gradients(self, X: Array) -> tuple[Array, Array]:
         """Gradients of the mean and of the variance in X."""
@@ -78,12 +86,12 @@ class Process:
         of_mean, of_variance = self.posterior.gradients(X, self.weights, through_means)
         return of_mean + of_offset - self.weights[:-1] @ of_basis, of_variance + pull @ of_basis
 
-    def left_out(self) -> tuple[Array, Array]:
+    def left_out(self, rows: Any) -> tuple[Array, Array]:
         """Each row's error and latent variance given the others, the mean estimated anew.
 
         The formula is that of Dubrule (1983).
         """
-        solved, diagonal = self.posterior.solved, self.posterior.inverse_diagonal()
+        solved, diagonal = self.posterior.solved_at(rows)
         basis = solved[:, :-1]
         precision = diagonal - np.einsum("ij,ij->i", basis @ self.mean_covariance, basis)
         # A row that alone determines part of the mean cannot be predicted without itself.
@@ -92,16 +100,17 @@ class Process:
             solved @ self.weights, precision, np.full_like(precision, np.nan), where=known
         )
         variance = np.divide(1, precision, np.full_like(precision, np.inf), where=known)
-        return error, np.maximum(variance - self.posterior.noise, 0.0)
+        return error, np.maximum(variance - self.posterior.noise[rows], 0.0)
 
     def _widened(self, variances: Array, unexplained: Array) -> Array:
         """With the variance that estimating the mean adds."""
         variances += np.vecdot(unexplained @ self.mean_covariance, unexplained)
         return np.maximum(variances, 0.0)
 
-    def _loadings(self, unexplained: Array) -> Array:
-        """A factor of the covariance that estimating the mean adds."""
-        return unexplained @ self._mean_root
+    def _loadings(self, X: Array, unexplained: Array) -> Array:
+        """A factor of the covariance that estimating the mean and the hyperparameters adds."""
+        loadings = unexplained @ self._mean_root
+        return np.hstack([loadings, self.linearisation(X)]) if self.linearisation else loadings
 
     def _condition(self, X: Array, variance: bool) -> tuple[Array, Array | None, Array]:
         """The mean, the variance were the prior mean known, and the basis left unexplained."""

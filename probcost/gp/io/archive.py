@@ -15,7 +15,7 @@ from uuid import uuid4
 import numpy as np
 from numpy.lib.format import read_array, write_array
 
-FORMAT, VERSION = "probcost model", 1
+FORMAT, VERSION = "probcost model", 2
 
 _DOCUMENT = "model.json"
 # What broken archives and descriptions raise. RuntimeError is zipfile's for flags that it lacks.

@@ -1,6 +1,7 @@
 """A fitted estimator as the description that a file holds. The manual defines every key."""
 
-from typing import Any
+from dataclasses import asdict
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from ...kernels import Fixed, Kernel
 from ...kernels.base import Leaf
 from ...kernels.hyperparameters import unwrap
 from ..inference.fit import Fit
-from ..model.means import Function, Level, Mean, Trend
-from .restoring import agree
+from ..model.likelihoods.warped import Tails
+from ..model.means import Function, Level, Mean, Transformed, Trend
+from .restoring import DEFAULTS, agree
 from .values import Code, encode, encode_each
 
 _PROBED_ROWS = 8
@@ -28,7 +30,7 @@ def describe(estimator: Any) -> dict:
         "inputs": _table(estimator._inputs),
         "outputs": _table(estimator._outputs),
         "classes": encode(getattr(estimator, "classes_", None)),
-        "fits": [_fit(fit, estimator._inputs) for fit in fits],
+        "fits": [_fit(fit) for fit in fits],
     }
 
 
@@ -48,28 +50,55 @@ def _table(schema: Schema) -> dict:
     return {"columns": columns, "named": schema.is_named, "vector": schema.is_vector}
 
 
-def _fit(fit: Fit, inputs: Schema) -> dict:
+def _fit(fit: Fit) -> dict:
     data, values, posterior = fit.data, fit.hyperparameters, fit.optimum.processes[0].posterior
-    rows = {"X": data.X, "targets": data.targets, "y_var": data.y_var, "places": fit.places}
-    objective: Any = fit.objective
-    if fit.likelihood.is_conjugate:
-        rows["noise"] = posterior.noise
-    else:
-        rows |= {"y": data.y, "offset": data.offset}
-        rows |= {"site_values": objective.sites.values, "site_noise": objective.sites.noise}
+    noise, transform, tails = values.noise, asdict(values.transform), fit.tails._asdict()
+    is_plain = len(fit.ensemble.weights) == 1 and fit.ensemble.root is None
     return {
         "likelihood": fit.likelihood.name,
+        "automatic": fit.is_automatic,
+        "columns": _columns(fit),
         "kernel": encode(fit.template),
-        "fitted_kernel": _fitted_kernel(values.kernel, inputs, data.X),
-        "noise": {"variance": float(values.noise.level), "tuned": bool(values.noise.is_tuned)},
+        "fitted_kernel": _fitted_kernel(values.kernel, fit.inputs.schema, data.X),
+        "noise": {"variance": float(noise.level), "tuned": bool(noise.is_tuned)},
+        "pattern": asdict(noise.pattern) if len(noise.pattern) else None,
+        "transform": None if values.transform.is_identity else _numbers(transform),
+        "tails": None if fit.tails == Tails() else _numbers(tails),
         "mean": _mean(fit.mean, data.X),
-        "rows": rows,
-        "solver": encode(objective.solver),
+        "rows": _rows(fit),
+        "solver": encode(fit.objective.solver),
         "choices": posterior.choices(),
-        "average": fit.ensemble._asdict() if len(fit.ensemble.weights) > 1 else None,
+        "average": None if is_plain else fit.ensemble._asdict(),
         "evidence": float(fit.optimum.evidence),
         "summary": {"reason": fit.reason, "notes": [*fit.notes], "doubt": fit.warning},
     }
+
+
+def _rows(fit: Fit) -> dict[str, Array]:
+    """Arrays that hold only their default value are left out."""
+    data, objective = fit.data, cast(Any, fit.objective)
+    rows: dict[str, Any] = {"X": data.X, "y": data.y, "targets": data.targets, "places": fit.places}
+    rows |= {
+        n: getattr(data, n) for n, usual in DEFAULTS.items() if (getattr(data, n) != usual).any()
+    }
+    if fit.likelihood.is_conjugate:
+        return rows | {"noise": fit.optimum.processes[0].posterior.noise}
+    sites = {"site_values": objective.sites.values, "site_noise": objective.sites.noise}
+    return rows | sites | {"offset": data.offset}
+
+
+def _columns(fit: Fit) -> dict:
+    inputs = fit.inputs
+    return {
+        "given": None if np.array_equal(inputs.X, fit.data.X[fit.places]) else inputs.X,
+        "logs": [[*log] for log in inputs.logs],
+        **{name: [*getattr(inputs, name)] for name in ("copied", "flagged", "constant")},
+    }
+
+
+def _numbers(values: dict[str, Any]) -> dict:
+    values.pop("is_tuned", None)
+    return encode_each({name: np.asarray(x, float).tolist() for name, x in values.items()})
 
 
 def _fitted_kernel(bound: Kernel, inputs: Schema, X: Array) -> dict:
@@ -97,6 +126,8 @@ def _as_given(leaf: Leaf) -> Leaf:
 
 
 def _mean(mean: Mean, X: Array) -> dict:
+    if isinstance(mean, Transformed):
+        return _mean(mean.mean, X)
     if isinstance(mean, Level):
         return {"kind": "number", "value": mean.value}
     if isinstance(mean, Function):

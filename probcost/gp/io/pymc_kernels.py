@@ -10,6 +10,7 @@ from pymc.gp import cov
 from ... import kernels
 from ..._data.checks import Array
 from ...kernels.base import Leaf
+from ...kernels.effects import ORDERS, cosines
 
 
 def check_kernel(kernel: kernels.Kernel) -> None:
@@ -30,7 +31,7 @@ def covariance(kernel: Any, X: Array, variables: Iterator[Any]) -> Any:
     values = {name: _value(kernel, name, variables) for name in kernel.roles}
     columns = X[:, kernel.positions]
     # PyMC expands squared distances, which loses every digit of inputs as far out as timestamps.
-    origin = kernel.center if isinstance(kernel, kernels.Linear) else np.median(columns, axis=0)
+    origin = getattr(kernel, "center", np.median(columns, axis=0))
     return _FORMULAS[type(kernel)](kernel, columns - origin, **values)
 
 
@@ -75,12 +76,24 @@ def _categorical(leaf: Any, X: Array, lengthscale: Any, variance: Any) -> Any:
     return variance * pt.exp(-pt.sum(pt.as_tensor(X[:, None] != X) / lengthscale, axis=2))
 
 
+def _main_effects(leaf: Any, X: Array, variance: Any, decay: Any) -> Any:
+    shares = ORDERS ** (-2 * decay)
+    features = cosines((X / leaf.scale)[..., None], ORDERS).reshape(len(X), -1)
+    return pt.dot(features * pt.outer(variance, shares / shares.sum()).ravel(), features.T)
+
+
+def _label_effects(leaf: Any, X: Array, variance: Any) -> Any:
+    return pt.sum(pt.as_tensor(X[:, None] == X) * variance, axis=2)
+
+
 _FORMULAS: dict[type, Callable[..., Any]] = {
     kernels.RBF: _rbf,
     kernels.Matern: _matern,
     kernels.RationalQuadratic: _rational_quadratic,
     kernels.Periodic: _periodic,
     kernels.Linear: _linear,
+    kernels.MainEffects: _main_effects,
+    kernels.LabelEffects: _label_effects,
     kernels.Constant: _constant,
     kernels.Categorical: _categorical,
 }

@@ -1,12 +1,12 @@
 """A fit as a PyMC model."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from ..._data.table import Schema
 from ..hyperparameters.priors import Prior
 from ..inference.fit import Fit
 from ..model.means import Trend
@@ -18,27 +18,31 @@ _MOST_ROWS = 5000
 _JITTER = 1e-9  # on a latent function's variance, and relative to it
 
 
-def build_model(fit: Fit, inputs: Schema, priors: Any) -> pm.Model:
-    X, fitted = fit.data.X, fit.hyperparameters
+def build_model(fit: Fit, priors: Any) -> pm.Model:
+    data, X, fitted = fit.data, fit.data.X, fit.hyperparameters
     if len(X) > _MOST_ROWS:
         raise ValueError(
             f"PyMC would factorise the covariance of all {len(X):,} rows at every step, so to_pymc "
             f"takes at most {_MOST_ROWS:,}. Fit a subset, or use hyperposterior()."
         )
     check_kernel(fitted.kernel)
-    prior = Prior.of(fit, inputs, priors)
+    prior = Prior.of(fit, priors)
     with pm.Model(model=None) as model:
         variables = hyperparameter_variables(prior)
         matrix = covariance(fitted.kernel, X, iter(variables))
-        noise = (variables[-1] if fitted.noise.is_tuned else fitted.noise.level) + fit.data.y_var
-        means = _means(fit, prior.y_scale)
+        level = variables[-1] if fitted.noise.is_tuned else fitted.noise.level
+        relative = replace(fitted.noise, level=1.0).of_rows(data).jacobian[0]
+        noise, means = level * relative + data.known_noise, _means(fit, prior.y_scale)
         if fit.likelihood.is_conjugate:
             floor = Exact().noise_floor(len(X)) * pt.diag(matrix)
-            pm.MvNormal(
-                "y", means[:, 0], matrix + pt.diag(pt.maximum(noise, floor)), observed=fit.data.y
-            )
+            matrix += pt.diag(pt.maximum(noise, floor))
+            pm.MvNormal("y", means[:, 0], matrix, observed=data.transform(data.y))
         else:
-            fit.likelihood.in_pymc(pm, _latent(fit, means, matrix), noise, fit.data.y)
+            y = fit.likelihood.in_pymc(pm, _latent(fit, means, matrix), noise, data.y)
+            if (data.weights != 1).any():
+                pm.Potential("weights", (data.weights - 1) * pm.logp(y, model.rvs_to_values[y]))
+        if data.log_jacobian:
+            pm.Potential("jacobian", pt.as_tensor(data.log_jacobian))
     return model
 
 

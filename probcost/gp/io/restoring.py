@@ -15,15 +15,25 @@ from ..inference.fit import Ensemble, Fit, Member
 from ..inference.objective import Conditioned, Objective
 from ..inference.sites import Sites
 from ..model.data import Data
-from ..model.likelihoods import for_classes, named
+from ..model.inputs import InputTransform, ShiftedLog
+from ..model.likelihoods import Likelihood, for_classes, named
+from ..model.likelihoods.warped import Tails
 from ..model.means import Function, Level, Mean, Trend
-from ..model.noise import NoiseModel
+from ..model.noise import NoiseModel, Pattern
 from ..model.parameters import Hyperparameters
+from ..model.transform import Transform
 from ..solvers.base import Solver
 from ..solvers.workers import using_jobs
 from .archive import LoadError
 from .values import Code
 
+DEFAULTS = {"y_var": 0.0, "weights": 1.0, "unexplained": 0.0, "inflation": 1.0}  # of rows' arrays
+
+_ABSENT_FROM_FORMAT_1: dict[str, Any] = {
+    "automatic": False,
+    "columns": {"given": None, "logs": [], "copied": [], "flagged": [], "constant": []},
+    **dict.fromkeys(["pattern", "transform", "tails"]),
+}
 _ROUNDING = 1e-8  # how far another machine's values may differ, relative to the largest
 
 
@@ -55,26 +65,49 @@ def _table(table: dict, code: Code) -> Schema:
     return Schema(tuple(columns), table["named"], table["vector"])
 
 
-def _fit(fit: dict, inputs: Schema, classes: Any, code: Code) -> Fit:
+def _fit(fit: dict, table: Schema, classes: Any, code: Code) -> Fit:
+    fit = _ABSENT_FROM_FORMAT_1 | fit
     rows, summary, average = fit["rows"], fit["summary"], fit["average"]
-    _check_shapes(rows, len(inputs.columns))
+    inputs = _inputs(fit["columns"], table, rows)
+    _check_shapes(rows, len(inputs.schema.columns))
+    transform = Transform(**code.decode_each(fit["transform"] or {}))
+    mean = _mean(fit["mean"], rows["X"], code).transformed(transform)
     likelihood = named(fit["likelihood"]) if classes is None else for_classes(len(classes))
-    kernel = _fitted_kernel(fit["fitted_kernel"], inputs, rows["X"], code)
-    mean = _mean(fit["mean"], rows["X"], code)
-    offset = rows["offset"] if "offset" in rows else np.array(mean.offset(rows["X"]))
-    y = rows.get("y", offset + rows["targets"][:, -1])
-    data = Data(rows["X"], y, rows["y_var"], offset, rows["targets"], likelihood)
-    values = Hyperparameters(kernel, NoiseModel(fit["noise"]["variance"], fit["noise"]["tuned"]))
-    solver = code.decode(fit["solver"])
+    data = _data(rows, mean, likelihood, transform)
+    kernel = _fitted_kernel(fit["fitted_kernel"], inputs.schema, data.X, code)
+    noise = NoiseModel(
+        fit["noise"]["variance"], fit["noise"]["tuned"], Pattern(**fit["pattern"] or {})
+    )
+    values, solver = Hyperparameters(kernel, noise, transform), code.decode(fit["solver"])
     solver.check(len(data), kernel)
     return Fit(
         Member.of(mean, _conditioned(fit, data, values, solver)),
         Ensemble(**average) if average else Ensemble.single(values.theta),
+        inputs,
         template=code.decode(fit["kernel"]),
+        is_automatic=fit["automatic"],
         places=rows["places"],
         reason=summary["reason"],
         notes=tuple(summary["notes"]),
         warning=summary["doubt"],
+        tails=Tails(**code.decode_each(fit["tails"] or {})),
+    )
+
+
+def _inputs(columns: dict, table: Schema, rows: dict) -> InputTransform:
+    given = rows["X"][rows["places"]] if columns["given"] is None else columns["given"]
+    logs = tuple(ShiftedLog(*log) for log in columns["logs"])
+    lists = (tuple(columns[name]) for name in ("copied", "flagged", "constant"))
+    return InputTransform(table, given, logs, *lists)
+
+
+def _data(rows: dict, mean: Mean, likelihood: Likelihood, transform: Transform) -> Data:
+    X, targets = rows["X"], rows["targets"]
+    offset = rows["offset"] if "offset" in rows else np.array(mean.offset(X))
+    optional = {name: rows.get(name, np.full(len(X), usual)) for name, usual in DEFAULTS.items()}
+    y = rows.get("y", offset + targets[:, -1])  # format 1 has none if the noise is Gaussian
+    return Data(
+        X, y, offset=offset, targets=targets, likelihood=likelihood, transform=transform, **optional
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from ..._data.checks import Array
 from ..._numerics.trust_region import Point
 from ...kernels.hyperparameters import Role
+from .likelihoods import Likelihood
 from .space import Space
 
 
@@ -26,6 +27,10 @@ class Belief(NamedTuple):
 
 Preset = Mapping[Role, Belief]  # a role that is left out has a flat prior
 
+_DEGREES = 6  # about those of the noise's lower tail
+# The automatic prior is for measurements. A simulator's smooth output asks for lengths and
+# variances far beyond it, and has no noise to be fooled by, so it gets sds this many times larger.
+_LOOSER = 3.0
 _HALF = 0.5**0.5  # of an sd, both own and shared, makes a correlation of one half
 
 # For averaging. Of many columns a few will draw short lengths, and those must leave rows related.
@@ -35,6 +40,7 @@ WEAK: Preset = {
     Role.SHAPE: Belief(1.5),
     Role.VARIANCE: Belief(2.0),
     Role.SLOPE_VARIANCE: Belief(2.0 * _HALF, 2.0 * _HALF),
+    Role.EFFECT_VARIANCE: Belief(2.0 * _HALF, 2.0 * _HALF),
     Role.PERIOD: Belief(0.1),
     Role.NOISE: Belief(2.5),
 }
@@ -46,6 +52,19 @@ DISCRETE: Preset = {
     Role.RELATIVE_LENGTH: Belief(1.0, 1.5, factor=2.0),
     Role.VARIANCE: Belief(2.5),
     Role.SLOPE_VARIANCE: Belief(2.5),
+    Role.EFFECT_VARIANCE: Belief(2.5),
+}
+
+# For the automatic model, which is tuned under it. Columns are held close to each other, or a few
+# rows would find lucky ones among many. Straight lines are likelier than curves, which are smooth.
+AUTOMATIC: Preset = {
+    Role.LENGTH: Belief(0.7, 0.85),
+    Role.RELATIVE_LENGTH: Belief(0.7, 0.85),
+    Role.SHAPE: Belief(0.3, factor=2.2),
+    Role.VARIANCE: Belief(1.5, factor=0.6),
+    Role.SLOPE_VARIANCE: Belief(1.3, 1.5, factor=5.0),
+    Role.EFFECT_VARIANCE: Belief(1.0, 1.2),
+    Role.NOISE: Belief(2.0, factor=5.0),
 }
 
 # For the subsets that a search goes through.
@@ -57,11 +76,18 @@ class Hyperprior(NamedTuple):
 
     mean: Array
     precision: Array
+    # If so, climbs give the last entry, the noise, the lower tail of a Student-t. A Gaussian one
+    # would keep the noise of a simulator many powers of ten too high.
+    may_be_noise_free: bool = False
 
     @classmethod
     def of(cls, space: Space, preset: Preset) -> Self:
         """Starts that the user gave have no effect on it."""
-        blank, size = space.blank(), len(space.start.theta)
+        size = len(space.start.theta)
+        if not (preset or space.start.tunes_shape):
+            return cls(np.zeros(size), np.zeros((size, size)))
+        blank = space.blank()
+        looseness = _LOOSER if preset is AUTOMATIC and space.is_noise_free else 1.0
         starts, mean, precision = blank.start.theta, np.zeros(size), np.zeros((size, size))
         for (block, _), (whole, limits) in zip(space.ranges, blank.ranges, strict=True):
             centres = starts[whole.entries]
@@ -69,12 +95,18 @@ class Hyperprior(NamedTuple):
                 centres = centres[limits.varies if limits.varies.any() else slice(1)]
                 centres = centres.mean(keepdims=True)
             mean[block.entries] = centres
-            if belief := preset.get(block.role):
+            if block.role.is_signed:  # the same in every preset
+                own = (
+                    space.start.transform if block.role is Role.POWER else space.start.noise.pattern
+                )
+                mean[block.entries], sds = own.prior
+                precision[block.entries, block.entries] = np.diag(sds**-2.0)
+            elif belief := preset.get(block.role):
                 columns = max(limits.varies.sum(), 1)
                 mean[block.entries] += np.log(belief.factor * columns**belief.growth)
-                covariance = pooled(block.size, belief.own, belief.shared)
+                covariance = pooled(block.size, belief.own, belief.shared) * looseness**2
                 precision[block.entries, block.entries] = np.linalg.inv(covariance)
-        return cls(mean, precision)
+        return cls(mean, precision, space.start.noise.is_tuned and Role.NOISE in preset)
 
     def flat_along(self, direction: Array | None) -> Self:
         """The prior of all that does not change along a direction."""
@@ -84,18 +116,24 @@ class Hyperprior(NamedTuple):
 
     def added_to(self, point: Point) -> Point:
         """The log evidence plus the log prior, up to a constant."""
-        pull = self.precision @ (self.mean - point.theta)
+        gap, precision = self.mean - point.theta, self.precision
+        value = -0.5 * float(gap @ precision @ gap)
+        if self.may_be_noise_free and precision[-1] @ gap > 0:
+            row = precision[-1] / precision[-1, -1] ** 0.5
+            excess = float(row @ gap) ** 2  # squared sds below the noise that the rest suggest
+            value += (excess - _DEGREES * np.log1p(excess / _DEGREES)) / 2
+            precision = precision - np.outer(row, row) * (excess / (excess + _DEGREES))
         return Point(
             point.theta,
-            point.value - 0.5 * float(pull @ (self.mean - point.theta)),
-            None if point.gradient is None else point.gradient + pull,
-            None if point.information is None else point.information + self.precision,
+            point.value + value,
+            None if point.gradient is None else point.gradient + precision @ gap,
+            None if point.information is None else point.information + precision,
         )
 
 
-def tuning_prior(space: Space) -> Hyperprior | None:
-    """What a search adds to the evidence. Noisy values of the function tell enough without."""
-    return None if space.data.likelihood.is_additive else Hyperprior.of(space, DISCRETE)
+def tuning_preset(likelihood: Likelihood, is_automatic: bool) -> Preset:
+    """What a search adds to the evidence. With a kernel given, noisy numbers tell enough alone."""
+    return AUTOMATIC if is_automatic else {} if likelihood.is_additive else DISCRETE
 
 
 def pooled(size: int, own: float, shared: float) -> Array:

@@ -12,6 +12,7 @@ from ..._data.checks import Array, as_finite
 from ..._data.table import LARGEST, Schema
 from ..._numerics.differences import STEP, jacobian
 from ...kernels.hyperparameters import unwrap
+from .transform import Transform
 
 
 class Mean(ABC):
@@ -26,6 +27,10 @@ class Mean(ABC):
     @abstractmethod
     def gradients(self, X: Array) -> tuple[Array, Array]:
         """The gradient of the offset, broadcastable to X, and the basis's, of shape (q, d)."""
+
+    def transformed(self, transform: Transform) -> "Mean":
+        """The same mean of y, on the scale of a transform."""
+        return self if transform.is_identity else Transformed(self, transform)
 
     @abstractmethod
     def report(self, coefficients: Array) -> Any:
@@ -69,6 +74,24 @@ class Function(Mean):
 
 
 @dataclass(frozen=True)
+class Transformed(Mean):
+    """A known mean of y, taken through its transform."""
+
+    mean: Mean
+    transform: Transform
+
+    def offset(self, X: Array) -> Array:
+        return self.transform(self.mean.offset(X))
+
+    def gradients(self, X: Array) -> tuple[Array, Array]:
+        of_offset, of_basis = self.mean.gradients(X)
+        return np.exp(self.transform.log_slope(self.mean.offset(X)))[:, None] * of_offset, of_basis
+
+    def report(self, coefficients: Array) -> Any:
+        return self.mean.report(coefficients)
+
+
+@dataclass(frozen=True)
 class Trend(Mean):
     """An estimated constant, and estimated slopes along `directions` if there are any.
 
@@ -109,6 +132,9 @@ class Trend(Mean):
         slopes = np.vstack([np.zeros(X.shape[1]), self.directions.T])
         return self.pilot @ slopes, slopes
 
+    def transformed(self, transform: Transform) -> Mean:
+        return self  # it is estimated on whichever scale
+
     def report(self, coefficients: Array) -> float | Array:
         total = self.pilot + coefficients
         slopes = self.directions @ total[1:]
@@ -133,6 +159,11 @@ def spread(X: Array) -> Array:
     if (widths[varies] < 1 / LARGEST).any():
         raise ValueError(f"A column varies by less than {1 / LARGEST:.0e}. Rescale it.")
     return np.where(varies, X.std(axis=0), 0.0)
+
+
+def reads_columns(mean: Any) -> bool:
+    """Whether an estimator's `mean` argument is a function of the columns as the user gave them."""
+    return callable(unwrap(mean)) or (isinstance(mean, str) and mean == "linear")
 
 
 def read_mean(mean: Any, schema: Schema, X: Array, y: Array) -> Mean:

@@ -1,6 +1,6 @@
 """A model's hyperparameters, and their layout in named blocks of one vector, theta."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,10 +14,11 @@ from ...kernels.pairs import ByRow, Diagonal, Positions
 from ..solvers.base import Noise, Solver
 from .data import Data
 from .noise import NoiseModel
+from .transform import Transform
 
 
 class Block(NamedTuple):
-    """The entries of theta that hold the logs of one hyperparameter."""
+    """The entries of theta that hold one hyperparameter; its logs, unless its role has a sign."""
 
     name: str  # such as "Matern.lengthscale"
     role: Role
@@ -32,19 +33,28 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    """A bound kernel and a noise model. Theta holds what is tunable in them, in that order."""
+    """Theta holds what is tunable in a bound kernel, the transform of y, and the noise, in turn."""
 
     kernel: Kernel
     noise: NoiseModel
+    transform: Transform = field(default_factory=Transform)
     headroom: float = 1.0  # the multiple of the solver's noise floor that the noise keeps above
 
     @property
     def theta(self) -> Array:
-        return np.append(np.log(self.kernel.tuned_values()), self.noise.theta)
+        return np.hstack(
+            [np.log(self.kernel.tuned_values()), self.transform.theta, self.noise.theta]
+        )
+
+    @property
+    def tunes_shape(self) -> bool:
+        return self.transform.is_tuned or self.noise.tunes_pattern
 
     def at(self, theta: Array) -> Self:
-        kernel = self.kernel.with_values(np.exp(theta))
-        return type(self)(kernel, self.noise.at(theta), self.headroom)
+        kernel, transform = self.kernel.with_values(np.exp(theta)), self.transform
+        rest = theta[len(theta) - self.noise.size - transform.is_tuned :]
+        noise = self.noise.at(rest[int(transform.is_tuned) :])
+        return type(self)(kernel, noise, transform.at(rest), self.headroom)
 
     @property
     def blocks(self) -> list[Block]:
@@ -54,8 +64,14 @@ class Hyperparameters:
                 entries = slice(end, end := end + np.size(getattr(leaf, name)))
                 role = leaf.roles[name]
                 blocks.append(Block(f"{owner}.{name}", role, entries, leaf.positions, leaf))
-        if self.noise.is_tuned:
-            blocks.append(Block("noise", Role.NOISE, slice(end, end + 1), np.zeros(0, np.intp)))
+        columns = self.noise.pattern.columns
+        for name, role, size in (
+            ("power", Role.POWER, self.transform.is_tuned),
+            ("noise.pattern", Role.NOISE_PATTERN, self.noise.tunes_pattern * len(columns)),
+            ("noise", Role.NOISE, self.noise.is_tuned),
+        ):
+            if size:
+                blocks.append(Block(name, role, slice(end, end := end + size), columns))
         return blocks
 
     def names(self, schema: Schema) -> list[str]:
@@ -92,5 +108,6 @@ class Hyperparameters:
         """After a search: with a tuned noise raised to what was in effect."""
         if self.headroom == 1:
             return self
-        level = self.noise.level + float(self.jitter(data, solver).max())
-        return type(self)(self.kernel, replace(self.noise, level=level))
+        own = self.noise.of_rows(data).jacobian[0] / self.noise.level
+        level = self.noise.level + float((self.jitter(data, solver) / own).max())
+        return replace(self, noise=replace(self.noise, level=level), headroom=1.0)

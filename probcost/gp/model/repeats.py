@@ -1,46 +1,56 @@
 """Rows that the model cannot tell apart."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._data.checks import Array
 from ...kernels import Kernel
 from .data import Data
 from .noise import NoiseModel
 
-
-def _first_with_same_input(kernel: Kernel, data: Data) -> NDArray[np.intp]:
-    """For each row, the first row that the model cannot tell from it."""
-    columns = kernel.read_columns()
-    if columns and np.diff(np.sort(data.X[:, columns[0]])).all():
-        return np.arange(len(data.X))  # sorting whole rows is far slower
-    inputs = np.column_stack([data.X[:, columns], data.targets[:, :-1], np.ones(len(data.X))]) + 0.0
-    keys = np.ascontiguousarray(inputs).view(f"V{inputs.itemsize * inputs.shape[1]}").ravel()
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    return first[inverse]
+_RARE = 0.1  # of the disagreements that chance would give; groups with no more are unanimous
+_TWIN = 1e-3  # sds; rows that differ by more in any column are no copies
+_MOST_ROWS = 5000  # with more, smooth data have near twins of their own
+_FINE = 1e-5  # sds; single precision is only used where it rounds by less than this
 
 
 def without_copies(kernel: Kernel, data: Data) -> tuple[Data, NDArray[np.intp]]:
-    """Count exact repeats once, if otherwise the evidence would grow without bound.
+    """The rows with copies counted once, and each row's place among those.
 
-    It does so as the noise goes to 0, unless some repeated input has differing observations.
-    Then repeats are replicates, which tell the noise, and every row is kept.
+    As independent measurements, copies would drive the noise to 0. Replicates differ, or agree no
+    more often than chance has it, as ratings do; they tell the noise, and are all kept. A file may
+    have rounded a copy, to single precision or to some decimals.
     """
-    rows = np.arange(len(data))
-    first = _first_with_same_input(kernel, data) if data.likelihood.is_additive else rows
-    y, repeats = data.residual, first != rows
-    if not repeats.any() or (y != y[first]).any() or data.y_var[repeats].all():
+    rows, (inputs, y) = np.arange(len(data)), _joined(_inputs(kernel, data), data.y)
+    first, y = first_equal(_single(inputs)), _single(y)
+    if data.y_var[first != rows].all() or not are_unanimous(first, y, least=0):
         return data, rows
-    kept, places = np.unique(first, return_inverse=True)
-    return data.take(kept), places
+    is_split = np.isin(first, first[y != y[first]])
+    kept, places = np.unique(np.where(is_split, rows, first), return_inverse=True)
+    weights = np.bincount(places, data.weights) / np.bincount(places)
+    return replace(data.take(kept), weights=weights), places
+
+
+def are_unanimous(first: NDArray[np.intp], y: Array, least: float = 10) -> bool:
+    """Whether rows agree with the `first` of their group far more often than chance has it.
+
+    Chance must give at `least` so many disagreements, or their absence proves nothing.
+    """
+    is_first = first == np.arange(len(y))
+    shares = np.unique(y[is_first], return_counts=True)[1] / is_first.sum()
+    expected = (1 - shares @ shares) * (~is_first).sum()
+    allowed = _RARE * (3 if shares @ shares < 0.05 else 1)  # a continuous y never agrees by chance
+    return bool(expected >= least and (y != y[first]).sum() <= allowed * expected)
 
 
 def refuse_contradictions(kernel: Kernel, noise: NoiseModel, data: Data) -> None:
     """Without noise, one input cannot have two observations."""
-    if noise.level or not data.likelihood.is_additive:
+    if noise.level != 0 or not data.likelihood.is_additive:
         return
-    if not len(rows := np.flatnonzero(data.y_var == 0)):
-        return
-    first = rows[_first_with_same_input(kernel, data.take(rows))]
+    rows = np.flatnonzero(data.y_var + data.unexplained == 0)
+    first = rows[first_equal(_inputs(kernel, data)[rows])]
     y = data.residual
     differs = np.abs(y[rows] - y[first]) > 1e-8 * np.abs(y).max()
     if differs.any():
@@ -48,3 +58,42 @@ def refuse_contradictions(kernel: Kernel, noise: NoiseModel, data: Data) -> None
             f"Rows {first[differs][0]} and {rows[differs][0]} have the same inputs but different "
             "y, which is impossible with noise 0. Use noise=None, or average them."
         )
+
+
+def _inputs(kernel: Kernel, data: Data) -> Array:
+    """All that the model sees of each row."""
+    return np.column_stack([data.X[:, kernel.read_columns()], data.targets[:, :-1], data.offset])
+
+
+def _joined(X: Array, y: Array) -> tuple[Array, Array]:
+    """With twins made equal, if many rows have one that is far nearer than any other row."""
+    if not 10 <= len(y) <= _MOST_ROWS:
+        return X, y
+    table = np.column_stack([X, y])
+    table = (table - table[0]) / np.where(np.ptp(table, axis=0) > 0, table.std(axis=0), 1.0)
+    keys = table @ np.cos(np.arange(table.shape[1]))  # twins lie side by side in any projection
+    order = np.argsort(keys, kind="stable")
+    gaps = np.abs(np.diff(table[order], axis=0)).max(axis=1)
+    is_twin = (gaps < _TWIN) & (gaps < 0.01 * np.quantile(gaps, 0.9))
+    if is_twin.mean() < 0.1 or not gaps[is_twin].any():
+        return X, y
+    starts = np.flatnonzero(np.r_[True, ~is_twin])
+    first = np.empty_like(order)
+    first[order] = np.minimum.reduceat(order, starts).repeat(np.diff(starts, append=len(y)))
+    return X[first], y[first]
+
+
+def _single(x: Array) -> Array:
+    """Rounded to single precision, in the columns where that loses next to nothing."""
+    mantissa, exponent = np.frexp(x)
+    rounded = np.ldexp(mantissa.astype(np.float32).astype(float), exponent)
+    return np.where(np.abs(rounded - x).max(axis=0) < _FINE * x.std(axis=0), rounded, x)
+
+
+def first_equal(table: Array) -> NDArray[np.intp]:
+    """For each row, the first that equals it."""
+    if np.diff(np.sort(table[:, 0])).all():
+        return np.arange(len(table))  # sorting whole rows is far slower
+    keys = np.ascontiguousarray(table + 0.0).view(f"V{table.itemsize * table.shape[1]}").ravel()
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return first[inverse]

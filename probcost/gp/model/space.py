@@ -5,6 +5,7 @@ Every figure scales with the data, so that no fit depends on the units of X or y
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,7 +22,8 @@ from .parameters import Block, Hyperparameters
 from .periods import strongest_periods
 
 _IGNORED = 1e12  # a constant column's length scale, relative to its value
-_NOISE_START = 0.05  # of the variance of y
+_LEAST_POWER = -0.25  # of y; with less, the inverse transform makes slight errors vast
+_NOISE_START, _NOISE_FREE = 0.05, 1e-4  # of the variance of y
 
 
 class Range(NamedTuple):
@@ -50,20 +52,22 @@ class Range(NamedTuple):
 class Space:
     """The start, bounds and likely ranges of a model's hyperparameters.
 
-    The kernel is bound, and whatever is None in it, or a noise of None, gets a start from the data.
+    The kernel is bound. What is None in it gets a start from the data, as does an unknown noise.
     """
 
-    def __init__(self, kernel: Kernel, noise: NoiseModel | None, data: Data) -> None:
+    def __init__(self, kernel: Kernel, noise: NoiseModel, data: Data) -> None:
         self.data, self.spreads = data, spread(data.X)
         # A y that the mean explains in full has no scale but its own size.
         sizes = np.mean(data.residual**2), data.y_var.mean(), data.offset[0] ** 2, 1.0
         self.y_variance = float(next(filter(None, sizes)))
-        self.given = {"noise"} if noise else set()  # the blocks whose start is the user's
+        self.given = (
+            set() if np.isnan(noise.level) else {"noise"}
+        )  # the blocks whose start is the user's
         for leaf, owner in zip(kernel.leaves(), kernel.leaf_names(), strict=True):
             self.given |= {f"{owner}.{x}" for x in leaf.tuned if getattr(leaf, x) is not None}
-        self.start = Hyperparameters(
-            self._filled(kernel), noise or NoiseModel(_NOISE_START * self.y_variance, True)
-        )
+        if not self.given & {"noise"}:
+            noise = replace(noise, level=_NOISE_START * self._noise_unit)
+        self.start = Hyperparameters(self._filled(kernel), noise, data.transform)
 
     @cached_property
     def ranges(self) -> list[tuple[Block, Range]]:
@@ -84,7 +88,7 @@ class Space:
     def scaling(self) -> Array | None:
         """The direction in theta that multiplies the whole covariance, if there is one."""
         noise, carriers = self.start.noise, _carriers(self.start.kernel)
-        has_fixed_part = self.data.y_var.any() or (noise.level and not noise.is_tuned)
+        has_fixed_part = self.data.known_noise.any() or (noise.level and not noise.is_tuned)
         if not carriers or has_fixed_part or not self.data.likelihood.is_conjugate:
             return None
         direction = np.zeros(len(self.bounds[0]))
@@ -93,6 +97,12 @@ class Space:
             direction[block.entries] = is_carrier or block.role is Role.NOISE
         return direction
 
+    @property
+    def is_noise_free(self) -> bool:
+        """Whether the noise at the start is too small for anything that was measured."""
+        noise = self.start.noise.of_rows(self.data).variance.mean()
+        return self.data.likelihood.is_additive and bool(noise < _NOISE_FREE * self.y_variance)
+
     def blank(self) -> "Space":
         """The space of the same model with no tuned value known, except the periods."""
         kernel = self.start.kernel.map(
@@ -100,7 +110,8 @@ class Space:
                 **{name: None for name in leaf.tuned if leaf.roles[name] is not Role.PERIOD}
             )
         )
-        return Space(kernel, None if self.start.noise.is_tuned else self.start.noise, self.data)
+        noise = self.start.noise
+        return Space(kernel, replace(noise, level=np.nan) if noise.is_tuned else noise, self.data)
 
     def periods(self, column: int) -> Array:
         return strongest_periods(self.data.X[:, column], self.data.residual)
@@ -140,6 +151,8 @@ class Space:
                 return self.robust_spreads[columns] * self._count_varying(columns) ** 0.5
             case Role.SLOPE_VARIANCE:
                 return self._sizes[columns] ** -2.0 / count
+            case Role.EFFECT_VARIANCE:
+                return np.full(count, 1 / count)
             case Role.PERIOD:
                 return np.array([self.periods(c)[0] if self.spreads[c] else 1.0 for c in columns])
             case Role.RELATIVE_LENGTH:
@@ -155,7 +168,11 @@ class Space:
             case Role.SHAPE:
                 return Range.of(1e-4, 0.3, 3, 1e6)
             case Role.NOISE:
-                return Range.of(*(self.y_variance * np.array([1e-14, 1e-3, 0.5, 1e2])))
+                return Range.of(*(self._noise_unit * np.array([1e-14, 1e-3, 0.5, 1e2])))
+            case Role.POWER:
+                return Range(*np.array([[_LEAST_POWER], [1.0], [1.0], [3.0]]))
+            case Role.NOISE_PATTERN:
+                return Range(*np.outer([-5, 0, 0, 5], np.ones(block.size)))
         # A variance may be given far off, so its range covers the data's scale as well.
         value = np.exp(self.start.theta[block.entries])
         natural = self.y_variance * self._start(block.role, block.columns)
@@ -181,6 +198,12 @@ class Space:
             self._share_variance(taker, total / (other.diagonal(self.data.X).mean() or 1), unset)
         elif isinstance(kernel, Leaf) and kernel in unset:
             kernel.variance = kernel.variance * total
+
+    @property
+    def _noise_unit(self) -> float:
+        """The level at which a row of average weight would be all noise."""
+        data = self.data
+        return self.y_variance * (data.weights.mean() if data.likelihood.is_conjugate else 1.0)
 
     def _count_varying(self, columns: np.ndarray) -> int:
         return max(int(np.count_nonzero(self.spreads[columns])), 1)

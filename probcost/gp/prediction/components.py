@@ -7,10 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._data.checks import Array
+from ..._numerics.differences import STEP
 from ...kernels import Categorical, Constant, Kernel, Linear, Product, Sum
 from ..inference.fit import Fit, Member
+from ..model.transform import Transform
 from ..solvers.parts import Part, Piece
 from .predictive import mixed_moments
+from .query import Query
+
+_INTERACTION = "interaction"
 
 
 class Component(NamedTuple):
@@ -22,27 +27,62 @@ class Component(NamedTuple):
 
 def components(fit: Fit, X: Array) -> dict[str, Array]:
     """Each term's mean and std, stacked."""
+    names, total = [*_parts(fit, fit.optimum)], Query(fit, X, latent=True)
+    if len(names) == 1:
+        mean, variance = total.moments()
+        return {names[0]: np.array([mean, np.sqrt(variance)])}
+    host, rows, each = _ranking(fit)[0], fit.inputs(X), []
+    for member in fit.members():
+        parts, process = _parts(fit, member), member.processes[0]
+        each.append([process.predict_part(rows, parts[name], name == host) for name in names])
+    means, variances = mixed_moments(
+        fit.ensemble.weights[:, None], *np.transpose(each, (2, 1, 0, 3))
+    )
+    # Terms add up on the transformed scale. A chord of the transform takes them to y's units.
+    place, transform = names.index(host), fit.hyperparameters.transform
+    slopes = _chord_slopes(transform, means[place], means.sum(axis=0), fit.data.residual.std())
+    means, stds = means * slopes, np.sqrt(variances * fit.tails.variance) * slopes
+    means[place] += total.mean() - means.sum(axis=0)
+    return dict(zip(names, np.stack([means, stds], axis=1), strict=True))
+
+
+def _chord_slopes(transform: Transform, start: Array, end: Array, scale: float) -> Array | float:
+    if transform.is_identity:
+        return 1.0
+    low, high = np.minimum(start, end) - STEP * scale, np.maximum(start, end) + STEP * scale
+    return (transform.inverse(high) - transform.inverse(low)) / (high - low)
+
+
+def _ranking(fit: Fit) -> list[str]:
+    """The terms' names, from the one that takes the prior mean."""
+    if fit.is_automatic:
+        return [_INTERACTION]
     terms = _named_terms(fit.optimum)
     sizes = {name: term.kernel.diagonal(fit.data.X).mean() for name, term in terms.items()}
-    ranking = sorted(terms, key=lambda name: (_is_seasonal(terms[name]), -sizes[name]))
-    each = np.array([_moments(member, ranking, X) for member in fit.members()])
-    means, variances = mixed_moments(fit.ensemble.weights[:, None], *each.transpose(2, 1, 0, 3))
-    return dict(zip(terms, np.stack([means, np.sqrt(variances)], axis=1), strict=True))
+    return sorted(terms, key=lambda name: (_is_seasonal(terms[name]), -sizes[name]))
 
 
-def _moments(member: Member, ranking: list[str], X: Array) -> list[tuple[Array, Array]]:
-    """Each term's mean and variance. The first in the `ranking` takes the prior mean."""
-    process, terms = member.processes[0], _named_terms(member)
-    if len(terms) == 1:
-        return [process.predict(X)]
-    ranked, pieces = [terms[name] for name in ranking], {term: [term] for term in terms.values()}
+def _parts(fit: Fit, member: Member) -> dict[str, Part]:
+    terms = _named_terms(member)
+    if fit.is_automatic:
+        return _by_column(fit, [*terms.values()])
+    ranked, pieces = [terms[name] for name in _ranking(fit)], {t: [t] for t in terms.values()}
     for season in filter(_is_seasonal, ranked):
         if (host := _host(season, ranked)) is not season:
             pieces[season].append(season.level(-1.0))
             pieces[host].append(season.level(1.0))
-    return [
-        process.predict_part(X, Part(tuple(p)), term is ranked[0]) for term, p in pieces.items()
-    ]
+    return {name: Part(tuple(pieces[term])) for name, term in terms.items()}
+
+
+def _by_column(fit: Fit, terms: list[Piece]) -> dict[str, Part]:
+    """The automatic kernel's interaction, and all that it holds of each of the user's columns."""
+    groups: dict[str, list[Piece]] = {_INTERACTION: terms[:1]}
+    for term in terms[1:]:
+        for leaf in term.term.leaves()[0].terms():
+            first, *others = (fit.inputs.sources[column] for column in leaf.positions)
+            name = _INTERACTION if others else f"effect of {fit.inputs.table.names[first]}"
+            groups.setdefault(name, []).append(replace(term, term=leaf))
+    return {name: Part(tuple(pieces)) for name, pieces in groups.items()}
 
 
 def _host(season: Piece, ranked: list[Piece]) -> Piece:

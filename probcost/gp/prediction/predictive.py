@@ -1,14 +1,13 @@
 """The distribution of each of some rows: through the likelihood, and mixed over the ensemble."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp
 
 from ..._data.checks import Array
-from ..inference.fit import Fit
 
 
 @dataclass(frozen=True)
@@ -34,19 +33,6 @@ class Predictive:
             means, variances = means[:, 0], variances[:, 0]
         return cls(likelihood, weights[:, None], means, variances, noises)
 
-    @classmethod
-    def left_out(cls, fit: Fit) -> Self:
-        """Each training row, given the others.
-
-        Importance weights take back its say in the hyperparameters (Gelfand, Dey and Chang 1992).
-        """
-        members = (member.left_out() for member in fit.members())
-        whole = cls.of(fit.predictive_likelihood, fit.ensemble.weights, members)
-        if len(whole.weights) == 1:
-            return whole
-        own = np.nan_to_num(whole.likelihood.log_density(fit.data.y, *whole._parts), neginf=-1e300)
-        return replace(whole, weights=softmax(np.log(whole.weights) - own, axis=0))
-
     def take(self, rows: Any) -> Self:
         weights = np.broadcast_to(self.weights, self.means.shape[-2:])
         parts = weights, self.means, self.variances, np.broadcast_to(self.noises, weights.shape)
@@ -65,8 +51,11 @@ class Predictive:
         mixed = (self.weights[..., None] * np.array(list(each))).sum(axis=0)
         return mixed / mixed.sum(axis=1, keepdims=True)
 
+    def member_log_densities(self, y: Array) -> Array:
+        return self.likelihood.log_density(y, *self._parts)
+
     def log_density(self, y: Array) -> Array:
-        each = self.likelihood.log_density(y, *self._parts)
+        each = self.member_log_densities(y)
         return each[0] if len(each) == 1 else logsumexp(each, axis=0, b=self.weights)
 
     def cdf(self, y: Array) -> Array:

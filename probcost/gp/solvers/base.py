@@ -7,7 +7,7 @@ what kind of mean or noise those came from.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
@@ -44,6 +44,13 @@ class Noise(NamedTuple):
         return joined
 
 
+class Further(NamedTuple):
+    """Derivatives in further parameters, which come before the noise level. Each is (few, rows)."""
+
+    variance: Array  # of each row's noise
+    residual: Array
+
+
 @dataclass
 class Evidence:
     """The log marginal likelihood, or what a solver offers in its place."""
@@ -57,6 +64,9 @@ class Evidence:
     @classmethod
     def of_gaussian(cls, rows: int, log_determinant: float, misfit: float) -> Self:
         return cls(-0.5 * float(misfit + log_determinant + rows * np.log(2 * np.pi)), misfit)
+
+    def plus(self, constant: float) -> "Evidence":
+        return replace(self, value=self.value + constant) if constant else self
 
     def leading(self, size: int) -> "Evidence":
         """With derivatives in the first `size` hyperparameters only."""
@@ -94,7 +104,7 @@ class Posterior(ABC):
     solved: Array  # C^-1 targets
     gram: Array  # targets' C^-1 targets
     note: str = ""  # for the summary: how fine an approximation is
-    doubt: str = ""  # for a warning: why it is too coarse to trust, and what to do
+    warning: str = ""  # why it is too coarse to trust, and what to do
 
     @abstractmethod
     def predict(self, X: Array, variance: bool) -> tuple[Array, Array | None]:
@@ -125,6 +135,10 @@ class Posterior(ABC):
     @abstractmethod
     def inverse_diagonal(self) -> Array:
         """The diagonal of C^-1, from which leave-one-out follows."""
+
+    def solved_at(self, rows: Any) -> tuple[Array, Array]:
+        """`solved` and the `inverse_diagonal` at some rows, which may cost less than all."""
+        return self.solved[rows], self.inverse_diagonal()[rows]
 
     def at(self, kernel: Kernel, noise: Array) -> "Posterior":
         """The same rows under nearby hyperparameters, with no choice made anew."""
@@ -172,6 +186,7 @@ class Solver(BaseEstimator, ABC):
     name: ClassVar[str]
     evidence_is: ClassVar[Literal["exact", "a lower bound", "an approximation"]]
     serves_sites: ClassVar[bool] = True  # its plans have a `smoother`, as other likelihoods need
+    keeps_effects: ClassVar[bool] = True  # it can serve terms that relate rows far apart
     is_sequential: ClassVar[bool] = False  # it takes only kernels with a state-space form
 
     @abstractmethod

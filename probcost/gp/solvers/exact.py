@@ -1,4 +1,4 @@
-"""The exact solver: one Cholesky factorisation of the whole covariance.
+"""The exact solver: one Cholesky factorisation (Rasmussen and Williams 2006, algorithm 2.1).
 
 One triangle of one n x n array holds in turn the covariance, its factor and its inverse. The
 kernel is evaluated and pulled back a tile at a time, so everything else stays in cache.
@@ -19,12 +19,13 @@ from ..._util.memory import refuse_if_too_large
 from ..._util.threads import blas_threads
 from ...kernels import Kernel
 from ...kernels.base import Pullback, input_gradient
-from ...kernels.pairs import Diagonal, Grid, Points, RepeatedGrid, TimesVector, Total
+from ...kernels.pairs import Diagonal, Grid, Points, RepeatedGrid, TimesBoth, TimesRight, Total
 from .base import (
     NEGLIGIBLE,
     NOT_POSITIVE_DEFINITE,
     Choices,
     Evidence,
+    Further,
     Marginals,
     Noise,
     Plan,
@@ -100,7 +101,9 @@ class _ExactPlan(Plan):
             for (rows, left), (columns, right) in combinations_with_replacement(blocks, 2)
         ]
 
-    def evidence(self, kernel: Kernel, noise: Noise, order: int) -> Evidence:
+    def evidence(
+        self, kernel: Kernel, noise: Noise, order: int, further: Further | None = None
+    ) -> Evidence:
         kept: list[Pullback] | None = [] if order and len(self.X) <= _KEEP_TILES_ROWS else None
         with _threads_for(len(self.X)):
             factor = self._factor(kernel, noise.variance, kept)
@@ -113,20 +116,29 @@ class _ExactPlan(Plan):
             with blas_threads(1):
                 gradient, products = self._pull_back(pullbacks, inverse.T, alpha, order)
             evidence.gradient = noise.complete(gradient, noise.jacobian @ noise_weights)
+            if further:
+                slopes = further.variance @ noise_weights - further.residual @ alpha
+                evidence.gradient = np.insert(evidence.gradient, -1, slopes)
             if order == 2:
                 products = noise.complete(products, noise.jacobian * alpha)
+                if (
+                    further
+                ):  # in the information, a change d in the residual acts as dC alpha = -2 d
+                    changes = further.variance * alpha - 2 * further.residual
+                    products = np.insert(products, -1, changes, axis=0)
                 evidence.information = _average_information(products, inverse, solved, gram)
                 evidence.data_gradient = 0.5 * products @ alpha
         return evidence
 
-    def posterior(self, kernel: Kernel, noise: Array) -> Posterior:
+    def posterior(self, kernel: Kernel, noise: Array) -> "ExactPosterior":
         with _threads_for(len(self.X)):
             factor = self._factor(kernel, noise, None, clean=True)
-            return _ExactPosterior(self, kernel, noise, factor, [len(noise)])
+            return ExactPosterior(self, kernel, noise, factor, [len(noise)])
 
     def replayed(self, kernel: Kernel, noise: Array, choices: Choices) -> Posterior:
         first, *later = batch_rows(choices["batches"], len(noise))
-        posterior = _ExactPlan(self.X[first], self.targets[first]).posterior(kernel, noise[first])
+        plan = _ExactPlan(self.X[first], self.targets[first])
+        posterior: Posterior = plan.posterior(kernel, noise[first])
         for rows in later:
             posterior = posterior.extended(self.X[rows], self.targets[rows], noise[rows])
         return posterior
@@ -180,7 +192,11 @@ class _ExactPlan(Plan):
                 gradient, products = np.zeros(len(part)), np.zeros((len(part), len(alpha)))
             gradient += part
             if order == 2 and part:
-                over = TimesVector(tile.pairs, None if tile.on_diagonal else left, right)
+                over = (
+                    TimesRight(tile.pairs, right)
+                    if tile.on_diagonal
+                    else TimesBoth(tile.pairs, left, right)
+                )
                 both = np.array(pullback(None, over))
                 products[:, tile.rows] += both[:, : len(left)]
                 if not tile.on_diagonal:
@@ -188,12 +204,13 @@ class _ExactPlan(Plan):
         return gradient, products
 
 
-class _ExactPosterior(Posterior):
+class ExactPosterior(Posterior):
     def __init__(
         self, plan: _ExactPlan, kernel: Kernel, noise: Array, factor: Array, batches: list[int]
     ) -> None:
         self.plan, self.kernel, self.noise, self.factor = plan, kernel, noise, factor
         self.X, self.targets, self.batches = plan.X, plan.targets, batches
+        self.points = Points(self.X, self.X[0])
         self.evidence, self.gram, self.solved, _ = _solve(factor, self.targets)
 
     def predict(self, X: Array, variance: bool) -> tuple[Array, Array | None]:
@@ -206,22 +223,25 @@ class _ExactPosterior(Posterior):
         return self.joint(X)[1]
 
     def joint(self, X: Array) -> tuple[Array, Array]:
-        cross = self.kernel.matrix(X, self.X).T
+        cross = self.kernel.matrix(X, self.points).T
         means = blas.dgemm(1.0, cross, self.solved, trans_a=1)
         return means, with_products(self.kernel.matrix(X, X), self._whiten(cross), -1.0)
 
     def gradients(self, X: Array, first: Array, second: Array) -> tuple[Array, Array]:
         of_mean, of_variance = np.empty_like(X), self.kernel.diagonal_gradient(X)
-        training = Points(self.X, self.X[0])
         for rows in row_chunks(len(X), len(self.X), _CROSS_PAIRS // 8):
-            pairs = Grid(Points(X[rows], training.origin), training)
+            pairs = Grid(Points(X[rows], self.points.origin), self.points)
             cross, pullback = self.kernel.evaluate(pairs)
-            solved = lapack.dpotrs(self.factor, np.broadcast_to(cross, pairs.shape).T, lower=1)[0]
+            solved = self.solve(np.broadcast_to(cross, pairs.shape).T)
             weights = blas.dgemm(1.0, self.solved, second[rows].T, beta=-2.0, c=solved).T
             with blas_threads(1):  # NumPy's threads would fight with SciPy's
                 of_mean[rows] = input_gradient(pullback, self.solved @ first, pairs, X.shape[1])
                 of_variance[rows] += input_gradient(pullback, weights, pairs, X.shape[1])
         return of_mean, of_variance
+
+    def solve(self, columns: Array) -> Array:
+        """C^-1 columns."""
+        return lapack.dpotrs(self.factor, columns, lower=1)[0]
 
     def inverse_diagonal(self) -> Array:
         return _inverse_diagonal(self.factor.copy(order="F"))
@@ -231,7 +251,7 @@ class _ExactPosterior(Posterior):
         noises, batches = np.append(self.noise, noise), [*self.batches, len(X)]
         if len(self.batches) > max(_EXTENSIONS, len(noises) // 100):
             return plan.posterior(self.kernel, noises)
-        return _ExactPosterior(plan, self.kernel, noises, self._bordered(X, noise), batches)
+        return ExactPosterior(plan, self.kernel, noises, self._bordered(X, noise), batches)
 
     def choices(self) -> Choices:
         return {"batches": self.batches}
@@ -239,7 +259,7 @@ class _ExactPosterior(Posterior):
     def _bordered(self, X: Array, noise: Array) -> Array:
         """The factor with further rows."""
         old, total = len(self.X), len(self.X) + len(X)
-        whitened = self._whiten(self.kernel.matrix(X, self.X).T)
+        whitened = self._whiten(self.kernel.matrix(X, self.points).T)
         corner = with_products(self.kernel.matrix(X, X) + np.diag(noise), whitened, -1.0)
         factor = np.zeros((total, total), order="F")
         factor[:old, :old] = self.factor
@@ -252,7 +272,7 @@ class _ExactPosterior(Posterior):
         variances = self._prior_variance(X, of) if variance else None
         # At least 256 rows, so that each pass over the factor does enough work.
         for rows in row_chunks(len(X), len(self.X), max(_CROSS_PAIRS, 256 * len(self.X))):
-            cross = of.matrix(X[rows], self.X).T
+            cross = of.matrix(X[rows], self.points).T
             means[rows] = blas.dgemm(1.0, cross, self.solved, trans_a=1)
             if variances is not None:
                 whitened = self._whiten(cross)
@@ -273,6 +293,13 @@ class _ExactPosterior(Posterior):
         """L^-1 columns, in place."""
         with _threads_for(len(self.X)) if columns.shape[1] > 1 else nullcontext():
             return lapack.dtrtrs(self.factor, columns, lower=1, overwrite_b=1)[0]
+
+
+def exactly(posterior: Posterior, X: Array, targets: Array) -> ExactPosterior:
+    """Any solver's posterior for these rows, solved exactly."""
+    if isinstance(posterior, ExactPosterior):
+        return posterior
+    return _ExactPlan(X, targets).posterior(posterior.kernel, posterior.noise)
 
 
 def _threads_for(rows: int) -> AbstractContextManager:
@@ -322,7 +349,7 @@ def _invert_triangle(lower: Array) -> Array:
 
 
 def _average_information(products: Array, inverse: Array, solved: Array, gram: Array) -> Array:
-    """(K_i a)' C^-1 (K_j a) / 2, less what re-estimating the mean would absorb."""
+    """(K_i a)' C^-1 (K_j a) / 2, less what the mean would absorb (Gilmour et al. 1995)."""
     absorbed = products @ solved[:, :-1]
     information = products @ blas.dsymm(1.0, inverse, products.T, lower=1)
     return 0.5 * (information - absorbed @ np.linalg.solve(gram[:-1, :-1], absorbed.T))

@@ -31,7 +31,7 @@ class Part:
 
     pieces: tuple[Piece, ...]
 
-    def matrix(self, X: Array, Z: Array) -> Array:
+    def matrix(self, X: Array, Z: Any) -> Array:
         return self._total(lambda kernel: kernel.matrix(X, Z))
 
     def diagonal(self, X: Array) -> Array:

@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._data.checks import Array
-from ..hyperparameters.surface import Surface, Tick
+from ..hyperparameters.surface import Optimum, Surface, Tick
 from ..inference.elbo import objective_type
-from ..inference.objective import Objective
 from ..model.data import Data
-from ..model.hyperprior import tuning_prior
-from ..model.noise import NoiseModel
+from ..model.hyperprior import Hyperprior, tuning_preset
+from ..model.noise import NoiseModel, Pattern
 from ..model.parameters import Hyperparameters
 from ..model.space import Space
 from ..solvers.base import Posterior, Solver, residual_weights
@@ -36,6 +35,7 @@ class Judge:
     table: Table
     data: Data
     tunes_noise: bool
+    pattern: Pattern
     solver_for: Callable[[Hyperparameters], Solver]
     allows: Callable[[Structure], bool]
     tick: Tick
@@ -43,11 +43,11 @@ class Judge:
     def tune(self, structure: Structure) -> Scored:
         return self._climbed(structure, -np.inf)
 
-    def finish(self, structure: Structure) -> tuple[Scored, Objective, bool]:
-        """Climb to the very top. Also gives the objective there, and whether it is an optimum."""
+    def finish(self, structure: Structure) -> tuple[Scored, Optimum]:
+        """Climb to the very top."""
         surface, theta = self._surface(structure)
-        objective, converged = surface.finish(surface.climb(theta))
-        return self.score(structure.at(objective.hyperparameters)), objective, converged
+        optimum = surface.finish(surface.climb(theta))
+        return self.score(structure.at(optimum.objective.hyperparameters)), optimum
 
     def challenge(self, best: Scored, starts: Iterable[Structure], reach: float = np.inf) -> Scored:
         """The better of `best` and a climb from the likeliest start within `reach` nats of it."""
@@ -84,12 +84,20 @@ class Judge:
 
     def _surface(self, structure: Structure) -> tuple[Surface, Array]:
         """The evidence of a structure, and the values that it holds."""
-        inputs, noise = self.table.inputs, NoiseModel(structure.noise, self.tunes_noise)
+        inputs, noise = (
+            self.table.inputs,
+            NoiseModel(structure.noise, self.tunes_noise, self.pattern),
+        )
         space = Space(structure.template.bind(inputs), noise, self.data)
         theta = np.clip(Hyperparameters(structure.kernel.bind(inputs), noise).theta, *space.bounds)
         start = space.start.at(theta).with_headroom()
         objective = objective_type(self.data).prepare(start, self.data, self.solver_for(start))
-        return Surface(space, objective, self.tick, tuning_prior(space)), theta
+        return Surface(
+            space,
+            objective,
+            self.tick,
+            Hyperprior.of(space, tuning_preset(self.data.likelihood, False)),
+        ), theta
 
     def _climbed(self, structure: Structure, target: float) -> Scored:
         """Climb for as long as the score may pass the target."""

@@ -1,21 +1,22 @@
 """kernel="auto": a greedy search for the sum of terms with the greatest penalised evidence.
 
-It follows the compositional kernel search of Duvenaud et al. (2013), from the default kernel's fit.
+It follows the compositional kernel search of Duvenaud et al. (2013), from the fit of one Matern.
 Structures are compared on a few hundred rows, then on more, and the winner must beat the default
 on all rows. Periods are always sought in all rows, where that costs one FFT.
 """
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..._util.threads import blas_threads
-from ...kernels import RBF
-from ..hyperparameters.optimize import Tuned
+from ...kernels import RBF, Kernel
+from ..hyperparameters.optimize import Optimiser
 from ..hyperparameters.starts import subset_order
+from ..hyperparameters.surface import Optimum
 from ..inference.choice import QUICK_ROWS, Chooser
 from ..model.data import Data
 from ..model.noise import NoiseModel
@@ -31,7 +32,7 @@ from .judge import Judge, Scored
 from .seasons import leads_in_y
 from .table import Table
 from .terms import Structure, head, with_smoothness
-from .wording import UNBEATEN, describe
+from .wording import TOO_LITTLE, UNBEATEN, describe
 
 _LEAST_ROWS = 8
 _FIRST_ROWS = 500
@@ -44,15 +45,22 @@ _QUICK_STATES = 40
 _FIRST_MARGIN, _MARGIN, _LAST_MARGIN = -np.inf, 2.0, 8.0
 
 
-def choose_kernel(
-    settings: Settings, default: Tuned, rng: np.random.Generator, tick: Callable[[], Any]
-) -> Tuned:
+class Found(NamedTuple):
+    """A kernel at its best hyperparameters."""
+
+    template: Kernel
+    optimum: Optimum
+    reason: str  # why that solver
+    notes: tuple[str, ...] = ()
+
+
+def choose_kernel(settings: Settings, default: Found, optimise: Optimiser) -> Found:
     """The best structure found, or `default` itself, with notes that say which."""
-    data = default.objective.data
+    data = default.optimum.objective.data
     table = Table(settings.inputs, data)
     if len(data.X) < _LEAST_ROWS or not table.varying or not np.ptp(data.residual):
-        return default._replace(notes=("There is too little in the data to search for a kernel.",))
-    return _KernelSearch(settings, table, default, tick).run(rng)
+        return default._replace(notes=(TOO_LITTLE,))
+    return _KernelSearch(settings, table, default, optimise.tick).run(optimise.rng)
 
 
 def _is_comparable(solver: Solver) -> bool:
@@ -62,16 +70,18 @@ def _is_comparable(solver: Solver) -> bool:
 
 class _KernelSearch:
     def __init__(
-        self, settings: Settings, table: Table, default: Tuned, tick: Callable[[], Any]
+        self, settings: Settings, table: Table, default: Found, tick: Callable[[], Any]
     ) -> None:
         self.settings, self.table, self.default, self.tick = settings, table, default, tick
-        self.data, self.solver = table.data, default.objective.solver
-        self.plain = Structure((default.template,), 0.0).at(default.objective.hyperparameters)
-        self.choose = Chooser(settings.solver, default.objective.hyperparameters, self.data)
+        self.data, self.solver = table.data, default.optimum.objective.solver
+        self.plain = Structure((default.template,), 0.0).at(
+            default.optimum.objective.hyperparameters
+        )
+        self.choose = Chooser(settings.solver, default.optimum.objective.hyperparameters, self.data)
         self.is_series = self.solver.is_sequential
         self.leads = leads_in_y(table)
 
-    def run(self, rng: np.random.Generator) -> Tuned:
+    def run(self, rng: np.random.Generator) -> Found:
         structure, rows = self.plain, len(self.data.X)
         sizes = [min(rows, QUICK_ROWS)]
         if rows > 1.2 * _FIRST_ROWS:
@@ -119,7 +129,7 @@ class _KernelSearch:
             best = judge.tune(max(starts, key=lambda start: judge.score(start).score))
         return best
 
-    def _confirm(self, structure: Structure, has_unseen_rows: bool) -> Tuned:
+    def _confirm(self, structure: Structure, has_unseen_rows: bool) -> Found:
         """Tune on all rows, and keep the result only if it beats the default there."""
         unbeaten = self.default._replace(notes=(UNBEATEN,))
         if has_unseen_rows:
@@ -128,7 +138,7 @@ class _KernelSearch:
             return unbeaten
         solver = self._solver_for_all(structure)
         judge = self._judge(self.data, lambda _: solver)
-        ours, objective, converged = judge.finish(structure)
+        ours, optimum = judge.finish(structure)
         # A product of neighbours' densities compares only with another. A bound that passes an
         # evidence proves its point, so otherwise each kernel keeps the solver that suits it.
         if not _is_comparable(self.solver) and _is_comparable(solver):
@@ -138,7 +148,7 @@ class _KernelSearch:
         if ours.score <= theirs.score:
             return unbeaten
         notes = describe(self.table, ours.structure, ours.evidence - theirs.evidence)
-        return Tuned(ours.structure.template, objective, converged, self.choose.reason, notes)
+        return Found(ours.structure.template, optimum, self.choose.reason, notes)
 
     def _with_faint_seasons(self, structure: Structure) -> Structure:
         """Add periods that take all rows to see. Only a peak beyond doubt is tried."""
@@ -156,7 +166,13 @@ class _KernelSearch:
 
     def _judge(self, data: Data, solver_for: Callable[[Hyperparameters], Solver]) -> Judge:
         return Judge(
-            self.table, data, self.settings.tunes_noise, solver_for, self._allows, self.tick
+            self.table,
+            data,
+            self.settings.noise.is_tuned,
+            self.default.optimum.objective.hyperparameters.noise.pattern,
+            solver_for,
+            self._allows,
+            self.tick,
         )
 
     def _solver_for_all(self, structure: Structure) -> Solver:
@@ -179,13 +195,13 @@ class _KernelSearch:
 
     def _bound(self, structure: Structure) -> Hyperparameters:
         kernel = structure.kernel.bind(self.settings.inputs)
-        return Hyperparameters(kernel, NoiseModel(structure.noise, self.settings.tunes_noise))
+        return Hyperparameters(kernel, NoiseModel(structure.noise, self.settings.noise.is_tuned))
 
     def _order(self, size: int, rng: np.random.Generator) -> NDArray[np.intp]:
         """Rows whose first few show every scale. In one column, some are near at each distance."""
         rows = len(self.data.X)
         if len(self.table.varying) > 1:
-            start = self.default.objective.hyperparameters
+            start = self.default.optimum.objective.hyperparameters
             return subset_order(Space(start.kernel, start.noise, self.data), size, rng)
         distances = np.geomspace(1, rows / 100 + 2, 1000).astype(int)
         steps = rng.choice(distances, (size, 8))  # a short walk through the sorted rows

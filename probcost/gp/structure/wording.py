@@ -8,6 +8,7 @@ from ...kernels import Kernel, Linear, Periodic, Radial
 from .table import Table
 from .terms import Structure, drift, head, smoothness
 
+TOO_LITTLE = "There is too little in the data to search for a kernel."
 UNBEATEN = (
     "The kernel search kept the default: no other smoothness, second scale, trend or period "
     "explains the data clearly better."
@@ -28,7 +29,7 @@ _SMOOTHNESS = {
 
 def describe(table: Table, structure: Structure, gain: float) -> tuple[str, ...]:
     gain += structure.forgone
-    opening = f"The kernel search beat the default kernel by {gain:,.1f} nats. It found:"
+    opening = f"The kernel search beat a single Matern by {gain:,.1f} nats. It found:"
     notes = (opening, *(f"- {finding}." for finding in _findings(table, structure)))
     return (*notes, _WANDERING.format(structure.forgone)) if structure.wandering else notes
 

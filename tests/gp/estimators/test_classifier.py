@@ -27,7 +27,10 @@ def problem(n, classes, seed=0):
 
 
 def test_scikit_learn_checks():
-    expected = {"check_fit1d": "A 1-D X is one column."}
+    expected = {
+        "check_fit1d": "A 1-D X is one column.",
+        "check_sample_weight_equivalence_on_dense_data": "Repeats shape the priors.",
+    }
     results = check_estimator(pc.GPClassifier(), expected_failed_checks=expected, on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 45
 

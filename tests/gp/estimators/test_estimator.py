@@ -24,7 +24,10 @@ FOLDS = KFold(4, shuffle=True, random_state=0)
 
 
 def test_scikit_learn_checks():
-    expected = {"check_fit1d": "A 1-D X is one column."}
+    expected = {
+        "check_fit1d": "A 1-D X is one column.",
+        "check_sample_weight_equivalence_on_dense_data": "A weight divides the noise.",
+    }
     results = check_estimator(pc.GPRegressor(), expected_failed_checks=expected, on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 45
 
@@ -67,7 +70,7 @@ def test_no_state_goes_stale():
 def test_pickles_clones_and_fitted_kernels_predict_alike():
     X, y = table(40)
     frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "g": X[:, 2].astype(str)})
-    gp = pc.GPRegressor(Cauchy(columns=["a"]) + pc.kernels.Linear()).fit(frame, y)
+    gp = pc.GPRegressor(Cauchy(columns=["a"]) + pc.kernels.Linear(), average=False).fit(frame, y)
     expected = gp.predict(frame, return_std=True)
     assert_array_equal(pickle.loads(pickle.dumps(gp)).predict(frame, return_std=True), expected)
     assert_array_equal(clone(gp).fit(frame, y).predict(frame, return_std=True), expected)
@@ -83,7 +86,7 @@ def test_each_output_has_its_own_scale():
     assert rmse(mean[:, 0], np.sin(2 * np.pi * GRID)) < 0.05
     value, gradient = gp.log_marginal_likelihood(gp.theta_, eval_gradient=True)
     assert value == pytest.approx(gp.log_marginal_likelihood_value_)
-    assert gradient.shape == gp.theta_.shape == (2, 3)
+    assert gradient.shape == gp.theta_.shape == (2, 6)
     assert "Output 1" in gp.summary()
 
 

@@ -17,6 +17,7 @@ from probcost.gp.hyperparameters import average
 from probcost.gp.hyperparameters.density import Density
 from probcost.gp.hyperparameters.priors import Prior
 from probcost.kernels import RBF, Linear, Matern, Periodic
+from tests.gp.problems import plain
 
 RNG = np.random.default_rng(0)
 X = np.sort(RNG.uniform(0, 10, 15))
@@ -26,7 +27,7 @@ SOLVERS = ["exact", "inducing", "neighbors", "state_space"]
 
 
 def density_of(gp, priors=None):
-    return Density(gp._fits[0], Prior.of(gp._fits[0], gp._inputs, priors), tolerance=1e-10)
+    return Density(gp._fits[0], Prior.of(gp._fits[0], priors), tolerance=1e-10)
 
 
 def on_a_grid(lengths, variances, noises, log_prior):
@@ -64,7 +65,7 @@ def grid():
 
 @pytest.fixture(scope="module")
 def gp():
-    return pc.GPRegressor().fit(X, Y)
+    return plain().fit(X, Y)
 
 
 def test_hyperposterior_matches_a_grid(gp, grid):
@@ -107,7 +108,7 @@ def test_an_entrys_own_prior_wins_over_the_whole_hyperparameters():
         "Matern.lengthscale[b]": stats.lognorm(0.01, scale=1e9),  # far beyond the search's bounds
         "Matern.lengthscale": stats.lognorm(0.01, scale=30),
     }
-    q = pc.GPRegressor().fit(table, Y).hyperposterior(priors).q
+    q = plain().fit(table, Y).hyperposterior(priors).q
     assert_allclose(np.exp(q.mean[:3]), [30, 1e9, 30], rtol=0.02)
 
 
@@ -165,7 +166,7 @@ def assert_gradient(density):
 
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_every_solver_gives_the_same_density_and_its_gradient(solver):
-    ours, exact = (pc.GPRegressor(mean="linear", solver=s).fit(X, Y) for s in (solver, "exact"))
+    ours, exact = (plain(mean="linear", solver=s).fit(X, Y) for s in (solver, "exact"))
     points = exact.theta_ + np.eye(3)
     assert_allclose(density_of(ours).values(points), density_of(exact).values(points), atol=0.01)
     assert_gradient(density_of(ours, {"Matern.lengthscale": stats.uniform(0.1, 9)}))
@@ -186,7 +187,7 @@ def test_other_likelihoods_have_a_gradient_and_an_average(name):
     density = density_of(gp)
     assert_gradient(density)
     # The gradient of a log density has mean 0 under it.
-    thetas, weights = gp._fits[0].ensemble
+    thetas, weights, _ = gp._fits[0].ensemble
     mean, std = moments(weights, density.values_and_gradients(thetas)[1])
     assert np.abs(mean / std).max() < 3.5 / len(weights) ** 0.5
 
@@ -194,7 +195,7 @@ def test_other_likelihoods_have_a_gradient_and_an_average(name):
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_average_matches_a_grid(grid, solver):
     mean, std = moments(*grid[1:])
-    gp = pc.GPRegressor(solver=solver, average=True).fit(X, Y)
+    gp = plain(solver=solver, average=True).fit(X, Y)
     ours, our_std = gp.predict(NEW, return_std=True, latent=True)
     assert np.abs((ours - mean) / std).max() < 0.25
     assert_allclose(our_std, std, rtol=0.25)
@@ -231,7 +232,7 @@ def test_average_covers_where_the_plug_in_does_not(kind):
         f = np.linalg.cholesky(matrix) @ rng.normal(size=len(inputs))
         y = f + 0.7 * 0.03 ** rng.uniform() * rng.normal(size=len(f))
         for averages in (True, False):
-            gp = pc.GPRegressor(average=averages).fit(inputs[:rows], y[:rows])
+            gp = plain(average=averages).fit(inputs[:rows], y[:rows])
             for latent, truth in [(False, y[rows:]), (True, f[rows:])]:
                 low, high = gp.predict_interval(inputs[rows:], latent=latent)
                 shares.append(np.mean((low < truth) & (truth < high)))
@@ -245,7 +246,7 @@ def test_average_covers_with_more_columns_than_rows(active):
     rng = np.random.default_rng(0)
     inputs = rng.normal(size=(330, 100))
     y = np.sin(inputs[:, :active].sum(axis=1) / active**0.5) + rng.normal(0, 0.1, 330)
-    low, high = pc.GPRegressor(average=True).fit(inputs[:30], y[:30]).predict_interval(inputs[30:])
+    low, high = plain(average=True).fit(inputs[:30], y[:30]).predict_interval(inputs[30:])
     assert np.mean((low < y[30:]) & (y[30:] < high)) > 0.88
     assert np.mean(high - low) < (2.5 if active == 1 else 5) * y.std()
 
@@ -265,7 +266,7 @@ def test_average_of_constant_and_noise_free_data():
     assert std.max() < 1e-3
     x, between = np.linspace(0, 10, 25), np.linspace(1, 9, 50)
     for noise in (None, pc.Fixed(0)):
-        gp = pc.GPRegressor(noise=noise, average=True).fit(x, np.sin(x))
+        gp = plain(noise=noise, average=True).fit(x, np.sin(x))
         assert_allclose(gp.predict(between), np.sin(between), atol=1e-3)
 
 
@@ -276,11 +277,9 @@ def test_average_keeps_a_period():
 
 def test_a_tight_posterior_takes_few_evaluations():
     x = np.linspace(0, 30, 600)
-    gp = pc.GPRegressor().fit(x, np.sin(x) + np.random.default_rng(0).normal(0, 0.2, 600))
+    gp = plain().fit(x, np.sin(x) + np.random.default_rng(0).normal(0, 0.2, 600))
     ticks = []
-    fit = average.averaged(
-        gp._fits[0], gp._inputs, np.random.default_rng(0), lambda: ticks.append(1)
-    )
+    fit = average.averaged(gp._fits[0], np.random.default_rng(0), lambda: ticks.append(1))
     assert len(fit.ensemble.weights) <= 16
     assert len(ticks) < 50
 

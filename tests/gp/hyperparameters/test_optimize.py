@@ -9,7 +9,7 @@ from sklearn.model_selection import KFold
 
 import probcost as pc
 from probcost.kernels import RBF, Linear, Matern, Periodic, RationalQuadratic
-from tests.gp.problems import FIVE_X, GRID, KERNELS, central_differences, rmse, sine, table
+from tests.gp.problems import FIVE_X, GRID, KERNELS, central_differences, plain, rmse, sine, table
 
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=repr)
@@ -93,6 +93,18 @@ def test_seasons_beside_a_trend_are_not_taken_for_noise(rows):
     assert rmse(gp.predict(months), f) < 0.3  # the trend alone gives 2.1
 
 
+@pytest.mark.parametrize("make", [pc.GPRegressor, plain])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_ripple_under_a_far_larger_trend_is_found(make, seed):
+    rng = np.random.default_rng(seed)
+    x, new = rng.uniform(0, 50, 300), np.linspace(1, 49, 200)
+
+    def f(x):
+        return 500 * np.cos(x / 9) + np.sin((2 + seed) * x)
+
+    assert rmse(make().fit(x, f(x) + rng.normal(0, 0.1, 300)).predict(new), f(new)) < 0.3
+
+
 def test_one_wild_input_does_not_hide_the_signal():
     u, y = sine()
     X = np.column_stack([u, np.cos(99 * u)])
@@ -104,7 +116,8 @@ def test_one_wild_input_does_not_hide_the_signal():
 def test_more_hyperparameters_than_the_rows_can_settle_are_flagged():
     X = np.random.default_rng(0).normal(size=(20, 30))
     with pytest.warns(pc.AccuracyWarning, match="20 rows cannot settle 32"):
-        assert not pc.GPRegressor().fit(X, X[:, 0]).converged_
+        assert not plain().fit(X, X[:, 0]).converged_
+    assert pc.GPRegressor().fit(X, X[:, 0]).converged_
     assert pc.GPRegressor(Matern(lengthscale=1.0)).fit(X, X[:, 0]).converged_
 
 
@@ -127,7 +140,7 @@ def test_finds_a_signal_too_faint_for_a_subset():
 def test_related_columns_do_not_trap_the_search(data_folder, name, best):
     """The evidence to match is the best that scikit-learn, GPy or BoTorch reaches."""
     values = pd.read_csv(data_folder / f"{name}.csv").to_numpy()
-    gp = pc.GPRegressor().fit(values[:, :-1], values[:, -1])
+    gp = plain().fit(values[:, :-1], values[:, -1])
     assert gp.log_marginal_likelihood_value_ > best - 1
 
 
@@ -197,7 +210,7 @@ def test_exact_repeats_count_once_only_where_the_evidence_is_unbounded():
     rng = np.random.default_rng(0)
     x = np.repeat(np.arange(10.0), 40)
     ratings = np.round(3 + np.sin(x) + rng.normal(0, 0.5, 400))
-    gp = pc.GPRegressor().fit(x, ratings)
+    gp = plain().fit(x, ratings)
     assert gp.noise_ == pytest.approx(ratings.reshape(10, 40).var(axis=1, ddof=1).mean(), rel=0.03)
     assert "repeat" not in gp.summary()
 

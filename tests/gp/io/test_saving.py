@@ -19,7 +19,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import probcost as pc
-from probcost.gp.solvers.exact import _ExactPosterior
+from probcost.gp.solvers.exact import ExactPosterior
 from probcost.kernels import RBF, Linear, Matern, Periodic, Radial
 from probcost.kernels.log_matern import LogMatern
 from probcost.solvers import Inducing, Neighbors
@@ -114,17 +114,18 @@ def test_loading_repeats_only_the_latest_of_many_updates(reloaded, monkeypatch):
         gp.update(x[[row]], y[[row]])
     whole = pc.GPRegressor(gp.kernel_, gp.noise_, optimize=False).fit(x, y)
     assert_allclose(gp.predict(NEW, True), whole.predict(NEW, True), rtol=1e-9)
-    calls, extended = [], _ExactPosterior.extended
-    monkeypatch.setattr(_ExactPosterior, "extended", lambda *x: calls.append(1) or extended(*x))
+    calls, extended = [], ExactPosterior.extended
+    monkeypatch.setattr(ExactPosterior, "extended", lambda *x: calls.append(1) or extended(*x))
     assert_same(reloaded(gp), gp, NEW)
     assert 0 < len(calls) <= 32
 
 
+@pytest.mark.parametrize("version", ["v1", "v2"])
 @pytest.mark.parametrize(("solver", "likelihood"), CASES)
-def test_files_of_the_first_format_still_open(solver, likelihood):
+def test_files_of_every_format_open(solver, likelihood, version):
     name = f"{solver}-{likelihood}"
-    gp = pc.load(SAVED / "v1" / f"{name}.gp")
-    expected = json.loads((SAVED / "v1" / "expected.json").read_text())[name]
+    gp = pc.load(SAVED / version / f"{name}.gp")
+    expected = json.loads((SAVED / version / "expected.json").read_text())[name]
     assert gp.solver_ == solver
     for found, stored in zip(answers(gp), expected, strict=True):
         assert_allclose(found, stored, rtol=1e-5, atol=1e-6)
@@ -148,10 +149,10 @@ def test_a_file_grows_linearly_and_loading_repeats_no_choice(path, monkeypatch):
         )
         assert path.stat().st_size < 6 * 8 * len(x) + 5000  # six numbers a row, and the description
         with monkeypatch.context() as patch:
-            for name in ("fitting.maximise", "solvers.inducing.solver.choose"):
+            for name in ("fitting.Optimiser", "solvers.inducing.solver.choose"):
                 patch.delattr(f"probcost.gp.{name}")
             patch.delattr("probcost.gp.solvers.inducing.solver.move")
-            patch.delattr("probcost.gp.solvers.neighbors.predictor.Predictor.scores")
+            patch.delattr("probcost.gp.solvers.neighbors.predictor.Predictor.log_scores")
             assert_allclose(pc.load(path).predict([0.25]), 1, atol=0.1)
 
 

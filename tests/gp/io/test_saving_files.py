@@ -99,8 +99,8 @@ def test_foreign_and_newer_files(gp, path):
         with pytest.raises(ValueError, match="not a model"):
             pc.load(path)
     gp.save(path)
-    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
-        pc.load(rewritten(path, lambda document, _: document.update(version=2, fits=None)))
+    with pytest.raises(ValueError, match=r"version 99.*Upgrade"):
+        pc.load(rewritten(path, lambda document, _: document.update(version=99, fits=None)))
 
 
 def as_npy(array):

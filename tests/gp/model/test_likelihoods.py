@@ -244,6 +244,8 @@ def test_leave_one_out_is_close_to_refitting():
 @pytest.mark.parametrize("count", [0, 5])
 def test_constant_counts(count):
     gp = pc.GPRegressor(likelihood="poisson").fit(np.arange(50), np.full(50, count))
+    assert_allclose(gp.predict([3.5, 40]), count, atol=0.1)
+    gp.set_params(kernel=pc.kernels.Matern(), average=False).fit(np.arange(50), np.full(50, count))
     assert_allclose(gp.predict([3.5, 80]), count, atol=0.1)
 
 

@@ -156,7 +156,7 @@ def test_each_output_is_split_by_itself():
 def test_an_average_mixes_its_members():
     cycle = Periodic(period=pc.Fixed(1.5), lengthscale=pc.Fixed(1.2))
     gp = pc.GPRegressor(Linear(center=4.0) + cycle, average=True).fit(T[:15], Y[:15])
-    found, (thetas, weights) = gp.predict_components(NEW), gp._fits[0].ensemble
+    found, (thetas, weights, _) = gp.predict_components(NEW), gp._fits[0].ensemble
     assert_allclose(total(found), gp.predict(NEW))
     members = []
     for slope, height, noise in np.exp(thetas):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import probcost as pc
 from probcost.kernels import RBF, Constant, Linear, Matern, Periodic
 from probcost.solvers import Inducing, Neighbors, StateSpace
-from tests.gp.problems import KERNELS, central_differences, rmse, table
+from tests.gp.problems import KERNELS, central_differences, plain, rmse, table
 
 ONE_COLUMN = [
     *(Matern(nu=nu, columns=[0]) for nu in (0.5, 1.5, 2.5, 3.5)),
@@ -71,7 +71,10 @@ class TestTunedFits:
     @pytest.fixture
     def fits(self, solver):
         X, y = table(400)
-        return [pc.GPRegressor(solver=s).fit(X[:, 0], y - 0.3 * X[:, 1]) for s in ("exact", solver)]
+        return [
+            plain(solver=s, average="auto").fit(X[:, 0], y - 0.3 * X[:, 1])
+            for s in ("exact", solver)
+        ]
 
     def test_agree_with_exact_and_survive_pickling(self, fits, solver):
         new = np.linspace(-2, 2, 30)

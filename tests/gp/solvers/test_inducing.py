@@ -21,6 +21,7 @@ from tests.gp.problems import (
     GRID,
     KERNELS,
     central_differences,
+    plain,
     rmse,
     sine,
     table,
@@ -178,9 +179,10 @@ def test_an_unflagged_fit_is_close_to_the_exact_one(kernel, recwarn):
     assert verdicts == {False, True}
 
 
-def test_a_signal_too_fine_for_the_points_is_not_passed_off_as_noise():
+@pytest.mark.parametrize("make", [pc.GPRegressor, plain])
+def test_a_signal_too_fine_for_the_points_is_not_passed_off_as_noise(make):
     with pytest.warns(pc.AccuracyWarning, match="8 inducing points"):
-        pc.GPRegressor(solver=Inducing(8)).fit(*sine(80, cycles=8))
+        make(solver=Inducing(8)).fit(*sine(80, cycles=8))
 
 
 @pytest.mark.parametrize(("rows", "cycles"), [(80, 8), (900, 20)])
@@ -195,8 +197,8 @@ def test_a_plan_grows_when_the_hyperparameters_outrun_it():
     objective = untuned(noise=0.01, solver="inducing").fit(x, y)._fits[0].objective
     assert objective.replanned() is None
     shorter = objective.moved(np.log([0.01, 1, 0.01]))
-    assert shorter.conditioned().posteriors[0].doubt
-    assert not shorter.replanned().conditioned().posteriors[0].doubt
+    assert shorter.conditioned().posteriors[0].warning
+    assert not shorter.replanned().conditioned().posteriors[0].warning
     assert shorter.replanned().replanned() is None
 
 

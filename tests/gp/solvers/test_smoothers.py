@@ -5,12 +5,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
-import probcost as pc
 from probcost._data.table import Schema
 from probcost.gp.solvers.inducing import basis, smoothing
 from probcost.gp.solvers.state_space import chain, system
 from probcost.kernels import Linear, Matern
 from probcost.solvers import Exact, Inducing, StateSpace
+from tests.gp.problems import plain
 
 RNG = np.random.default_rng(0)
 SCHEMA, X = Schema.read(RNG.uniform(0, 10, 90))
@@ -63,8 +63,7 @@ def test_later_solves_do_not_evaluate_the_kernel(solver, owner, name, keeps, mon
 def test_counts_as_on_the_exact_solver(solver):
     counts = np.random.default_rng(2).poisson(np.exp(1 + np.sin(X[:, 0])))
     exact, other = (
-        pc.GPRegressor(likelihood="poisson", solver=each).fit(X, counts)
-        for each in ("exact", solver)
+        plain(likelihood="poisson", solver=each).fit(X, counts) for each in ("exact", solver)
     )
     assert_allclose(other.log_marginal_likelihood(), exact.log_marginal_likelihood(), atol=0.01)
     assert_allclose(other.predict(X + 0.1, True), exact.predict(X + 0.1, True), rtol=0.01)

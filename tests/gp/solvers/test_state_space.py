@@ -137,7 +137,7 @@ def test_information_is_near_the_exact_solvers_on_data_from_the_model(kernel):
     assert_allclose(ours.information / scale, exact.information / scale, atol=0.4)
 
 
-@pytest.mark.parametrize("kernel", [None, Matern(nu=1.5) + Periodic(period=3.1)], ids=repr)
+@pytest.mark.parametrize("kernel", [Matern(), Matern(nu=1.5) + Periodic(period=3.1)], ids=repr)
 def test_tuning_finds_the_exact_solvers_optimum(kernel):
     t, y, _ = series(150)
     ours, exact = both(kernel, t, y, noise=None, optimize=True)

@@ -11,6 +11,7 @@ from scipy.stats import multivariate_normal
 import probcost as pc
 from probcost.gp.model.periods import peaks
 from probcost.kernels import RBF, Linear, Matern, Periodic
+from tests.gp.problems import plain
 
 STEPS = np.arange(120.0)
 
@@ -142,7 +143,7 @@ def test_the_reported_gain_is_that_of_dense_algebra():
 
     gp = search(STEPS, y)
     gain, forgone = map(float, re.findall(r"(\S+) (?:of those )?nats", gp.summary()))
-    expected = evidence(gp) - evidence(pc.GPRegressor().fit(STEPS, y))
+    expected = evidence(gp) - evidence(plain().fit(STEPS, y))
     assert gain - forgone == pytest.approx(expected, abs=0.15)
 
 

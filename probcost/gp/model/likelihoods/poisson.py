@@ -86,7 +86,8 @@ class Poisson(Observable):
         return np.exp(self.log_density(y, mean, variance, noise))
 
     def cdf(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array:
-        return in_chunks(_cdf, y + 1, mean, np.sqrt(variance), noise)
+        above = np.floor(np.maximum(y, 0)) + 1
+        return (y >= 0) * in_chunks(_cdf, above, mean, np.sqrt(variance), noise)
 
     def quantile(self, p: float, cdf: Cdf, mean: Array, variance: Array, noise: Array) -> Array:
         # Bernstein's bounds for f, g and the count in turn, each with a third of the tail.

@@ -15,7 +15,7 @@ import numpy as np
 
 from ...._data.checks import Array
 from ....kernels.base import Pullback, input_gradient
-from ....kernels.pairs import ByRow, Diagonal, Grid, Points, TimesVector, Total
+from ....kernels.pairs import ByRow, Diagonal, Grid, Points, TimesBoth, TimesRight, Total
 from ..base import Evidence, Noise
 from ..workers import Shared, added
 from .basis import JITTER, Basis, lower_times
@@ -60,7 +60,7 @@ def hyperparameter_derivatives(
     gradient[:-1] += pullback(weights, Total(pairs))
     if order < 2:
         return replace(bound.evidence, gradient=gradient)
-    among = np.reshape(pullback(None, TimesVector(pairs, None, adjoint.v)), (-1, len(adjoint.v)))
+    among = np.reshape(pullback(None, TimesRight(pairs, adjoint.v)), (-1, len(adjoint.v)))
     information, data_gradient = _average_information(bound, among, *moments)
     return replace(
         bound.evidence, gradient=gradient, information=information, data_gradient=data_gradient
@@ -134,7 +134,7 @@ def _strip_gradient(X: Array, strip: _Strip, basis: Basis, noise: Noise) -> Arra
 
 def _strip_moments(targets: Array, strip: _Strip, v: Array, noise: Noise) -> list[Array]:
     """dK(Z, X) alpha, and the products of P = dK(X, Z) v + dD alpha with all else, over D."""
-    over = TimesVector(strip.pairs, v, strip.alpha)
+    over = TimesBoth(strip.pairs, v, strip.alpha)
     both = np.reshape(strip.pullback(None, over), (-1, sum(strip.pairs.shape)))
     products = noise.complete(both[:, len(v) :], noise.jacobian * strip.alpha)
     scaled = products / noise.variance

@@ -51,7 +51,7 @@ class InducingPosterior(Posterior):
         self.solved = errors / bound.noise[:, None]
         # The same as the bound's, but as a sum of squares it keeps its digits at low noise.
         self.gram = errors.T @ self.solved + bound.coefficients.T @ bound.coefficients
-        self.note, self.doubt = self._describe(), self._doubt()
+        self.note, self.warning = self._describe(), self._warning()
 
     def predict(self, X: Array, variance: bool) -> tuple[Array, Array | None]:
         return self._predict(X, self.kernel, variance)
@@ -129,7 +129,7 @@ class InducingPosterior(Posterior):
             "variance at the training rows."
         )
 
-    def _doubt(self) -> str:
+    def _warning(self) -> str:
         resolution, count = self.bound.resolution, len(self.plan.Z)
         is_limited = self.plan.solver.points is not None and count < len(self.solved)
         if resolution.coarseness > TOO_COARSE:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -84,6 +84,11 @@ class NeighborsPosterior(Posterior):
 
     def inverse_diagonal(self) -> Array:
         return 1 / (self._left_out[1] + self.noise)
+
+    def solved_at(self, rows: Any) -> tuple[Array, Array]:
+        errors, variances = self.predictor.left_out(np.arange(len(self.noise))[rows], self.count)
+        diagonal = 1 / (variances + self.noise[rows])
+        return errors * diagonal[:, None], diagonal
 
     def at(self, kernel: Kernel, noise: Array) -> Posterior:
         return NeighborsPosterior(self.plan, kernel, noise, (self.count, self.narrowing))

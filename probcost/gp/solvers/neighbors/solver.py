@@ -49,7 +49,7 @@ class Neighbors(Solver):
 
     name = "neighbors"
     evidence_is = "an approximation"
-    serves_sites = False
+    serves_sites = keeps_effects = False
 
     def __init__(self, neighbors: int | None = None) -> None:
         self.neighbors = neighbors

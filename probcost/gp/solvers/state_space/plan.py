@@ -13,6 +13,7 @@ from ..base import Evidence, Marginals, Noise, Plan, Posterior, Smoother
 from .chain import Chain, ForwardPass, Timeline
 from .gradient import gradients
 from .ordering import Order, read_times, time_order, unsorted
+from .posterior import StateSpacePosterior
 from .system import System
 from .terms import tuned_slots
 
@@ -49,8 +50,6 @@ class StateSpacePlan(Plan):
         return evidence
 
     def posterior(self, kernel: Kernel, noise: Array) -> Posterior:
-        from .posterior import StateSpacePosterior  # which makes plans too
-
         return StateSpacePosterior(self, self.chain(kernel, noise.copy()))
 
     def with_targets(self, targets: Array) -> Self:

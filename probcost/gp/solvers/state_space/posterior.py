@@ -1,5 +1,7 @@
 """The smoother's answers, for rows and new times in any order."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from ...._data.checks import Array
@@ -9,14 +11,16 @@ from ..parts import Part
 from . import joint
 from .chain import Chain, ForwardPass
 from .ordering import Order, read_times, time_order, unsorted
-from .plan import StateSpacePlan
 from .smoother import Brackets, KalmanSmoother
-from .solver import StateSpace
+from .terms import noise_floor
+
+if TYPE_CHECKING:
+    from .plan import StateSpacePlan
 
 _DENSE_ROWS = 3000  # the most new times that are drawn by factorising their covariance
 _NOISE_FREE = 4  # times the noise floor: up to here the fit counts as an interpolant
 _ROUNDING_SHARE = 0.1  # of the fit's degrees of freedom; if rounding adds more, the fit warns
-_ROUNDING_DOUBT = (
+_ROUNDING_WARNING = (
     "The data can hardly tell some terms of the kernel apart, and with so many rows and so little "
     "noise, rounding error makes the fit too rough and its intervals too wide. Drop a term that is "
     "nearly constant or straight over the data, and let mean='constant' or 'linear' stand for it."
@@ -24,9 +28,9 @@ _ROUNDING_DOUBT = (
 
 
 class StateSpacePosterior(Posterior):
-    plan: StateSpacePlan
+    plan: "StateSpacePlan"
 
-    def __init__(self, plan: StateSpacePlan, chain: Chain) -> None:
+    def __init__(self, plan: "StateSpacePlan", chain: Chain) -> None:
         self.plan, self.kernel, self.chain = plan, chain.system.kernel, chain
         with blas_threads(1):
             forward = ForwardPass(chain, returns=True)
@@ -35,7 +39,7 @@ class StateSpacePosterior(Posterior):
         self.solved = unsorted(self.smoother.solved, plan.order)
         self.noise = unsorted(chain.noise, plan.order)
         if self._is_spoilt_by_rounding():
-            self.doubt = _ROUNDING_DOUBT
+            self.warning = _ROUNDING_WARNING
 
     def predict(
         self, X: Array, variance: bool, part: Part | None = None
@@ -82,7 +86,7 @@ class StateSpacePosterior(Posterior):
         plan = self.plan
         times = np.append(unsorted(plan.timeline.times, plan.order), read_times(X, plan.columns))
         targets = np.vstack([unsorted(plan.targets.T, plan.order), targets])
-        longer = StateSpacePlan.sorting(plan.columns, times, targets)
+        longer = plan.sorting(plan.columns, times, targets)
         return longer.posterior(self.kernel, np.append(self.noise, noise))
 
     def _is_spoilt_by_rounding(self) -> bool:
@@ -92,7 +96,7 @@ class StateSpacePosterior(Posterior):
         if self.smoother.rounding <= _ROUNDING_SHARE * max(freedom, 1.0):
             return False
         X = np.broadcast_to(times[:, None], (len(times), max(self.plan.columns, default=0) + 1))
-        floor = StateSpace().noise_floor(len(X)) * self.kernel.diagonal(X).max()
+        floor = noise_floor(len(X)) * self.kernel.diagonal(X).max()
         return bool(noise.max() > _NOISE_FREE * floor)
 
     def _sorted(self, X: Array) -> tuple[Array, Order]:

@@ -3,8 +3,7 @@
 from ...._data.checks import Array
 from ....kernels import Kernel
 from ..base import Choices, Plan, Solver
-from ..exact import Exact
-from .terms import objection
+from .terms import noise_floor, objection
 
 
 class StateSpace(Solver):
@@ -29,6 +28,7 @@ class StateSpace(Solver):
     name = "state_space"
     evidence_is = "exact"
     is_sequential = True
+    keeps_effects = False
 
     def check(self, rows: int, kernel: Kernel) -> None:
         if message := objection(kernel):
@@ -43,5 +43,4 @@ class StateSpace(Solver):
         return StateSpacePlan.of(X, targets, kernel)
 
     def noise_floor(self, rows: int) -> float:
-        # A filter's rounding does not grow with the rows. On few, the two exact solvers agree.
-        return Exact().noise_floor(min(rows, 100))
+        return noise_floor(rows)

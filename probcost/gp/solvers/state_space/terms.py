@@ -9,6 +9,7 @@ import numpy as np
 from ...._data.checks import Array
 from ....kernels import Kernel
 from ....kernels.state_space import MAX_STATES, Form
+from ..exact import Exact
 from . import matern
 
 
@@ -119,3 +120,8 @@ def _joint_noise(a: Array, b: Array) -> Array:
     """I - (I - a) x (I - b), without the cancellation."""
     first, second = np.eye(len(a))[..., None], np.eye(len(b))[..., None]
     return _kronecker(a, second) + _kronecker(first - a, b)
+
+
+def noise_floor(rows: int) -> float:
+    """A filter's rounding does not grow with the rows. On few, the two exact solvers agree."""
+    return Exact().noise_floor(min(rows, 100))

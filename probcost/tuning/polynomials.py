@@ -27,7 +27,7 @@ _SLOPES = 2 * np.pad(np.polynomial.polynomial.polyder(_VALUES, axis=1), [(0, 0),
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class MainEffects(Leaf):
+class Polynomials(Leaf):
     """A sum of one polynomial for each column of [0, 1], plus a curvature that all columns share.
 
     With many parameters and few trials, no two trials are near each other and a radial kernel

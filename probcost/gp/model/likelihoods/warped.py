@@ -1,0 +1,118 @@
+"""New observations of a Gaussian fit, given Student-t tails and taken back through a transform."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from ...._data.checks import Array
+from ...._numerics.constants import SMALLEST
+from ..transform import Transform
+from .base import Cdf, in_chunks
+from .gaussian import Normal
+
+MOST_HEAVINESS = 0.4  # one over the degrees of freedom; from 0.5, errors would have no variance
+
+_SCORES = np.arange(-6, 6.01, 0.25)  # even steps cope with the kinks at floors and ceilings
+_WEIGHTS = special.softmax(-0.5 * _SCORES**2)
+
+
+class Tails(NamedTuple):
+    """The distribution of a prediction's error over its Gaussian sd: `scale` times Student's t."""
+
+    scale: Any = 1.0
+    degrees: Any = np.inf
+
+    @property
+    def variance(self) -> float:
+        return self.scale**2 / (1 - 2 / self.degrees)
+
+    def cdf(self, e: Array) -> Array:
+        return special.stdtr(self.degrees, e / self.scale)
+
+    def quantile(self, p: Array | float) -> Array:
+        return self.scale * special.stdtrit(self.degrees, p)
+
+    def at_scores(self, scores: Array) -> Array:
+        """The quantiles at the places of some standard normal values."""
+        return -np.sign(scores) * self.quantile(special.ndtr(-np.abs(scores)))
+
+    def log_density(self, e: Array) -> Array:
+        degrees = np.minimum(self.degrees, 1e12)
+        peak = -special.betaln(0.5, degrees / 2) - np.log(self.scale * degrees**0.5)
+        return peak - (degrees + 1) * np.log(np.hypot(1, e / (self.scale * degrees**0.5)))
+
+
+GAUSSIAN_TAILS = Tails()
+
+
+@dataclass(frozen=True)
+class Warped(Normal):
+    """y = transform^-1(mean + sd e), where e has the `tails` and the sd takes in the noise."""
+
+    transform: Transform
+    tails: Tails
+
+    @property
+    def is_additive(self) -> bool:  # type: ignore[override]
+        return self.transform.is_identity
+
+    def moments(self, mean: Array, variance: Array, noise: Array) -> tuple[Array, Array]:
+        if self.transform.is_identity:
+            return mean, (variance + noise) * self.tails.variance
+
+        def both(mean: Array, std: Array) -> Array:
+            y = self.transform.inverse(mean + std * self._nodes)
+            center = y[:, [len(_SCORES) // 2]]
+            first = (y - center) @ _WEIGHTS
+            return (
+                center[:, 0] + first + 1j * np.maximum((y - center) ** 2 @ _WEIGHTS - first**2, 0)
+            )
+
+        result = in_chunks(both, mean, np.sqrt(variance + noise))
+        return result.real, result.imag
+
+    def joint_moments(self, mean: Array, covariance: Array, noise: Array) -> tuple[Array, Array]:
+        """The marginal moments, with the correlations that the rows have before the transform."""
+        variance = covariance.diagonal() + noise
+        mean, total = self.moments(mean, covariance.diagonal(), noise)
+        slopes = np.sqrt(total / np.maximum(variance, SMALLEST))
+        covariance *= np.outer(slopes, slopes)
+        np.fill_diagonal(covariance, total)
+        return mean, covariance
+
+    def log_density(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array:
+        errors, std = self._errors(y, mean, variance + noise)
+        return self.tails.log_density(errors) - np.log(std) + self.transform.log_slope(y)
+
+    def cdf(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array:
+        inside = self.tails.cdf(self._errors(y, mean, variance + noise)[0])
+        floor = self.transform.floor
+        is_below = (y < floor) | ((y == floor) & (floor < self.transform.knots[0]))
+        return np.where(is_below, 0.0, np.where(y >= self.transform.ceiling, 1.0, inside))
+
+    def mass(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array:
+        below = self.tails.cdf(self._errors(y, mean, variance + noise)[0])
+        at_floor = (y == self.transform.floor) & (y == self.transform.knots[0])
+        return at_floor * below + (y == self.transform.ceiling) * (1 - below)
+
+    def quantile(self, p: float, cdf: Cdf, mean: Array, variance: Array, noise: Array) -> Array:
+        z = mean + self.tails.quantile(p) * np.sqrt(variance + noise)
+        return self._crossing(p, cdf, self.transform.inverse(z))
+
+    def reshaped(self, draws: Array, mean: Array, variance: Array) -> Array:
+        """Draws of y from Gaussian ones with these moments, whose dependence they keep."""
+        std = np.maximum(np.sqrt(variance), SMALLEST)
+        scores = np.clip((draws - mean) / std, -8, 8)  # where the sd is 0, rounding could be vast
+        return self.transform.inverse(mean + std * self.tails.at_scores(scores))
+
+    def _errors(self, y: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
+        std = np.maximum(np.sqrt(variance), SMALLEST)
+        with np.errstate(over="ignore"):  # a miss where there is no doubt has density 0
+            return (self.transform(y) - mean) / std, std
+
+    @cached_property
+    def _nodes(self) -> Array:
+        return self.tails.at_scores(_SCORES)

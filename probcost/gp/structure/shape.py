@@ -1,0 +1,95 @@
+"""Learning the shape of the observations: the transform of y, the noise's pattern, and outliers.
+
+They are tuned together with the kernel, on rows few enough to solve exactly, and then held fixed.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._numerics.trust_region import Point
+from ...kernels import Kernel
+from ..hyperparameters.laplace import effective_parameters
+from ..hyperparameters.optimize import Optimiser
+from ..hyperparameters.starts import subset_order
+from ..hyperparameters.surface import Optimum
+from ..inference.choice import Chooser
+from ..model.data import Data
+from ..model.inputs import InputTransform
+from ..model.means import Mean
+from ..model.noise import NoiseModel
+from ..model.space import Space
+from . import noise_pattern
+from .residuals import Residuals
+
+_MOST_ROWS = 2000
+_ROUNDS = 6  # of discounting outliers, each of which brings smaller ones into view
+_SETTLED = 0.7  # the ratio of noise levels from which a round has changed little
+
+
+class Shape(NamedTuple):
+    """Data and noise with their shape fixed, and what its tuning found for the rest."""
+
+    data: Data
+    noise: NoiseModel
+    point: Point | None = None  # over the kernel and the noise level
+    converged: bool = True
+    rows: int = 0  # for which that is an optimum
+    parameters: float = 0.0  # the effective number of those that are now fixed
+
+
+def learn_shape(
+    kernel: Kernel, given: Shape, mean: Mean, inputs: InputTransform, optimise: Optimiser
+) -> Shape:
+    """Tune the data's transform if it is tunable, and the noise's pattern if that is."""
+    data, noise = given.data, given.noise
+    if len(data) > _MOST_ROWS:
+        order = subset_order(Space(kernel, noise, data), _MOST_ROWS, optimise.rng)
+        data = data.subset(order[:_MOST_ROWS])
+
+    def tuned(noise: NoiseModel, data: Data, earlier: Optimum | None = None) -> Optimum:
+        space = Space(kernel, noise, data)
+        choose = Chooser("exact", space.start, data)
+        if earlier is None:
+            return optimise(space, choose)
+        start = replace(earlier.objective.hyperparameters, noise=noise).theta
+        return optimise(space, choose, start, len(data))
+
+    columns = [c for c in kernel.read_columns() if c not in inputs.copies and noise.tunes_pattern]
+    pattern = noise_pattern.slopes(data.X, columns, inputs.schema)
+    optimum = tuned(replace(noise, pattern=pattern), data)
+    for turn in range(_ROUNDS if noise.tunes_pattern else 0):
+        data, found = optimum.objective.data, optimum.objective.hyperparameters.noise
+        residuals, pattern, inflation = Residuals.at(optimum, mean), found.pattern, None
+        if turn == 0:
+            pattern = noise_pattern.rescaled(optimum) + noise_pattern.curves(
+                pattern, data.X, residuals
+            )
+        # Errors that lie together call for a curve, and must not be taken for outliers first.
+        if len(pattern) == len(found.pattern) and len(data) == len(given.data):
+            inflation = residuals.inflation()
+        if turn and inflation is None:
+            break
+        data = data if inflation is None else replace(data, inflation=inflation)
+        optimum = tuned(replace(found, pattern=pattern), data, optimum)
+        has_settled = optimum.objective.hyperparameters.noise.level > _SETTLED * found.level
+        if has_settled and len(pattern) == len(found.pattern):
+            break
+    return _fixed(given, optimum)
+
+
+def _fixed(given: Shape, optimum: Optimum) -> Shape:
+    found, seen = optimum.objective.hyperparameters, optimum.objective.data
+    data = given.data.transformed(replace(found.transform, is_tuned=False))
+    if len(seen) == len(data):
+        data = replace(data, inflation=seen.inflation)
+    is_shape = np.zeros(len(found.theta), dtype=bool)
+    for block in found.blocks:
+        is_shape[block.entries] = block.role.is_signed
+    noise = replace(found.noise, tunes_pattern=False)
+    parameters = effective_parameters(optimum.point, optimum.prior, is_shape)
+    information = optimum.point.information
+    rest = None if information is None else information[np.ix_(~is_shape, ~is_shape)]
+    point = Point(found.theta[~is_shape], optimum.point.value, None, rest)
+    return Shape(data, noise, point, optimum.converged, len(seen), parameters)

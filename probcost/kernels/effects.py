@@ -1,0 +1,169 @@
+"""Additive kernels, in which each column acts by itself (Duvenaud, Nickisch and Rasmussen 2011).
+
+Among many columns no two rows are near each other, and a radial kernel learns little. With these,
+every row tells something of every column's effect.
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import ndtr
+
+from .._data.checks import Array
+from .._data.columns import Kind
+from .._data.table import Schema
+from .base import Leaf, Partial, per_entry
+from .hyperparameters import Role, read_vector
+from .pairs import Contraction, Pairs, Weights
+from .structured import Categorical
+
+ORDERS = np.arange(1.0, 9.0)  # of the cosines; finer detail is left to other terms
+
+
+def cosines(z: Array, orders: Array) -> Array:
+    """Waves over the normal quantiles of standard scores z, which level off far from the data."""
+    return -(2**0.5) * np.cos(np.pi * orders * ndtr(z))
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class MainEffects(Leaf):
+    r"""A smooth curve for each column, :math:`\sum_c v_c \sum_j w_j \phi_j(x_c) \phi_j(z_c)`.
+
+    The features are :math:`\phi_j(x) = \sqrt 2 \cos(\pi j \Phi((x - m) / s))` for j from 1 to 8.
+    Their weights are proportional to :math:`j^{-2 a}`, and sum to 1.
+
+    Parameters
+    ----------
+    variance : None, float, sequence or Fixed
+        None gives one for each column.
+    decay : None, float or Fixed
+        The exponent a. The larger it is, the smoother the curves are.
+    center, scale : None, float or sequence
+        m and s, which are never tuned. By default each column's mean and standard deviation, or 0
+        and 1 outside a fit.
+    columns
+        As for `Radial`.
+
+    Examples
+    --------
+    >>> from probcost.kernels import MainEffects
+    >>> MainEffects(decay=20.0)([[-9, 0]], [[-9, 5], [9, 5]]).round(4)
+    array([[ 2., -2.]])
+    """
+
+    variance: Any = None
+    decay: Any = None
+    center: Any = None
+    scale: Any = None
+    columns: Any = None
+
+    roles: ClassVar[dict[str, Role]] = {"variance": Role.EFFECT_VARIANCE, "decay": Role.SHAPE}
+
+    def bound_to(self, schema: Schema) -> Self:
+        bound = super().bound_to(schema)
+        kinds: list[Kind] = ["numbers"] * len(bound.positions)
+        for name in ("center", "scale"):
+            if (value := getattr(self, name)) is not None:
+                setattr(bound, name, read_vector(value, f"{name} of MainEffects", kinds))
+        return bound
+
+    def placed(self, X: Array) -> Self:
+        columns = X[:, self.positions]
+        return self._standardised(columns.mean(axis=0), columns.std(axis=0))
+
+    def with_defaults(self) -> Self:
+        return super().with_defaults()._standardised(np.zeros(1), np.ones(1))
+
+    def unbound(self, template: Leaf) -> Leaf:
+        return super().unbound(template).set_params(center=+self.center, scale=+self.scale)
+
+    def terms(self) -> list[Leaf]:
+        return self.by_column("variance", "center", "scale")
+
+    def formula(self, pairs: Pairs) -> tuple[Array, dict[str, Partial]]:
+        """Features have shape (columns * orders, ...), with each column's orders together."""
+        count, shares = len(self.positions), ORDERS ** (-2 * self.decay)
+        shares /= shares.sum()
+        sizes = np.outer(np.broadcast_to(self.variance, count), shares).ravel()
+        key = (self.positions.tobytes(), self.center.tobytes(), self.scale.tobytes())
+        left, right = pairs.features(self.positions, self._features, key)
+        sums: list = []
+
+        def by_feature(weights: Weights, over: Contraction, left: Array = left) -> Array:
+            totals = (over.products(weights, left, right).T * sizes).T
+            return totals.reshape(count, len(ORDERS), *totals.shape[1:])
+
+        def once(weights: Weights, over: Contraction) -> Array:
+            if not (sums and sums[0] is weights and sums[1] is over):
+                sums[:] = weights, over, by_feature(weights, over)
+            return sums[2]
+
+        def decay(weights: Weights, over: Contraction) -> list:
+            slopes = -2 * self.decay * (np.log(ORDERS) - shares @ np.log(ORDERS))
+            return [slopes @ once(weights, over).sum(axis=0)]
+
+        def inputs(weights: Weights, over: Contraction) -> Array:
+            slopes = pairs.features(self.positions, self._slopes)[0]
+            return by_feature(weights, over, slopes).sum(axis=1)
+
+        return pairs.dot(left, right, sizes), {
+            "variance": lambda *at: per_entry(once(*at).sum(axis=1), self.variance),
+            "decay": decay,
+            "inputs": inputs,
+        }
+
+    def _standardised(self, center: Array, scale: Array) -> Self:
+        return self.replacing(
+            center=center if self.center is None else self.center,
+            scale=np.where(scale > 0, scale, 1.0) if self.scale is None else self.scale,
+        )
+
+    def _features(self, x: Array) -> Array:
+        z = ((x.T - self.center) / self.scale)[..., None]
+        return cosines(z, ORDERS).reshape(*z.shape[:-2], -1).T
+
+    def _slopes(self, x: Array) -> Array:
+        z = ((x.T - self.center) / self.scale)[..., None]
+        rates = np.pi**0.5 * ORDERS * np.exp(-0.5 * z**2) / self.scale[:, None]
+        return (rates * np.sin(np.pi * ORDERS * ndtr(z))).reshape(*z.shape[:-2], -1).T
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LabelEffects(Leaf):
+    r"""An independent offset for each label of each column, :math:`\sum_c v_c [x_c = z_c]`.
+
+    These are the random intercepts of a multilevel model.
+
+    Parameters
+    ----------
+    variance : None, float, sequence or Fixed
+        None gives one for each column.
+    columns : sequence of positions or names, optional
+        As for `Categorical`.
+
+    Examples
+    --------
+    >>> from probcost.kernels import LabelEffects
+    >>> LabelEffects(variance=[1, 2])([["a", "x"]], [["a", "x"], ["b", "x"]])
+    array([[3., 2.]])
+    """
+
+    variance: Any = None
+    columns: Any = None
+
+    roles: ClassVar[dict[str, Role]] = {"variance": Role.EFFECT_VARIANCE}
+
+    select_columns = Categorical.select_columns
+
+    def terms(self) -> list[Leaf]:
+        return self.by_column("variance")
+
+    def formula(self, pairs: Pairs) -> tuple[Array, dict[str, Partial]]:
+        sizes = np.broadcast_to(self.variance, len(self.positions))
+        matches = pairs.matches(self.positions)
+
+        def variance(weights: Weights, over: Contraction) -> list:
+            return per_entry((over.totals(weights, matches).T * sizes).T, self.variance)
+
+        return np.tensordot(sizes, matches, 1), {"variance": variance}
