@@ -39,7 +39,9 @@ def scores(problem, average):
     """The share of new observations and of new values that are covered, and the seconds taken."""
     X, f, y = problem
     old, new = slice(-NEW_ROWS), slice(-NEW_ROWS, None)
-    fitting, gp = timed(lambda: pc.GPRegressor(average=average).fit(X[old], y[old]))
+    fitting, gp = timed(
+        lambda: pc.GPRegressor(pc.kernels.Matern(), average=average).fit(X[old], y[old])
+    )
     predicting, observed = timed(lambda: gp.predict_interval(X[new]))
     latent = gp.predict_interval(X[new], latent=True)
     pairs = (observed, y[new]), (latent, f[new])
@@ -53,14 +55,14 @@ def compare(groups):
     header("truth", "average", "y covered", "f covered", "RMSE / sd", "fit", "intervals", "warned")
     coverages = []
     for name, problems in groups.items():
-        for average in (False, True):
+        for average in (False, "auto", True):
             with warnings.catch_warnings(action="ignore", category=pc.AccuracyWarning):
                 results = np.array([scores(problem, average) for problem in problems])
             y, f, error = results[:, :3].mean(axis=0)
             times = map(duration, np.median(results[:, 3:5], axis=0))
             warned = f"{results[:, 5].sum():.0f} of {len(problems)}"
             row(name, average, f"{y:.1%}", f"{f:.1%}", f"{error:.3f}", *times, warned)
-        coverages += [y, f]
+            coverages += [y, f] if average else []
     return coverages
 
 
@@ -71,7 +73,7 @@ def coverage(functions=300):
         for kind in (Matern, RBF)
     }
     met = all(0.92 <= share <= 0.98 for share in compare(groups))
-    verdict("95% intervals with average=True cover 92-98%", met)
+    verdict("95% intervals with averaging cover 92-98%", met)
 
 
 def wide(functions=10):
@@ -91,7 +93,7 @@ def nuts(folder):
     worst = 0.0
     for name in ("snelson", "mcycle"):
         x, y = np.loadtxt(Path(folder) / f"{name}.csv", delimiter=",", skiprows=1).T
-        gp = pc.GPRegressor().fit(x, y)
+        gp = pc.GPRegressor(pc.kernels.Matern()).fit(x, y)
         ours = gp.hyperposterior().sample(20_000)
         trace = sampled(gp, 2000)
         for variable, draws in ours.items():

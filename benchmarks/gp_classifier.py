@@ -39,7 +39,9 @@ def compare(folder, shared):
     ratios, excesses = [], []
     for name, X, new, y, truth in splits(folder):
         scaled = tuple(map(StandardScaler().fit(X).transform, (X, new)))
-        ours = pc.GPClassifier(pc.kernels.RBF(lengthscale=1.0) if shared else None)
+        ours = pc.GPClassifier(
+            pc.kernels.RBF(lengthscale=1.0) if shared else pc.kernels.Matern(), average=False
+        )
         kernel = kernels.RBF() if shared else kernels.Matern(np.ones(X.shape[1]), nu=2.5)
         runs = (
             (ours, scaled if shared else (X, new)),

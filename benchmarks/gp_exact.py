@@ -79,7 +79,7 @@ def fit_results(table):
     train, test = np.split(np.random.default_rng(2024).permutation(table), [rows])
 
     def ours():
-        gp = pc.GPRegressor().fit(train[:, :-1], train[:, -1])
+        gp = pc.GPRegressor(Matern(), average=False).fit(train[:, :-1], train[:, -1])
         gp.predict(test[:, :-1], return_std=True)
         return gp.log_marginal_likelihood_value_
 
@@ -109,7 +109,7 @@ def fit(folder):
         cells = [f"{duration(s)} ({value:.1f})" for s, value in results]
         row(name, *cells, f"{ratios[-1]:.1f}x", f"{leads[-1]:+.1f}")
     mean = geometric_mean(ratios)
-    verdict(f"at least 5x the fastest peer in geometric mean: {mean:.1f}x", mean >= 5)
+    verdict(f"at least 10x the fastest peer in geometric mean: {mean:.1f}x", mean >= 10)
     verdict("evidence never more than 1 nat below the best peer's", min(leads) >= -1)
 
 
@@ -127,7 +127,7 @@ def memory(rows=8000):
     header("kernel", "hyperparameters", "peak of the fit ÷ n² doubles")
     shares = []
     for kernel in (many, Matern()):
-        gp = pc.GPRegressor(kernel, solver="exact")
+        gp = pc.GPRegressor(kernel, solver="exact", average=False)
         shares.append(traced_peak(lambda: gp.fit(X, y))[0] / (8 * rows**2))  # noqa: B023
         row(kernel, len(gp.theta_), f"{shares[-1]:.2f}")
     verdict("at most 3 n² doubles", max(shares) <= 3)

@@ -43,7 +43,7 @@ def tinygp_evidence(nu, t, y):
 
 def compare(label, nu, t, y):
     """Print one row. Gives the speed-up, and the cost of predicting in evaluations."""
-    gp = pc.GPRegressor(Matern(nu=nu), mean=y.mean(), solver="state_space")
+    gp = pc.GPRegressor(Matern(nu=nu), mean=y.mean(), solver="state_space", average=False)
     gp.fit(t[:100], y[:100])  # compiles
     fit = timed(lambda: gp.fit(t, y))[0]
     # Clear of the noise floor, which tinygp lacks, so that both compute the same thing.

@@ -11,13 +11,13 @@ import probcost as pc
 from probcost import kernels
 
 from .case import Area, seeded
-from .models import COLUMNS, data, fitted, inputs, mixed_table, series
+from .models import COLUMNS, data, fitted, inputs, mixed_table, plain, series
 
 area = Area("GP fitting")
 
 
 def fit_and_predict(X, y, new, **options):
-    return lambda: pc.GPRegressor(**options).fit(X, y).predict(new, return_std=True)
+    return lambda: plain(**options).fit(X, y).predict(new, return_std=True)
 
 
 def tuning_peers(X, y, new, names=tuple(gp_peers.PEERS)):
@@ -37,10 +37,23 @@ def _(n):
     return fit_and_predict(X, y, X[:10])
 
 
+@area.case("the default: fit n rows of dates, labels and booleans", (40, 400), 3)
+def _(n):
+    X, y = mixed_table(n)
+    return lambda: pc.GPRegressor().fit(X, y).predict(X[:10], return_std=True)
+
+
+@area.case("the default: quantiles and the cdf at n rows", (1, 400))
+def _(n):
+    X, y = mixed_table(400)
+    gp = pc.GPRegressor().fit(X, y)
+    return lambda: (gp.predict_quantiles(X[:n], [0.1, 0.5, 0.9]), gp.predict_cdf(X[:n], y[:n]))
+
+
 @area.case("fit with y_var and a linear mean", (40, 400), 3)
 def _(n):
     (X, y), known = data(n), seeded().uniform(0, 0.1, n)
-    return lambda: pc.GPRegressor(mean="linear").fit(X, y, known)
+    return lambda: plain(mean="linear").fit(X, y, known)
 
 
 @area.case("fit n columns of 150 rows", (10, 100))
@@ -72,7 +85,7 @@ def _(n):
         + their.WhiteKernel(0.1)
     )
     peers = {"scikit-learn": lambda: GaussianProcessRegressor(theirs).fit(t - t.mean(), y)}
-    return lambda: pc.GPRegressor(ours).fit(t, y), peers
+    return lambda: pc.GPRegressor(ours, average=False).fit(t, y), peers
 
 
 @area.case('kernel="auto", a series', (40, 400), 3)

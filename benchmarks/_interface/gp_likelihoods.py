@@ -10,7 +10,7 @@ from sklearn.gaussian_process import kernels as their
 import probcost as pc
 
 from .case import Area
-from .models import data, inputs, tuned
+from .models import data, inputs, plain, tuned
 
 area = Area("Other likelihoods")
 
@@ -41,12 +41,12 @@ def add_observations(kind):
     def _(n):
         X, y = data(n, 2, kind)
         peers = {"GPy": lambda: gpy_laplace(X, y, kind)}
-        return lambda: pc.GPRegressor(likelihood=kind).fit(X, y), peers
+        return lambda: plain(likelihood=kind).fit(X, y), peers
 
     @area.case(f"{kind}: fit a long series", (2000, 20_000))
     def _(n):
         X, y = data(n, 1, kind)
-        return lambda: pc.GPRegressor(likelihood=kind).fit(X, y)
+        return lambda: plain(likelihood=kind).fit(X, y)
 
     for name, call in {
         "predict": lambda gp, X, y: gp.predict(X, return_std=True),
@@ -63,7 +63,7 @@ def add_classes(kind):
     def _(n, form):
         X, y = map(form, data(n, 2, kind))
         peers = {"scikit-learn": lambda: scikit_learn_classifier(X, y)}
-        return lambda: pc.GPClassifier().fit(X, y), peers
+        return lambda: plain(pc.GPClassifier).fit(X, y), peers
 
     for method in ("predict", "predict_proba"):
 
@@ -88,7 +88,7 @@ for kind in ("two classes", "three classes"):
 @area.case("two classes: fit many rows", (2000, 20_000))
 def _(n):
     X, y = data(n, 2, "two classes")
-    return lambda: pc.GPClassifier().fit(X, y)
+    return lambda: plain(pc.GPClassifier).fit(X, y)
 
 
 @area.case("two classes: predict_latent at n rows", (1, 5000))

@@ -11,7 +11,7 @@ from state_space import tinygp_evidence
 import probcost as pc
 
 from .case import Area, frame, seeded
-from .models import NOISE, afresh, data, inputs, untuned, untuned_scikit_learn
+from .models import NOISE, afresh, data, inputs, plain, untuned, untuned_scikit_learn
 
 area = Area("Solvers")
 
@@ -62,7 +62,7 @@ def gpy_sparse(n):
 def fit(n, name):
     X, y = spread_out(name, n)
     peers = {"GPBoost": lambda: gpboost_model(name, X).fit(y=y)} if name in GPBOOST else {}
-    return lambda: pc.GPRegressor(solver=SOLVERS[name][0]).fit(X, y), peers
+    return lambda: plain(solver=SOLVERS[name][0]).fit(X, y), peers
 
 
 def evidence(n, name):
@@ -132,4 +132,4 @@ def _(n):
 @area.case("auto: fit a frame of n rows", (1500, 15_000))
 def _(n):
     X, y = map(frame, data(n, 2))
-    return lambda: pc.GPRegressor().fit(X, y)
+    return lambda: plain().fit(X, y)

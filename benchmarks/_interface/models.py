@@ -57,6 +57,11 @@ def kernel(columns=COLUMNS):
     return Matern(lengthscale=np.ones(columns), variance=1.0)
 
 
+def plain(estimator=pc.GPRegressor, **options):
+    """The model that the peers fit too."""
+    return estimator(**{"kernel": Matern(), "average": False} | options)
+
+
 def untuned(columns=COLUMNS, **options):
     return pc.GPRegressor(kernel(columns), noise=NOISE, optimize=False, **options)
 
@@ -87,5 +92,5 @@ def fitted(n, form=np.asarray):
 @cache
 def tuned(n, columns=1, kind="gaussian", form=np.asarray, **options):
     is_classes = kind.endswith("classes")
-    gp = pc.GPClassifier(**options) if is_classes else pc.GPRegressor(likelihood=kind, **options)
+    gp = plain(pc.GPClassifier, **options) if is_classes else plain(likelihood=kind, **options)
     return gp.fit(*map(form, data(n, columns, kind)))
