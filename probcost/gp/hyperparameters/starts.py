@@ -107,8 +107,9 @@ def shorter(surface: Surface, point: Point) -> list[Array]:
         return []
     for block, _ in space.with_role(Role.LENGTH):
         spacing, agree = _neighbours(surface.objective, theta, block)
-        shrinks = np.geomspace(2 * spacing, 0.3, 5) if agree else []
-        for shrink, share in product(shrinks, (1e-3, 0.03, 0.5)):
+        if not agree:
+            continue
+        for shrink, share in product(np.geomspace(2 * spacing, 0.3, 5), (1e-3, 0.03, 0.5)):
             new = theta.copy()
             new[block.entries] += np.log(shrink)
             for noise, _ in space.with_role(Role.NOISE):
