@@ -28,7 +28,7 @@ from .prediction.rows import Rows, unknown_inputs
 from .structure.automatic import automatic_model, smoother_rival
 from .structure.residuals import with_tails
 from .structure.search import Found, choose_kernel
-from .structure.shape import Shape, learn_shape
+from .structure.shape import Shape, learn_shape, tune_shaped
 from .structure.wording import TOO_LITTLE, UNBEATEN
 
 _CLEAR = 3.0  # nats by which a smoother kernel must win, since it is the bolder one
@@ -139,7 +139,7 @@ class _Fitter(NamedTuple):
         space = Space(
             kernel, shape.noise, shape.data.about(mean) if mean is not self.mean else shape.data
         )
-        found = self._tuned(space, shape)
+        found = self._tuned(kernel, space, shape)
         member = Member.of(mean, found.optimum.objective.conditioned())
         ensemble, is_automatic = Ensemble.single(member.hyperparameters.theta), not settings.kernel
         fit = Fit(member, ensemble, self.inputs, found.template, is_automatic, places, *found[2:])
@@ -172,7 +172,7 @@ class _Fitter(NamedTuple):
         given = Shape(data, replace(settings.noise, tunes_pattern=varies_noise))
         return learn_shape(kernel, given, self.mean, self.inputs, self.optimise)
 
-    def _tuned(self, space: Space, shape: Shape) -> Found:
+    def _tuned(self, kernel: Kernel, space: Space, shape: Shape) -> Found:
         settings, choose = self.settings, Chooser(self.settings.solver, space.start, space.data)
         if not (settings.optimize and len(space.start.theta) and len(space.data) > 1):
             objective = choose.objective(space.start, space.data).untuned()
@@ -181,7 +181,7 @@ class _Fitter(NamedTuple):
             objective = choose.objective(space.start.at(shape.point.theta), space.data)
             optimum = Optimum(objective, shape.converged, shape.point)  # it is exact already
         else:
-            optimum = self.optimise(space, choose, shape.point and shape.point.theta, shape.rows)
+            optimum = tune_shaped(kernel, space, shape, choose, self.optimise)
         found = Found(self.template, optimum, choose.reason)
         return choose_kernel(settings, found, self.optimise) if settings.searches else found
 

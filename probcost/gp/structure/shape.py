@@ -18,7 +18,7 @@ from ..inference.choice import Chooser
 from ..model.data import Data
 from ..model.inputs import InputTransform
 from ..model.means import Mean
-from ..model.noise import NoiseModel
+from ..model.noise import NoiseModel, Pattern
 from ..model.space import Space
 from . import noise_pattern
 from .residuals import Residuals
@@ -26,6 +26,7 @@ from .residuals import Residuals
 _MOST_ROWS = 2000
 _ROUNDS = 6  # of discounting outliers, each of which brings smaller ones into view
 _SETTLED = 0.7  # the ratio of noise levels from which a round has changed little
+_BOLD = 1.0  # the sd of the log noise over the rows, from which a wrong pattern does real harm
 
 
 class Shape(NamedTuple):
@@ -77,6 +78,29 @@ def learn_shape(
         if has_settled and len(pattern) == len(found.pattern):
             break
     return _fixed(given, optimum)
+
+
+def tune_shaped(
+    kernel: Kernel, space: Space, shape: Shape, choose: Chooser, optimise: Optimiser
+) -> Optimum:
+    """Tune the rest on all rows, from where the shape's tuning left off.
+
+    A few outliers in a subset can ask for a bold pattern that the other rows contradict. So a
+    bold one is kept only if, on all rows, it beats constant noise at that noise's own optimum.
+    """
+    data, start, pattern = space.data, shape.point and shape.point.theta, shape.noise.pattern
+    logs = pattern.features(data.X) @ pattern.weights
+    if start is None or shape.rows == len(data) or logs.std() < _BOLD:
+        return optimise(space, choose, start, shape.rows)
+    to_mean = np.append(0 * start[:-1], np.log(np.exp(logs).mean()))  # the level comes last
+    constant = Space(kernel, replace(shape.noise, pattern=Pattern()), data)
+    plain = optimise(constant, choose, start + to_mean, shape.rows)
+    values = plain.objective.hyperparameters
+    varying = replace(values, noise=replace(values.noise, pattern=pattern))
+    start = values.theta - to_mean
+    evidence = replace(plain.objective, hyperparameters=varying)(start).value
+    is_better = evidence > plain.objective(values.theta).value
+    return optimise(space, choose, start, len(data)) if is_better else plain
 
 
 def _fixed(given: Shape, optimum: Optimum) -> Shape:

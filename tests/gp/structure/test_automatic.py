@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.special import expit
 
 import probcost as pc
+from probcost.gp.structure import shape
 from probcost.kernels import Matern
 from tests.gp.problems import plain, rmse
 
@@ -65,6 +66,19 @@ def test_noise_that_swells_in_the_middle_is_followed(rng):
     assert_allclose(np.log((upper - lower) / 3.92), np.log(sd(new)), atol=0.55)
     lower, upper = pc.GPRegressor(noise="constant", transform=None).fit(x, y).predict_interval(new)
     assert np.ptp(np.log(upper - lower)) < 0.1
+
+
+@seeds
+@pytest.mark.parametrize("varying_rows", [100, 600])
+def test_a_pattern_from_a_subset_must_hold_on_all_rows(rng, varying_rows, monkeypatch):
+    monkeypatch.setattr(shape, "_MOST_ROWS", 100)
+    monkeypatch.setattr(shape, "subset_order", lambda space, *_: np.arange(len(space.data)))
+    x = rng.uniform(-1, 1, 600)
+    sd = np.where(np.arange(600) < varying_rows, 0.03 * np.exp(2 * x), 0.2)
+    gp = pc.GPRegressor().fit(x, rng.normal(np.sin(3 * x), sd))
+    lower, upper = gp.predict_interval([-0.8, 0.8])
+    growth = np.diff(np.log(upper - lower))[0]
+    assert growth == pytest.approx(3.2 if varying_rows == 600 else 0, abs=0.9)
 
 
 @seeds
