@@ -59,6 +59,10 @@ class Transform:
     def is_identity(self) -> bool:
         return self.power == 1 and self.floor == -np.inf and self.ceiling == np.inf
 
+    @cached_property
+    def without_piles(self) -> Self:
+        return replace(self, floor=self.floor if self._room else -np.inf, ceiling=np.inf)
+
     @property
     def theta(self) -> Array:
         return np.array([self.power] * self.is_tuned)

@@ -105,6 +105,14 @@ def test_piles_at_a_floor_and_a_ceiling_bound_every_prediction(rng):
 
 
 @seeds
+def test_the_mean_is_not_pushed_off_a_pile(rng):
+    x = rng.uniform(-3, 3, 400)
+    gp = pc.GPRegressor().fit(x, np.maximum(rng.normal(x, 0.5), 0))
+    mean, std = gp.predict(np.linspace(-3, -1.5, 20), return_std=True)
+    assert 0 <= mean.mean() < 0.2 * std.mean()  # a Gaussian that is cut off there has 0.68
+
+
+@seeds
 @pytest.mark.parametrize(
     "spoil",
     [

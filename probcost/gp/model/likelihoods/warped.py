@@ -15,7 +15,7 @@ from .gaussian import Normal
 
 MOST_HEAVINESS = 0.4  # one over the degrees of freedom; from 0.5, errors would have no variance
 
-_SCORES = np.arange(-6, 6.01, 0.25)  # even steps cope with the kinks at floors and ceilings
+_SCORES = np.arange(-6, 6.01, 0.25)  # even steps cope with the bends at the knots
 _WEIGHTS = special.softmax(-0.5 * _SCORES**2)
 
 
@@ -60,19 +60,25 @@ class Warped(Normal):
         return self.transform.is_identity
 
     def moments(self, mean: Array, variance: Array, noise: Array) -> tuple[Array, Array]:
-        if self.transform.is_identity:
-            return mean, (variance + noise) * self.tails.variance
+        """The process was fitted to any piled values as they are, so its moments allow for them.
+
+        Cutting its distribution off at a pile would push the mean away from the pile once more.
+        """
+        transform = self.transform.without_piles
 
         def both(mean: Array, std: Array) -> Array:
-            y = self.transform.inverse(mean + std * self._nodes)
+            y = transform.inverse(mean + std * self._nodes)
             center = y[:, [len(_SCORES) // 2]]
             first = (y - center) @ _WEIGHTS
-            return (
-                center[:, 0] + first + 1j * np.maximum((y - center) ** 2 @ _WEIGHTS - first**2, 0)
-            )
+            second = np.maximum((y - center) ** 2 @ _WEIGHTS - first**2, 0)
+            return center[:, 0] + first + 1j * second
 
-        result = in_chunks(both, mean, np.sqrt(variance + noise))
-        return result.real, result.imag
+        if transform.is_identity:
+            total = (variance + noise) * self.tails.variance
+        else:
+            result = in_chunks(both, mean, np.sqrt(variance + noise))
+            mean, total = result.real, result.imag
+        return np.minimum(np.maximum(mean, self.transform.floor), self.transform.ceiling), total
 
     def joint_moments(self, mean: Array, covariance: Array, noise: Array) -> tuple[Array, Array]:
         """The marginal moments, with the correlations that the rows have before the transform."""
