@@ -39,7 +39,7 @@ def scores(y, mean, std):
 
 def ours(train, test, kernel=None):
     """The model, the seconds for fit and prediction, the RMSE and the 95% coverage."""
-    gp = pc.GPRegressor(kernel)
+    gp = pc.GPRegressor(kernel, average=False if kernel else "auto")
     seconds, prediction = timed(
         lambda: gp.fit(train.iloc[:, :-1], train.iloc[:, -1]).predict(test.iloc[:, :-1], True)
     )
