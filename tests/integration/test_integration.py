@@ -186,9 +186,9 @@ def funnel(x):
 @pytest.mark.filterwarnings("ignore::probcost.AccuracyWarning")
 @pytest.mark.parametrize(("f", "dim"), [(banana, 2), (funnel, 4)])
 def test_follows_a_curved_ridge_to_its_ends(f, dim):
-    estimates = [pc.integrate(f, LINE * dim, rng=seed) for seed in range(3)]
+    estimates = [pc.integrate(f, LINE * dim, rng=seed) for seed in range(7)]
     assert all(abs(each.value - 1) < 4 * each.stderr for each in estimates if each.reliable)
-    assert sum(each.reliable and abs(each.value - 1) < 0.005 for each in estimates) >= 2
+    assert sum(each.reliable and abs(each.value - 1) < 0.005 for each in estimates) >= 4
 
 
 def test_a_ridge_too_long_for_the_budget_is_flagged():
