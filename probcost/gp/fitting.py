@@ -153,7 +153,7 @@ class _Fitter(NamedTuple):
 
     def _shape(self, kernel: Kernel, data: Data) -> Shape:
         """The transform of y and the pattern of the noise, learnt where the settings ask for it."""
-        settings = self.settings
+        settings, noise = self.settings, self.settings.noise
         can_learn = len(data) > 2 and np.ptp(data.y) > 0
         varies_noise, learns_power = settings.varies_noise, settings.transform in ("auto", "power")
         if can_learn and (varies_noise or learns_power):
@@ -162,14 +162,16 @@ class _Fitter(NamedTuple):
                 # On a few distinct values, learn only what was asked for by name.
                 varies_noise = settings.noise_form == "varying"
                 learns_power = settings.transform == "power"
+                if noise.is_tuned and not (learns_power or settings.transform == "log"):
+                    noise = replace(noise, least=ties.rounding_variance(data.y))
         if settings.transform == "log":
             data = data.transformed(Transform.log(data.y))
         elif settings.transform and can_learn:
             data = data.transformed(replace(Transform.to_learn(data.y), is_tuned=learns_power))
         if not (can_learn and (learns_power or varies_noise)):
-            return Shape(data, settings.noise)
-        Chooser(settings.solver, Space(kernel, settings.noise, data).start, data)  # it may refuse
-        given = Shape(data, replace(settings.noise, tunes_pattern=varies_noise))
+            return Shape(data, noise)
+        Chooser(settings.solver, Space(kernel, noise, data).start, data)  # it may refuse
+        given = Shape(data, replace(noise, tunes_pattern=varies_noise))
         return learn_shape(kernel, given, self.mean, self.inputs, self.optimise)
 
     def _tuned(self, kernel: Kernel, space: Space, shape: Shape) -> Found:

@@ -61,6 +61,7 @@ class NoiseModel:
     is_tuned: bool = False
     pattern: Pattern = field(default_factory=Pattern)
     tunes_pattern: bool = False
+    least: float = 0.0  # to which the level may be tuned
 
     @property
     def theta(self) -> Array:
@@ -77,7 +78,7 @@ class NoiseModel:
         if self.tunes_pattern:
             pattern = replace(pattern, weights=theta[: len(pattern)])
         level = float(np.exp(theta[-1])) if self.is_tuned else self.level
-        return type(self)(level, self.is_tuned, pattern, self.tunes_pattern)
+        return type(self)(level, self.is_tuned, pattern, self.tunes_pattern, self.least)
 
     def variance(self, X: Array) -> Array:
         """Of new rows."""

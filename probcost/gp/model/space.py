@@ -67,6 +67,8 @@ class Space:
             self.given |= {f"{owner}.{x}" for x in leaf.tuned if getattr(leaf, x) is not None}
         if not self.given & {"noise"}:
             noise = replace(noise, level=_NOISE_START * self._noise_unit)
+        if noise.least:
+            noise = replace(noise, level=max(noise.level, noise.least))
         self.start = Hyperparameters(self._filled(kernel), noise, data.transform)
 
     @cached_property
@@ -168,7 +170,8 @@ class Space:
             case Role.SHAPE:
                 return Range.of(1e-4, 0.3, 3, 1e6)
             case Role.NOISE:
-                return Range.of(*(self._noise_unit * np.array([1e-14, 1e-3, 0.5, 1e2])))
+                limits = self._noise_unit * np.array([1e-14, 1e-3, 0.5, 1e2])
+                return Range.of(*np.maximum(limits, self.start.noise.least))
             case Role.POWER:
                 return Range(*np.array([[_LEAST_POWER], [1.0], [1.0], [3.0]]))
             case Role.NOISE_PATTERN:

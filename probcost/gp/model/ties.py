@@ -32,6 +32,15 @@ def is_coarse(y: Array) -> bool:
     return bool(np.unique(y, return_counts=True)[1].max() > max(_COARSE * len(y), 3))
 
 
+def rounding_variance(y: Array) -> float:
+    """The least noise that ratings can have: that of rounding to their step (Sheppard 1898).
+
+    Two values are classes and no scale, and a step that is wide beside y's spread is none either.
+    """
+    steps = np.diff(np.unique(y))
+    return float(min(steps.min() ** 2 / 12, y.var() / 4)) if len(steps) > 1 else 0.0
+
+
 def pile_variance(y: Array) -> Array:
     return np.isin(y, piles(y)) * (_PILE_VARIANCE * y.var())
 

@@ -215,16 +215,19 @@ def test_exact_repeats_count_once_only_where_the_evidence_is_unbounded():
     assert "repeat" not in gp.summary()
 
 
-def test_intervals_hold_on_wine_with_its_repeated_rows(data_folder):
+# Near twins share their rating. The default's interaction can follow that, down to the noise of
+# rounding, which is 1/12.
+@pytest.mark.parametrize(("model", "least_noise"), [(plain, 0.1), (pc.GPRegressor, 0.083)])
+def test_intervals_hold_on_wine_with_its_repeated_rows(data_folder, model, least_noise):
     wine = pd.read_csv(data_folder / "wine_red.csv").to_numpy()
     covered = []
     for train, test in KFold(5, shuffle=True, random_state=0).split(wine):
-        gp = pc.GPRegressor().fit(wine[train, :-1], wine[train, -1])
+        gp = model().fit(wine[train, :-1], wine[train, -1])
         seen = set(map(tuple, wine[train, :-1]))
         new = wine[[i for i in test if tuple(wine[i, :-1]) not in seen]]
         lower, upper = gp.predict_interval(new[:, :-1])
         covered += list((lower <= new[:, -1]) & (new[:, -1] <= upper))
-        assert gp.noise_ > 0.1
+        assert gp.noise_ > least_noise
     assert 0.91 <= np.mean(covered) <= 0.98
 
 
