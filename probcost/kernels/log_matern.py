@@ -27,7 +27,9 @@ class LogMatern(Leaf):
 
     def formula(self, pairs: Pairs) -> tuple[Array, dict[str, Partial]]:
         terms = list(np.broadcast(self.positions, self.lengthscale))
-        gaps = [np.subtract(*pairs.sides(column, _log)) / length for column, length in terms]
+        gaps = [
+            np.subtract(*pairs.sides(column, positive_log)) / length for column, length in terms
+        ]
         profile, slope = Matern().profile_and_slope(np.sum(np.square(gaps), axis=0))
         values = self.variance * profile
 
@@ -49,7 +51,7 @@ class LogMatern(Leaf):
         }
 
 
-def _log(x: Array) -> Array:
+def positive_log(x: Array) -> Array:
     if (x <= 0).any():
         raise ValueError(
             f"A log-scale parameter must be positive, not {x.min():g}. Pass its raw value."

@@ -19,9 +19,10 @@ from ..prediction.query import Query
 from ..solvers.workers import using_jobs
 from .base import GPEstimator
 from .observations import by_output, read_noise, read_y
+from .surrogate import Surrogate
 
 
-class GPRegressor(MultiOutputMixin, RegressorMixin, GPEstimator):
+class GPRegressor(MultiOutputMixin, RegressorMixin, Surrogate, GPEstimator):
     r"""Gaussian process regression, tuned by marginal likelihood.
 
     The model is :math:`g(y) = f(x) + \epsilon`, with :math:`f \sim GP(m, k)` and

@@ -11,7 +11,7 @@ from ...kernels.hyperparameters import show
 from ..inference.fit import Fit
 from ..model.means import spread
 from ..model.transform import Transform
-from ..prediction.importance import total_effects
+from ..prediction.sensitivity import empirical, explained_shares, sobol_indices
 
 _WIDTH = 88
 _MATTERS = 0.003  # of the variance of y; a column with less does next to nothing
@@ -69,13 +69,17 @@ def _choices(fit: Fit) -> dict[str, str]:
         "tails": heavy if tails.degrees < _HEAVY else "",
         "log scale": ", ".join(names[log.column] for log in fit.inputs.logs),
     }
-    if fit.is_automatic:
-        shares = total_effects(fit)
-        order = np.argsort(-shares, kind="stable")
-        matter = (f"{names[c]} ({shares[c]:.1%})" for c in order if shares[c] >= _MATTERS)
-        choices["matter"] = ", ".join(matter) or "no columns"
-        choices["do not matter"] = ", ".join(names[c] for c in order if shares[c] < _MATTERS)
-    return choices
+    return choices | (_ranking(fit, names) if fit.is_automatic else {})
+
+
+def _ranking(fit: Fit, names: list[str]) -> dict[str, str]:
+    """The columns by their total Sobol indices, as `sensitivity` gives them."""
+    quantiles, matters = [*map(empirical, fit.inputs.X.T)], explained_shares(fit) >= _MATTERS
+    shares = sobol_indices(fit, quantiles, np.random.default_rng(0))[1]
+    order = np.argsort(-shares, kind="stable")
+    matter = ", ".join(f"{names[c]} ({shares[c]:.1%})" for c in order if matters[c])
+    idle = ", ".join(names[c] for c in order if not matters[c])
+    return {"matter": matter or "no columns", "do not matter": idle}
 
 
 def _transform(transform: Transform) -> Iterator[str]:

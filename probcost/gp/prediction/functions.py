@@ -1,0 +1,76 @@
+"""A fit's posterior draws as functions of the user's rows, in the user's units."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._data.checks import Array
+from ..._util.chunks import row_chunks
+from ..inference.fit import Fit, Member
+from ..inference.process import Process
+from ..model.likelihoods.warped import Warped
+from .paths import WAVES, Paths
+from .rows import Rows
+
+_CHUNK = 2**20  # rows times draws at once; it bounds the memory beyond that of the result
+_FEWEST_WAVES = 64
+
+
+class _Share(NamedTuple):
+    """The draws that come from one member of the ensemble."""
+
+    places: np.ndarray
+    processes: tuple[Process, ...]
+    paths: list[Paths]
+
+
+class Functions:
+    """`count` draws of the noise-free function, which are the same at every call."""
+
+    def __init__(self, fit: Fit, count: int, rng: np.random.Generator) -> None:
+        self.fit, self.count = fit, count
+        owners = rng.choice(len(fit.ensemble.weights), count, p=fit.ensemble.weights)
+        # Each member has waves of its own, so among many members each needs fewer.
+        waves = max(WAVES // len(np.unique(owners)), _FEWEST_WAVES)
+        self._shares = [
+            _Share(places, member.processes, _paths(member, len(places), rng, waves))
+            for i, member in enumerate(fit.members())
+            if len(places := np.flatnonzero(owners == i))
+        ]
+        self._normals = rng.normal(size=count)  # for what missing inputs leave unknown
+        self._stretches = _stretches(fit, count, rng)
+
+    def __call__(self, X: Array) -> Array:
+        """Of shape (latent functions, rows, count)."""
+        draws = np.empty((len(self._shares[0].paths), len(X), self.count))
+        for chunk in row_chunks(len(X), self.count, _CHUNK):
+            rows = Rows.of(self.fit, X[chunk])
+            for places, processes, paths in self._shares:
+                columns = places if len(self._shares) > 1 else slice(None)
+                for values, process, each in zip(draws, processes, paths, strict=True):
+                    values[chunk, columns] = self._shaped(each(rows.X), rows, process, places)
+        return draws
+
+    def _shaped(self, draws: Array, rows: Rows, process: Process, places: np.ndarray) -> Array:
+        """With unknown inputs allowed for, with the fit's tails, and in y's units."""
+        if not rows.are_known:
+            shift, spread = rows.uncertainty(process)
+            draws += shift[:, None] + np.outer(np.sqrt(spread), self._normals[places])
+        if not isinstance(likelihood := self.fit.latent_likelihood, Warped):
+            return draws
+        mean = rows.predict(process, False)[0][:, None]
+        return likelihood.transform.inverse(mean + (draws - mean) * self._stretches[places])
+
+
+def _paths(member: Member, count: int, rng: np.random.Generator, waves: int) -> list[Paths]:
+    data = member.objective.data
+    pairs = zip(member.processes, member.objective.residuals(), strict=True)
+    return [Paths(each, data.X, data.targets_for(y), count, rng, waves) for each, y in pairs]
+
+
+def _stretches(fit: Fit, count: int, rng: np.random.Generator) -> Array:
+    """A factor for each draw, which gives every row the fit's Student-t tails."""
+    scale, degrees = fit.tails
+    if np.isinf(degrees):
+        return np.full(count, scale)
+    return scale * np.sqrt(degrees / rng.chisquare(degrees, count))
