@@ -9,18 +9,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cache, reduce
-from inspect import signature
 from numbers import Real
 from typing import Any, ClassVar, Protocol, Self, TypeAlias
 
 import numpy as np
 
 from .._data.checks import Array
-from .._data.columns import Kind
 from .._data.table import Schema
 from .._util.chunks import row_chunks
-from .hyperparameters import Fixed, Role, read_vector, show, unwrap
+from .arguments import Arguments, LeafArguments
+from .hyperparameters import Fixed, Role
 from .metric import Metric, measured_rate
 from .pairs import ByRow, Contraction, Diagonal, Grid, Pairs, Points, Positions, Weights, times
 from .state_space import Form
@@ -42,7 +40,7 @@ class Pullback(Protocol):
     def __call__(self, weights: Weights, over: Contraction, inputs: bool = False) -> list: ...
 
 
-class Kernel(ABC):
+class Kernel(Arguments, ABC):
     """A covariance function k(x, z). Kernels add and multiply to give other kernels.
 
     Examples
@@ -94,26 +92,6 @@ class Kernel(ABC):
         schema, left = Schema.read(X)
         right = left if Z is None else schema.encode(Z, "the kernel", "Z")[1]
         return self.bind(schema).with_defaults().matrix(left, right)
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The arguments, as scikit-learn's `clone` and searches expect them.
-
-        Inheriting this from its base class would make it print a sum as ``Sum(left=...)``.
-        """
-        params = {name: getattr(self, name) for name in _arguments(type(self))}
-        parts = [(name, k) for name, k in params.items() if deep and isinstance(k, Kernel)]
-        return params | {
-            f"{name}__{key}": x for name, k in parts for key, x in k.get_params().items()
-        }
-
-    def set_params(self, **params: Any) -> Self:
-        """Change arguments in place; ``left__nu`` is the `nu` of a sum's or product's left part."""
-        for key in sorted(params, key=len):
-            if key not in self.get_params():
-                raise ValueError(f"{self!r} has no {key!r}; it has {[*self.get_params()]}.")
-            *path, name = key.split("__")
-            setattr(reduce(getattr, path, self), name, params[key])
-        return self
 
     def bind(self, schema: Schema) -> "Kernel":
         """A checked copy for a table with these columns. Arguments that are None stay so."""
@@ -177,11 +155,6 @@ class Kernel(ABC):
 
     def __rmul__(self, other: float) -> "Product":
         return Product(_as_kernel(other), self)
-
-
-@cache
-def _arguments(cls: Any) -> tuple[str, ...]:
-    return tuple(signature(cls).parameters)
 
 
 def _as_kernel(term: Any) -> Kernel:
@@ -280,7 +253,7 @@ class Product(_Pair):
         return " * ".join(f"({k!r})" if isinstance(k, Sum) else repr(k) for k in factors)
 
 
-class Leaf(Kernel):
+class Leaf(LeafArguments, Kernel):
     """A basic kernel: one formula over some columns.
 
     Once bound, a hyperparameter whose role is per column is an array, with one entry if it is
@@ -289,8 +262,6 @@ class Leaf(Kernel):
     Only `formula` is required. `metric`, `state_space` and `level` tell solvers what follows from
     it, so a subclass that changes the formula does not inherit them.
     """
-
-    roles: ClassVar[dict[str, Role]]
 
     variance: Any
     positions: Positions  # once bound, the columns that it reads
@@ -384,45 +355,6 @@ class Leaf(Kernel):
         copy = object.__new__(type(self))  # copy.copy would take longer than a small evaluation
         copy.__dict__ = vars(self) | changes
         return copy
-
-    def select_columns(self, schema: Schema) -> list[int]:
-        """The positions of the columns to read: by default, all that are not categorical."""
-        chosen = self._chosen_columns(schema)
-        if chosen is None:
-            chosen = [i for i, column in enumerate(schema.columns) if not column.is_categorical]
-            chosen = chosen or list(range(len(schema.columns)))
-        for position in chosen:
-            if schema.columns[position].kind == "labels":
-                raise ValueError(
-                    f"{type(self).__name__} needs numbers or dates, but column "
-                    f"{schema.names[position]!r} holds labels. Use Categorical for it."
-                )
-        return chosen
-
-    def _chosen_columns(self, schema: Schema) -> list[int] | None:
-        keys = getattr(self, "columns", None)
-        if keys is None:
-            return None
-        chosen = [schema.position(key) for key in (keys if np.ndim(keys) else [keys])]
-        if not chosen or len(set(chosen)) < len(chosen):
-            raise ValueError(f"columns of {type(self).__name__} must be distinct and not empty.")
-        return chosen
-
-    def _read(self, name: str, kinds: list[Kind]) -> Array | float | None:
-        value, role = getattr(self, name), self.roles[name]
-        if value is None:
-            return None
-        timed = ("dates", "durations") if role in (Role.LENGTH, Role.PERIOD) else ()
-        accepted: list[Kind] = ["durations" if kind in timed else "numbers" for kind in kinds]
-        label = f"{name} of {type(self).__name__}"
-        numbers = read_vector(unwrap(value), label, accepted if role.is_per_column else ["numbers"])
-        if not (numbers > 0).all():
-            raise ValueError(f"{label} must be positive, not {show(value)}.")
-        return numbers if role.is_per_column else float(numbers[0])
-
-    def __repr__(self) -> str:
-        given = (f"{name}={show(x)}" for name, x in self.get_params().items() if x is not None)
-        return f"{type(self).__name__}({', '.join(given)})"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

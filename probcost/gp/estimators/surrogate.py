@@ -7,6 +7,8 @@ import numpy as np
 
 from ..._data.checks import Array, Seed, as_count, as_rng
 from ..._data.table import Schema
+from ..._util.optional import require
+from ..prediction.design import most_informative
 from ..prediction.functions import Functions
 from ..prediction.sensitivity import Sensitivity, sobol_indices
 from ..solvers.workers import using_jobs
@@ -103,3 +105,67 @@ class Surrogate:
                 for fit in fits
             ]
         return Sensitivity([*self._inputs.names], *self._stack(each))
+
+    def suggest(self: Any, candidates: Any, n: int = 1) -> np.ndarray:
+        """The candidates whose measurement, all together, would teach most about the function.
+
+        They leave the least posterior variance, summed over all the candidates. So let those cover
+        the region that you care about.
+
+        Parameters
+        ----------
+        candidates : table of shape (m, d) or (m,)
+        n : int, default 1
+
+        Returns
+        -------
+        ndarray of n distinct positions in `candidates`
+            From the most useful down.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import probcost as pc
+        >>> x, candidates = np.array([0, 1, 2, 3, 7, 8, 9, 10]), np.arange(11)
+        >>> candidates[pc.GPRegressor().fit(x, np.sin(x / 2)).suggest(candidates, 1)]
+        array([5])
+        """
+        X, count = self._encode(candidates)[1], as_count(n, "n")
+        if count > len(X):
+            raise ValueError(f"n is {count}, but there are only {len(X)} candidates.")
+        with using_jobs(self.n_jobs):
+            return most_informative(self._fits, X, count)
+
+    def predict_tensor(self: Any, X: Any, latent: bool = False) -> tuple[Any, Any]:
+        """The mean and std that `predict` gives, as PyTensor variables with gradients in X.
+
+        They can stand for the simulator in a PyMC model. A later `update` does not change them.
+
+        Parameters
+        ----------
+        X : tensor of shape (m, d), or dict
+            A vector is one row, unless d is 1. A dict gives each column a tensor or plain values,
+            such as labels, and these broadcast. In a tensor, dates are days since 1970.
+        latent : bool, default False
+            Describe the function, without noise.
+
+        Returns
+        -------
+        mean, std : tensors of shape (m,) or (m, outputs)
+
+        Examples
+        --------
+        >>> import probcost as pc
+        >>> import pymc as pm  # doctest: +SKIP
+        >>> gp = pc.GPRegressor().fit([0, 1, 2, 3, 4], [0, 1, 4, 9, 16])
+        >>> with pm.Model():  # doctest: +SKIP
+        ...     mean, std = gp.predict_tensor(pm.Uniform("x", 0, 4))
+        ...     pm.Normal("y", mean, (std**2 + 0.5**2) ** 0.5, observed=[6.2])
+        """
+        fits = self._fitted()
+        require("pymc", "pymc")
+        from ..io.tensors import Prediction, as_rows
+
+        moments: Any = Prediction(fits, latent)(as_rows(X, self._inputs))
+        moments = moments[:, :, 0] if self._outputs.is_vector else moments
+        return moments[0], moments[1]

@@ -20,20 +20,20 @@ class _Share(NamedTuple):
     """The draws that come from one member of the ensemble."""
 
     places: np.ndarray
-    processes: tuple[Process, ...]
+    member: Member
     paths: list[Paths]
 
 
 class Functions:
     """`count` draws of the noise-free function, which are the same at every call."""
 
-    def __init__(self, fit: Fit, count: int, rng: np.random.Generator) -> None:
+    def __init__(self, fit: Fit, count: int, rng: np.random.Generator, waves: int = WAVES) -> None:
         self.fit, self.count = fit, count
         owners = rng.choice(len(fit.ensemble.weights), count, p=fit.ensemble.weights)
         # Each member has waves of its own, so among many members each needs fewer.
-        waves = max(WAVES // len(np.unique(owners)), _FEWEST_WAVES)
-        self._shares = [
-            _Share(places, member.processes, _paths(member, len(places), rng, waves))
+        waves = max(waves // len(np.unique(owners)), _FEWEST_WAVES)
+        self.shares = [
+            _Share(places, member, _paths(member, len(places), rng, waves))
             for i, member in enumerate(fit.members())
             if len(places := np.flatnonzero(owners == i))
         ]
@@ -42,12 +42,12 @@ class Functions:
 
     def __call__(self, X: Array) -> Array:
         """Of shape (latent functions, rows, count)."""
-        draws = np.empty((len(self._shares[0].paths), len(X), self.count))
+        draws = np.empty((len(self.shares[0].paths), len(X), self.count))
         for chunk in row_chunks(len(X), self.count, _CHUNK):
             rows = Rows.of(self.fit, X[chunk])
-            for places, processes, paths in self._shares:
-                columns = places if len(self._shares) > 1 else slice(None)
-                for values, process, each in zip(draws, processes, paths, strict=True):
+            for places, member, paths in self.shares:
+                columns = places if len(self.shares) > 1 else slice(None)
+                for values, process, each in zip(draws, member.processes, paths, strict=True):
                     values[chunk, columns] = self._shaped(each(rows.X), rows, process, places)
         return draws
 

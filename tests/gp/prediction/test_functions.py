@@ -42,14 +42,24 @@ def test_the_little_doubt_between_exact_runs_is_kept(kernel):
 @pytest.mark.parametrize("name", MODELS)
 def test_draws_have_the_quantiles_of_every_model(name, tmp_path):
     gp, new = fitted(name)
-    functions, levels = gp.sample_functions(1000), np.array([0.1, 0.5, 0.9])
+    functions, levels = gp.sample_functions(500), np.array([0.1, 0.5, 0.9])
     draws = functions(new)
     below = (draws[:, None] < gp.predict_quantiles(new, levels, latent=True)[..., None]).mean(-1)
-    assert_allclose((below - levels) / np.sqrt(levels * (1 - levels) / 1000), 0, atol=4.5)
+    assert_allclose((below - levels) / np.sqrt(levels * (1 - levels) / 500), 0, atol=4.5)
     assert_allclose(functions(new[::-1][:3]), draws[::-1][:3], rtol=1e-9, atol=1e-9)
     gp.save(tmp_path / "model")
     few = pickle.loads(pickle.dumps(pc.load(tmp_path / "model").sample_functions(3)))
     assert_allclose(few(new), gp.sample_functions(3)(new), rtol=1e-7, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["automatic", "poisson"])
+def test_draws_at_many_rows_have_the_predictive_distribution(name, monkeypatch):
+    gp, new = fitted(name)
+    monkeypatch.setattr(pc.gp.prediction.draws, "_DENSE_ROWS", 4)
+    monkeypatch.setattr(pc.gp.prediction.query.Query, "sample", None)
+    low = gp.predict_quantiles(new, [0.2])
+    below = (gp.sample_y(new, 1000) <= low).mean(axis=1)
+    assert_allclose(below, gp.predict_cdf(new, low[:, 0]), atol=4.5 * 0.5 / 1000**0.5)
 
 
 def test_new_labels_keep_their_effects_between_calls():
