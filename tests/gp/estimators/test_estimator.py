@@ -136,7 +136,7 @@ def test_what_cannot_fit_in_memory_is_refused():
     with pytest.raises(MemoryError, match="2,000,000 rows needs"):
         pc.GPRegressor(solver="exact").fit(x, x)
     with pytest.raises(MemoryError, match="return_std"):
-        untuned().fit(FIVE_X, FIVE_Y).sample_y(x)
+        untuned().fit(FIVE_X, FIVE_Y).predict(x, return_cov=True)
 
 
 def test_progress_shows_only_when_asked_for_or_long(capsys):
