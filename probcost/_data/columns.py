@@ -5,7 +5,7 @@ A missing value of any kind becomes NaN.
 
 import datetime
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal, TypeAlias
@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from . import text
+from . import calendar, text
 from .checks import Array
 
 Kind: TypeAlias = Literal["numbers", "dates", "durations", "booleans", "labels"]
@@ -42,19 +42,23 @@ class Column:
     name: Hashable
     kind: Kind
     levels: tuple[Hashable, ...] = ()
+    zone: str | None = field(default=None, compare=False)  # of dates, as they were first read
 
     @property
     def is_categorical(self) -> bool:
         return self.kind in ("booleans", "labels")
 
     @classmethod
-    def infer(cls, name: Hashable, values: NDArray, table: str, parse_text: bool) -> "Column":
+    def infer(
+        cls, name: Hashable, values: NDArray, table: str, parse_text: bool, zone: Any = None
+    ) -> "Column":
         where = f"column {name!r} of {table}"
         present = _present(values, where)
         kind = _kind(values, present, where)
         if kind == "labels" and parse_text:
             kind = text.kind_behind(values[present].tolist(), where)
-        return cls(name, kind)
+        zone = zone or getattr(values[present.argmax()], "tzinfo", None)
+        return cls(name, kind, zone=calendar.zone_name(zone))
 
     def encode(
         self, values: NDArray, table: str, is_category: bool = False

@@ -27,6 +27,7 @@ class _Cells:
     names: list[Hashable] | None = None
     categories: frozenset[int] = frozenset()  # the columns whose type declares them to be labels
     is_vector: bool = False
+    zones: tuple[str | None, ...] = ()  # of each column, if its type can have one
 
     @property
     def is_numeric_array(self) -> bool:
@@ -58,7 +59,7 @@ class Schema:
         columns = tuple(
             Column(name, "labels")
             if i in cells.categories
-            else Column.infer(name, values, what, parse_text)
+            else Column.infer(name, values, what, parse_text, *cells.zones[i : i + 1])
             for i, (name, values) in enumerate(zip(names, cells.columns, strict=True))
         )
         return cls(columns, cells.names is not None, cells.is_vector)._encode(cells, what, gaps)
@@ -211,7 +212,8 @@ def _split_series(series: list[nw.Series], names: list[Any] | None) -> _Cells:
     for i in declared:
         if series[i].null_count():  # Arrow gives some category in place of a missing one
             columns[i] = np.where(series[i].is_null().to_numpy(), np.nan, columns[i].astype(object))
-    return _Cells(columns, names, frozenset(declared))
+    zones = tuple(getattr(one.dtype, "time_zone", None) for one in series)
+    return _Cells(columns, names, frozenset(declared), zones=zones)
 
 
 def _as_array(table: Any, what: str) -> NDArray:

@@ -10,6 +10,7 @@ from .._util.warnings import warn_accuracy
 from ..kernels import Kernel
 from .hyperparameters import laplace
 from .hyperparameters.optimize import Optimiser
+from .hyperparameters.series import SeriesOptimiser
 from .hyperparameters.surface import Optimum, Tick
 from .inference import diagnostics
 from .inference.choice import Chooser
@@ -23,12 +24,13 @@ from .model.means import Mean, read_mean
 from .model.repeats import refuse_contradictions, without_copies
 from .model.settings import Settings
 from .model.space import Space
-from .model.transform import Transform
 from .prediction.rows import Rows, unknown_inputs
 from .structure.automatic import automatic_model, smoother_rival
+from .structure.cycles import with_cycles
 from .structure.residuals import with_tails
 from .structure.search import Found, choose_kernel
-from .structure.shape import Shape, learn_shape, tune_shaped
+from .structure.series import Model, has_only_dates, series_model, time_column
+from .structure.shape import Shape, given_shape, learn_shape, tune_shaped
 from .structure.wording import TOO_LITTLE, UNBEATEN
 
 _CLEAR = 3.0  # nats by which a smoother kernel must win, since it is the bolder one
@@ -54,17 +56,24 @@ def fit_output(settings: Settings, observed: Observed, tick: Tick) -> Fit:
     y = likelihood.read(y, y_var)
     if settings.transform == "auto":
         y = ties.tamed(y)
-    inputs, template = InputTransform(settings.inputs, X), settings.kernel
-    if template is None:
-        inputs, template = automatic_model(settings, X, y)
+    time = None if likelihood.is_categorical else time_column(settings.inputs, X)
+    if finds_cycles := settings.searches and time is not None:
+        settings = settings._replace(kernel=None, searches=False)
+    inputs, template, power = _model(settings, X, y, time)
     rows = inputs(X)
     mean = read_mean(settings.mean, inputs.schema, rows, likelihood.guess(y)[0])
     data = Data.of(mean, rows, y, y_var, likelihood, weights)
-    optimise = Optimiser(tuning_preset(likelihood, settings.kernel is None), rng, tick)
-    fitter = _Fitter(settings, inputs, template, mean, optimise)
-    fit = fitter.fitted(data)
+
+    def fitter_of(template: Kernel) -> _Fitter:
+        preset = tuning_preset(likelihood, None if settings.kernel else template)
+        kind = SeriesOptimiser if not settings.kernel and has_only_dates(template) else Optimiser
+        return _Fitter(settings, inputs, template, power, mean, kind(preset, rng, tick))
+
+    fit = (fitter := fitter_of(template)).fitted(data)
     if likelihood.is_additive and not Rows.of(fit, X).are_known:
         fit = fitter.fitted(replace(data, unexplained=unknown_inputs(fit, X)))
+    if finds_cycles:
+        fit = with_cycles(fit, lambda template: fitter_of(template).fitted(data))
     if wild := np.count_nonzero((y != observed.y) & likelihood.is_conjugate):
         fit = fit.noting(f"Wild values of y, far from all the rest, were brought in: {wild:,}.")
     if fit.notes in ((UNBEATEN,), (TOO_LITTLE,)):  # the search found nothing to add to the default
@@ -98,10 +107,19 @@ def extend_fit(fit: Fit, observed: Observed) -> Fit:
     return _flagged(fit, diagnostics.about_posterior(fit))
 
 
+def _model(settings: Settings, X: Array, y: Array, time: int | None) -> Model:
+    if settings.kernel:
+        return Model(InputTransform(settings.inputs, X), settings.kernel)
+    if time is None:
+        return Model(*automatic_model(settings, X, y))
+    return series_model(settings, X, y, time)
+
+
 class _Fitter(NamedTuple):
     settings: Settings
     inputs: InputTransform
     template: Kernel
+    power: float | None
     mean: Mean
     optimise: Optimiser
 
@@ -153,25 +171,11 @@ class _Fitter(NamedTuple):
 
     def _shape(self, kernel: Kernel, data: Data) -> Shape:
         """The transform of y and the pattern of the noise, learnt where the settings ask for it."""
-        settings, noise = self.settings, self.settings.noise
-        can_learn = len(data) > 2 and np.ptp(data.y) > 0
-        varies_noise, learns_power = settings.varies_noise, settings.transform in ("auto", "power")
-        if can_learn and (varies_noise or learns_power):
-            data = replace(data, unexplained=data.unexplained + ties.pile_variance(data.y))
-            if ties.is_coarse(data.y):
-                # On a few distinct values, learn only what was asked for by name.
-                varies_noise = settings.noise_form == "varying"
-                learns_power = settings.transform == "power"
-                if noise.is_tuned and not (learns_power or settings.transform == "log"):
-                    noise = replace(noise, least=ties.rounding_variance(data.y))
-        if settings.transform == "log":
-            data = data.transformed(Transform.log(data.y))
-        elif settings.transform and can_learn:
-            data = data.transformed(replace(Transform.to_learn(data.y), is_tuned=learns_power))
-        if not (can_learn and (learns_power or varies_noise)):
-            return Shape(data, noise)
-        Chooser(settings.solver, Space(kernel, noise, data).start, data)  # it may refuse
-        given = Shape(data, replace(noise, tunes_pattern=varies_noise))
+        given = given_shape(self.settings, kernel, data, self.power)
+        data, noise = given.data, given.noise
+        if not (data.transform.is_tuned or noise.tunes_pattern):
+            return given
+        Chooser(self.settings.solver, Space(kernel, noise, data).start, data)  # it may refuse
         return learn_shape(kernel, given, self.mean, self.inputs, self.optimise)
 
     def _tuned(self, kernel: Kernel, space: Space, shape: Shape) -> Found:

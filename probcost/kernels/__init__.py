@@ -4,12 +4,14 @@ from .base import Constant, Kernel, Product, Sum
 from .effects import LabelEffects, MainEffects
 from .hyperparameters import Fixed
 from .radial import RBF, Matern, Radial, RationalQuadratic
+from .series import DampedTrend, Season, Sizes
 from .structured import Categorical, Linear, Periodic
 
 __all__ = [
     "RBF",
     "Categorical",
     "Constant",
+    "DampedTrend",
     "Fixed",
     "Kernel",
     "LabelEffects",
@@ -20,5 +22,7 @@ __all__ = [
     "Product",
     "Radial",
     "RationalQuadratic",
+    "Season",
+    "Sizes",
     "Sum",
 ]

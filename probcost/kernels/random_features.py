@@ -19,6 +19,7 @@ from .base import Constant, Kernel, Leaf
 from .effects import ORDERS, LabelEffects, MainEffects
 from .log_matern import LogMatern, positive_log
 from .radial import Matern, Radial
+from .series import DampedTrend, Season, Sizes
 from .spectrum import frequencies
 from .structured import Categorical, Linear, Periodic
 
@@ -148,6 +149,23 @@ def _periodic(leaf: Any, first: Array, count: int, rng: np.random.Generator) -> 
     return partial(_waves, place, np.array(harmonics, float), np.sqrt(weights))
 
 
+def _damped_trend(leaf: Any, first: Array, count: int, rng: np.random.Generator) -> Features:
+    """Its spectrum is that of a Matern 1/2 over its memory, cut off beyond the damping's rate."""
+    omegas, weights = frequencies(Matern(nu=0.5), 1, count, rng)
+    ratio = leaf.damping / leaf.memory
+    weights = leaf.variance * weights * (1 + ratio) / (1 + (ratio * omegas[:, 0]) ** 2)
+    place = partial(_scaled, leaf.positions, leaf.memory, first)
+    return partial(_waves, place, omegas.T / (2 * np.pi), np.sqrt(weights))
+
+
+def _season(leaf: Any, X: Array) -> Array:
+    return leaf.waves(X[:, leaf.positions[0]]).T * np.sqrt(leaf.variance * leaf.shares)
+
+
+def _sizes(leaf: Any, X: Array) -> Array:
+    return np.sqrt(leaf.diagonal(X))[:, None]
+
+
 def _categorical(leaf: Any, first: Array, count: int, rng: np.random.Generator) -> Features:
     """Each wave tells apart the labels of a random set of the columns."""
     shares = np.broadcast_to(-np.expm1(-1 / leaf.lengthscale), leaf.positions.shape)
@@ -196,4 +214,7 @@ _BY_FORMULA: dict[Any, Callable[..., Features]] = {
     Constant.formula: _exact(_constant),
     Linear.formula: _exact(_linear),
     MainEffects.formula: _exact(_main_effect),
+    DampedTrend.formula: _damped_trend,
+    Season.formula: _exact(_season),
+    Sizes.formula: _exact(_sizes),
 }

@@ -2,8 +2,8 @@
 
 Each form writes the process as a sum of *features*, known functions of time, times independent
 copies of a latent process of variance 1. The latent process is a Matérn (Hartikainen and Särkkä
-2010), or does not change. A periodic kernel's features are its Fourier series (Solin and Särkkä
-2014). Features have shape (count, times), or (count, 1) if they never change.
+2010) or a damped trend, or does not change. A periodic kernel's features are its Fourier series
+(Solin and Särkkä 2014). Features have shape (count, times), or (count, 1) if they never change.
 """
 
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import ive
 
 from .._data.checks import Array
+from . import matern_sde
 
 MAX_STATES = 1024  # in a whole kernel's state; each row costs the square of their number
 
@@ -28,14 +29,30 @@ class Form:
     nu: float | None = None  # of the latent Matérn process; None if it does not change
 
     @property
+    def changes(self) -> bool:
+        """Whether the latent process does."""
+        return self.nu is not None
+
+    @property
     def order(self) -> int:
         """The number of states in one copy of the latent process."""
         return 1 if self.nu is None else round(self.nu + 0.5)
 
+    def drift(self) -> Array:
+        """F in dx = F x dt + dw, for one copy, whose stationary covariance is the identity."""
+        return self._rate * matern_sde.drift(self.order)
+
+    def transition(self, gaps: Array) -> Array:
+        """exp(F gap), with shape (order, order, gaps)."""
+        return matern_sde.transition(self.order, self._rate * gaps)
+
+    def process_noise(self, gaps: Array) -> Array:
+        """The covariance that each gap adds, with shape (order, order, gaps)."""
+        return matern_sde.process_noise(self.order, self._rate * gaps)
+
     @property
-    def rate(self) -> float:
-        """How fast the latent process forgets, per unit of time."""
-        return 0.0 if self.nu is None else (2 * self.nu) ** 0.5 / self.leaf.lengthscale.item()
+    def _rate(self) -> float:
+        return (2 * self.order - 1) ** 0.5 / self.leaf.lengthscale.item()
 
     @property
     def feature_count(self) -> int:
@@ -68,6 +85,58 @@ class LinearForm(Form):
 
     def time_derivative(self, times: Array) -> Array:
         return np.full((1, 1), self.std)
+
+
+class DampedForm(Form):
+    """The level and the slope of a `DampedTrend`, which forget at a slow rate and a fast one."""
+
+    changes = True
+    order = 2
+
+    def drift(self) -> Array:
+        fast, slow = self._rates
+        return np.array([[0, (fast * slow) ** 0.5], [-((fast * slow) ** 0.5), -fast - slow]])
+
+    def transition(self, gaps: Array) -> Array:
+        return np.eye(2)[..., None] + self._modes.T @ np.expm1(-np.outer(self._rates, gaps))
+
+    def process_noise(self, gaps: Array) -> Array:
+        """The integral of the response to a shock in the slope, times itself."""
+        responses, rates = self._modes[:, 1], np.add.outer(self._rates, self._rates)[..., None]
+        integrals = -np.expm1(-rates * gaps) * (2 * self._rates.sum() / rates)
+        return np.einsum("aj,bk,abn->jkn", responses, responses, integrals)
+
+    @property
+    def _rates(self) -> Array:
+        return 1 / np.array([self.leaf.damping, self.leaf.memory])
+
+    @property
+    def _modes(self) -> Array:
+        """For each rate, the transpose of the matrix that decays at it in exp(F gap)."""
+        (fast, slow), drift = self._rates, self.drift().T
+        return np.array([-drift - slow * np.eye(2), drift + fast * np.eye(2)]) / (fast - slow)
+
+
+class SeasonForm(Form):
+    """The waves of a `Season`."""
+
+    @property
+    def feature_count(self) -> int:
+        return 2 * len(self.leaf.orders)
+
+    def features(self, times: Array) -> Array:
+        return self._amplitudes * self.leaf.waves(times)
+
+    def time_derivative(self, times: Array) -> Array:
+        return self._amplitudes * self.leaf.wave_slopes(times)
+
+    def log_derivative(self, name: str, times: Array, origin: float) -> Array:
+        slopes = self.leaf.log_slopes[:, None] if name == "decay" else 1.0
+        return 0.5 * slopes * self.features(times)
+
+    @property
+    def _amplitudes(self) -> Array:
+        return self.std * np.sqrt(self.leaf.shares)[:, None]
 
 
 class _Harmonics(NamedTuple):

@@ -1,7 +1,8 @@
-"""Pictures of a fit, of its calibration, and of the ELBO's progress. They need Matplotlib."""
+"""Pictures of a fit, its components and its calibration, and of the ELBO. They need Matplotlib."""
 
 from .coverage import calibration
 from .predictions import fit
 from .progress import elbo
+from .terms import components
 
-__all__ = ["calibration", "elbo", "fit"]
+__all__ = ["calibration", "components", "elbo", "fit"]

@@ -17,7 +17,7 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 INK = "0.25"
 
 _PANELS_ACROSS = 3
-_PANEL_INCHES = 2.9
+_PANEL_INCHES, _STACKED_INCHES = 2.9, 1.7
 _LEGEND_ACROSS = 4
 
 Legend = list[tuple[Any, str]]  # artists and their labels
@@ -37,15 +37,26 @@ def panels(ax: Axes | None, count: int) -> list[Axes]:
     down = math.ceil(count / _PANELS_ACROSS)
     across = math.ceil(count / down)
     first = axes(ax, (_PANEL_INCHES * across + 0.5, _PANEL_INCHES * down))
-    place = first.get_subplotspec()
-    if place is None:
-        raise ValueError("Slices need an ax from subplots. Or choose one or two with columns=.")
-    grid = place.subgridspec(down, across)
-    first.set_subplotspec(grid[0])
+    grid = _divided(first, down, across)
     others = [first.figure.add_subplot(grid[i], sharey=first) for i in range(1, count)]
     for i, other in enumerate(others, start=1):
         other.tick_params(labelleft=i % across == 0)
     return [first, *others]
+
+
+def stack(ax: Axes | None, count: int) -> list[Axes]:
+    """Panels one above the other in the place of `ax`, which becomes the first."""
+    first = axes(ax, (7.5, 0.6 + _STACKED_INCHES * count))
+    grid = _divided(first, count, 1)
+    return [first, *(first.figure.add_subplot(grid[i]) for i in range(1, count))]
+
+
+def _divided(ax: Axes, down: int, across: int) -> Any:
+    if (place := ax.get_subplotspec()) is None:
+        raise ValueError("Panels need an ax from subplots. Or choose one or two with columns=.")
+    grid = place.subgridspec(down, across)
+    ax.set_subplotspec(grid[0])
+    return grid
 
 
 def add_legend(ax: Axes, entries: Legend, title: str = "", **options: Any) -> Any:

@@ -49,15 +49,15 @@ class Curves:
     def by_label(self, ax: Axes, scale: Scale, labels: Scale) -> None:
         rows, with_y = self.view.rows(scale, labels), not self.view.is_slice(scale, labels)
         entries, outliers = [], []
-        for i, code in enumerate(labels.codes):
+        for code, color in zip(labels.codes, palette(len(labels.codes)), strict=True):
             own = rows.X[:, labels.position] == code
             its_rows = Rows(rows.X[own], rows.y[own], rows.label)
             grid = _grid(scale, its_rows, with_y)
             (curve,) = self._predict(self.view.along((scale, grid), (labels, code)))
-            entries.append((_line(ax, scale, grid, curve, f"C{i}"), labels.describe(code)))
-            outliers += self._data(ax, scale, its_rows, [curve], with_y, f"C{i}")[1:]
+            entries.append((draw_curve(ax, scale, grid, curve, color), labels.describe(code)))
+            outliers += self._data(ax, scale, its_rows, [curve], with_y, color)[1:]
         scale.label(ax.xaxis)
-        title = f"{labels.name}, with {percent(self.level)} bands"
+        title = f"{labels.title}, with {percent(self.level)} bands"
         title += "" if rows.label == "data" else f"\n{rows.label}"
         self._finish(ax, entries + outliers[:1], scale, labels, title=title)
 
@@ -66,7 +66,7 @@ class Curves:
         grid = _grid(scale, rows, with_y)
         curves = self._predict(self.view.along((scale, grid)))
         for curve, color in zip(curves, palette(len(curves)), strict=True):
-            line, *band = _line(ax, scale, grid, curve, color)
+            line, *band = draw_curve(ax, scale, grid, curve, color)
             entries += [(line, curve.name), *((artist, self._band_name) for artist in band)]
         entries += self._data(ax, scale, rows, curves, with_y, INK)
         scale.label(ax.xaxis)
@@ -83,7 +83,7 @@ class Curves:
         return f"{percent(self.level)} {'credible band' if is_function else 'of new rows'}"
 
     def _data(
-        self, ax: Axes, scale: Scale, rows: Rows, curves: list[Curve], with_y: bool, color: str
+        self, ax: Axes, scale: Scale, rows: Rows, curves: list[Curve], with_y: bool, color: Any
     ) -> Legend:
         x, y = scale.scatter(rows.X[:, scale.position]), rows.y
         if not with_y:
@@ -100,7 +100,7 @@ class Curves:
         entries = [(ax.plot(x[inside], y[inside], color=color, **_dots(len(y)))[0], rows.label)]
         for beyond, edge, marker in ((y > high, high, "^"), (y < low, low, "v")):
             if beyond.any():
-                style: Any = {"color": "C3" if color == INK else color, "markersize": 4}
+                style: Any = {"color": "C3" if color is INK else color, "markersize": 4}
                 (marks,) = ax.plot(x[beyond], np.full(beyond.sum(), edge), marker, **style)
                 entries[1:] = [(marks, "outliers, off the scale")]
         return entries
@@ -119,7 +119,7 @@ class Curves:
         self._scale_y(ax)
         if caption := self.view.caption(*varied):
             ax.set_title(caption, loc="left", fontsize="small", **PLAIN)
-        add_legend(ax, entries, title)
+        add_legend(ax, entries, title, ncols=1 + len(entries) // 9)
 
     def _scale_y(self, ax: Axes) -> None:
         subject = self.view.subject
@@ -142,7 +142,7 @@ def _grid(scale: Scale, rows: Rows, with_y: bool) -> Array:
     return np.union1d(scale.grid(_EVEN_POINTS), rows.X[some, scale.position])
 
 
-def _line(ax: Axes, scale: Scale, grid: Array, curve: Curve, color: Any) -> tuple:
+def draw_curve(ax: Axes, scale: Scale, grid: Array, curve: Curve, color: Any) -> tuple:
     """The artists of the centre and of any band. Labels have no order, so nothing joins them."""
     x = scale.place(grid)
     artists: list[Any] = []
@@ -165,7 +165,7 @@ def _dots(count: int) -> dict[str, Any]:
     return {"marker": "o", "linestyle": "", "markersize": size, "mew": 0, "alpha": 0.2 * size + 0.1}
 
 
-def _rug(ax: Axes, x: Any, color: str) -> None:
+def _rug(ax: Axes, x: Any, color: Any) -> None:
     x = x[some_of(np.arange(len(x)), _RUG_ROWS)]
     style: Any = {"color": color, "alpha": 0.4, "markersize": 5, "mew": 0.6}
     ax.plot(x, np.full(len(x), 0.015), "|", transform=ax.get_xaxis_transform(), **style)

@@ -34,8 +34,9 @@ def fit(
     """Draw a fitted model's predictions with its data.
 
     One column gives the mean and its band. Two give a map, or a curve for each label if one of them
-    has up to six. More give slices: a panel for each column, with the others held fixed.
-    A classifier shows probabilities. Of more than 5,000 rows, a random 5,000 are drawn.
+    has up to six or the other holds dates. More give slices: a panel for each column, with the
+    others held fixed. A classifier shows probabilities. Of more than 5,000 rows, a random 5,000
+    are drawn.
 
     Parameters
     ----------
@@ -98,6 +99,8 @@ def _draw(curves: Curves, ax: Axes | None, std: bool) -> Axes:
 
 
 def _suits_curves(view: View) -> bool:
-    """Whether one of two columns has few labels, and colour is not needed for classes."""
+    """Whether one of two columns has labels, few or beside dates, and classes need no colours."""
     counts = [len(scale.codes) for scale in view.shown if scale.is_categorical]
-    return len(counts) == 1 and counts[0] <= _MOST_CURVES and len(view.subject.classes) <= 2
+    is_dated = any(scale.column.kind == "dates" for scale in view.shown)
+    suits = len(counts) == 1 and (is_dated or counts[0] <= _MOST_CURVES)
+    return suits and len(view.subject.classes) <= 2

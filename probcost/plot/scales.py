@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,6 @@ from .canvas import PLAIN
 if TYPE_CHECKING:
     from matplotlib.axis import Axis
 
-_MOST_LABELS = 24  # on one axis; rarer ones are left out
 _LETTERS_ACROSS = 30  # more than this in all the labels, and they are slanted
 _UNITS_A_DAY = {"days": 1, "hours": 24, "minutes": 1440, "s": 86400, "ms": 864e5, "µs": 864e8}
 
@@ -30,6 +29,7 @@ class Scale:
     name: str
     values: Array
     limits: tuple[float, float] | None = None
+    most_labels: int = 24  # that are shown; rarer ones are left out
 
     @property
     def is_categorical(self) -> bool:
@@ -47,7 +47,7 @@ class Scale:
     @cached_property
     def codes(self) -> Array:
         """Those of the labels that are shown: the most common, in the order of the labels."""
-        common = np.argsort(-self._counts, kind="stable")[:_MOST_LABELS]
+        common = np.argsort(-self._counts, kind="stable")[: self.most_labels]
         return np.array(sorted(common, key=self._sort_key), dtype=float)
 
     @cached_property
@@ -56,6 +56,15 @@ class Scale:
         if self.is_categorical:
             return float(self._counts.argmax())
         return float(np.quantile(self.present, 0.5, method="lower"))
+
+    @property
+    def title(self) -> str:
+        if self.is_categorical and len(self.codes) < len(self._counts):
+            return f"{self.name} (the {len(self.codes)} most common of {len(self._counts):,})"
+        return self.name
+
+    def most_common(self, count: int) -> Scale:
+        return replace(self, most_labels=count)
 
     def grid(self, count: int) -> Array:
         return self.codes if self.is_categorical else np.linspace(*self.ends, count)
@@ -97,14 +106,12 @@ class Scale:
         """Give an axis this column's name and ticks."""
         from matplotlib import dates
 
-        name = self.name
+        name = self.title
         if self.is_categorical:
             labels = [self.describe(code) for code in self.codes]
             is_crowded = axis is axis.axes.xaxis and len("".join(labels)) > _LETTERS_ACROSS
             slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
             axis.set_ticks(range(len(labels)), labels, **PLAIN, **(slant if is_crowded else {}))
-            if len(labels) < len(self._counts):
-                name += f" (the {len(labels)} most common of {len(self._counts):,})"
         elif self.column.kind == "dates":
             locator = dates.AutoDateLocator(minticks=3, maxticks=7)
             axis.set_major_locator(locator)

@@ -85,15 +85,17 @@ DAYS = np.datetime64("2024-01-01") + np.arange(40)
     ],
 )
 def test_every_form_of_a_date_is_the_same_day(day):
-    y = sine()[1]
-    assert_allclose(predictions(DAYS, y, day), predictions(np.arange(40), y, [10]), rtol=1e-7)
+    y, plain = sine()[1], {"kernel": pc.kernels.Matern()}
+    expected = predictions(np.arange(40), y, [10], **plain)
+    assert_allclose(predictions(DAYS, y, day, **plain), expected, rtol=1e-7)
 
 
 def test_durations_and_text_from_files():
     y = sine()[1]
     expected = predictions(np.arange(40), y)
-    for column in (DAYS - DAYS[0], DAYS.astype(str), pd.Series(np.arange(40) / 2).astype(str)):
+    for column in (DAYS - DAYS[0], pd.Series(np.arange(40) / 2).astype(str)):
         assert_allclose(predictions(column, y), expected, rtol=1e-7)
+    assert_allclose(predictions(DAYS.astype(str), y), predictions(DAYS, y), rtol=1e-7)
 
 
 def grouped(labels):

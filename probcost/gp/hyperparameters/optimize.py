@@ -24,6 +24,7 @@ _SMALLEST_SUBSET = 90  # rows; fewer show too little
 _GROWTH = 3
 _EXPLORED_ROWS = 1200  # the largest subset on which rival optima are sought
 _TRUSTED_ROWS = 1800  # on a larger subset, what looks irrelevant or like noise really is
+_EXACT_SUBSET = 2000
 _CLEAR = 10  # nats; a lead this large on a subset will hold on more rows
 
 
@@ -47,6 +48,12 @@ class Optimiser:
         if not space.is_noise_free:
             return optimum
         return self._maximised(space, choose, found.theta, len(data))  # under a looser prior
+
+    def subset(self, space: Space) -> np.ndarray:
+        """Rows that are few enough to solve exactly many times, and that show every scale."""
+        if len(space.data) <= _EXACT_SUBSET:
+            return np.arange(len(space.data))
+        return starts.subset_order(space, _EXACT_SUBSET, self.rng)[:_EXACT_SUBSET]
 
     def _maximised(self, space: Space, choose: Chooser, start: Array | None, seen: int) -> Optimum:
         prior, rows = Hyperprior.of(space, self.preset), len(space.data)
@@ -84,7 +91,7 @@ class Optimiser:
     @property
     def _is_tame(self) -> bool:
         """Whether every hyperparameter has a prior, which leaves few optima to find."""
-        return self.preset is AUTOMATIC
+        return AUTOMATIC.items() <= self.preset.items()
 
     def _screen(self, surface: Surface, first: Array) -> list[Climb]:
         """The best optimum from the likeliest starts, then close runners-up."""
@@ -92,7 +99,8 @@ class Optimiser:
         if self._is_tame:
             thetas = [first, *starts.one_short_column(space, first), *starts.scaled(space, first)]
             likeliest = surface.ranked(thetas)[:1]
-            return _follow(surface, [space.start.theta, *likeliest] if space.given else likeliest)
+            is_given = space.given and self.preset == AUTOMATIC
+            return _follow(surface, [space.start.theta, *likeliest] if is_given else likeliest)
         count = min(max(len(space.ranges) - 1, 2), 6)
         candidates = [*starts.scattered(space, self.rng), *starts.one_short_column(space, first)]
         thetas = [first, *surface.ranked(candidates)[:count]]

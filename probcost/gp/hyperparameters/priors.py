@@ -14,7 +14,7 @@ from ..._numerics.differences import derivative
 from ...gaussian import Gaussian
 from ...integration.scipy_families import family_of
 from ..inference.fit import Fit
-from ..model.hyperprior import AUTOMATIC, WEAK, Hyperprior
+from ..model.hyperprior import WEAK, Hyperprior
 
 _FAR = 1e-6  # a tail probability that the evidence must still reach
 
@@ -82,7 +82,7 @@ class Prior:
     def of(cls, fit: Fit, priors: Any = None) -> "Prior":
         names, space = fit.names, fit.space()
         given, (lower, upper) = _read_priors(priors, names), space.bounds
-        mean, precision, _ = Hyperprior.of(space, AUTOMATIC if fit.is_automatic else WEAK)
+        mean, precision, _ = Hyperprior.of(space, fit.preset if fit.is_automatic else WEAK)
         covariance = np.linalg.inv(precision)
         covariance[[*given]] = covariance[:, [*given]] = 0.0
         for i, prior in given.items():

@@ -22,7 +22,7 @@ QUICK_ROWS = 1500  # so quick to solve exactly that nothing else is worth loadin
 _EXACT_ROWS = 5000
 _INDUCING_POINTS = 500  # with more, neighbours are much faster
 _ROWS_PER_POINT = 50  # with fewer, neighbours can average out the noise just as well
-_STATE_SIZE = 64
+_STATE_SIZE = 128
 
 
 class Chooser:
@@ -91,7 +91,7 @@ def _suits_state_space(best: Hyperparameters, rows: int) -> bool:
     from ..solvers.state_space import state_size
 
     size = state_size(best.kernel)
-    return size is not None and size <= _STATE_SIZE and 30 * size**3 < rows**2
+    return size is not None and size <= _STATE_SIZE and 3 * size**3 < rows**2
 
 
 def _points_needed(best: Hyperparameters, data: Data, limit: int) -> int | None:

@@ -13,7 +13,7 @@ _FEW_HYPERPARAMETERS = 12
 
 def about_tuning(fit: Fit, converged: bool, is_averaged: bool) -> str:
     tuned, rows = len(fit.hyperparameters.theta), len(fit.data)
-    has_prior = is_averaged or tuning_preset(fit.likelihood, fit.is_automatic)
+    has_prior = is_averaged or fit.is_automatic or tuning_preset(fit.likelihood)
     if tuned > max(rows / 2, _FEW_HYPERPARAMETERS) and not has_prior:
         return (
             f"{rows} rows cannot settle {tuned} hyperparameters, so intervals will be too narrow. "
@@ -31,7 +31,7 @@ def about_tuning(fit: Fit, converged: bool, is_averaged: bool) -> str:
 def about_periods(kernel: Kernel, inputs: Schema, X: Array) -> str:
     """Of a bound kernel as it was given. Twelve, on monthly dates, is seldom meant as 12 days."""
     for leaf in kernel.leaves():
-        if (periods := getattr(leaf, "period", None)) is None:
+        if not isinstance(periods := getattr(leaf, "period", None), np.ndarray | float):
             continue
         for column, period in np.broadcast(leaf.positions, periods):
             gaps = np.diff(np.unique(X[:, column]))

@@ -167,7 +167,7 @@ class Fit:
     @property
     def preset(self) -> Preset:
         """Of the hyperprior that it averages under."""
-        return tuning_preset(self.likelihood, self.is_automatic) or WEAK
+        return tuning_preset(self.likelihood, self.template if self.is_automatic else None) or WEAK
 
     def space(self) -> Space:
         values = self.hyperparameters

@@ -12,11 +12,13 @@ from ..._data.checks import Array
 from ...kernels.base import Leaf
 from ...kernels.effects import ORDERS, cosines
 
+_SERIES = kernels.DampedTrend, kernels.Season, kernels.Sizes
+
 
 def check_kernel(kernel: kernels.Kernel) -> None:
     for leaf in kernel.leaves():
-        if type(leaf) not in _FORMULAS:
-            known = ", ".join(kind.__name__ for kind in _FORMULAS)
+        if type(leaf) not in (*_FORMULAS, *_SERIES):
+            known = ", ".join(kind.__name__ for kind in (*_FORMULAS, *_SERIES))
             raise ValueError(
                 f"to_pymc cannot translate the kernel {type(leaf).__name__}; it knows {known}. "
                 "hyperposterior() works with any kernel."
@@ -29,6 +31,10 @@ def covariance(kernel: Any, X: Array, variables: Iterator[Any]) -> Any:
         left, right = (covariance(part, X, variables) for part in (kernel.left, kernel.right))
         return left + right if isinstance(kernel, kernels.Sum) else left * right
     values = {name: _value(kernel, name, variables) for name in kernel.roles}
+    if isinstance(kernel, kernels.Season):
+        return _season(kernel, kernel.waves(X[:, kernel.positions[0]]), **values)
+    if isinstance(kernel, kernels.DampedTrend | kernels.Sizes):  # PyMC has neither; both only scale
+        return values["variance"] * kernel.replacing(variance=1.0).matrix(X, X)
     columns = X[:, kernel.positions]
     # PyMC expands squared distances, which loses every digit of inputs as far out as timestamps.
     origin = getattr(kernel, "center", np.median(columns, axis=0))
@@ -62,6 +68,11 @@ def _rational_quadratic(leaf: Any, X: Array, alpha: Any, lengthscale: Any, varia
 
 def _periodic(leaf: Any, X: Array, period: Any, lengthscale: Any, variance: Any) -> Any:
     return variance * cov.Periodic(X.shape[1], period=period, ls=lengthscale / 2)(X)
+
+
+def _season(leaf: Any, waves: Array, decay: Any, variance: Any) -> Any:
+    shares = np.tile(leaf.orders, 2) ** (-2 * decay)
+    return pt.dot(waves.T * (2 * variance * shares / shares.sum()), waves)
 
 
 def _linear(leaf: Any, X: Array, variance: Any) -> Any:

@@ -1,12 +1,14 @@
 """The prior on theta: a Gaussian that scales with the data, from one of a few presets."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..._data.checks import Array
 from ..._numerics.trust_region import Point
+from ...kernels import DampedTrend, Kernel
 from ...kernels.hyperparameters import Role
 from .likelihoods import Likelihood
 from .space import Space
@@ -16,16 +18,17 @@ class Belief(NamedTuple):
     """The prior of one block. Its entries vary by `own` about a level that varies by `shared`.
 
     Their median is the `Space`'s start, times `factor`, times d to the power `growth` for a block
-    of d columns. Both spreads are standard deviations of logs.
+    of d columns; or else `median`. Both spreads are standard deviations of logs.
     """
 
     own: float
     shared: float = 0.0
     factor: float = 1.0
     growth: float = 0.0
+    median: float | None = None
 
 
-Preset = Mapping[Role, Belief]  # a role that is left out has a flat prior
+Preset = Mapping[Role | str, Belief]  # by a block's name or else its role; the rest is flat
 
 _DEGREES = 6  # about those of the noise's lower tail
 # The automatic prior is for measurements. A simulator's smooth output asks for lengths and
@@ -67,6 +70,9 @@ AUTOMATIC: Preset = {
     Role.NOISE: Belief(2.0, factor=5.0),
 }
 
+# For the terms of a series, whose medians come with the kernel. Variances have an sd of 2.
+SERIES_SDS = {Role.LENGTH: 1.0, Role.SHAPE: 0.5, Role.PERIOD: 0.1, Role.RELATIVE_LENGTH: 0.7}
+
 # For the subsets that a search goes through.
 SUBSETS: Preset = {role: belief for role, belief in WEAK.items() if role is not Role.PERIOD}
 
@@ -86,26 +92,22 @@ class Hyperprior(NamedTuple):
         size = len(space.start.theta)
         if not (preset or space.start.tunes_shape):
             return cls(np.zeros(size), np.zeros((size, size)))
-        blank = space.blank()
-        looseness = _LOOSER if preset is AUTOMATIC and space.is_noise_free else 1.0
-        starts, mean, precision = blank.start.theta, np.zeros(size), np.zeros((size, size))
-        for (block, _), (whole, limits) in zip(space.ranges, blank.ranges, strict=True):
-            centres = starts[whole.entries]
-            if block.size < whole.size:  # the user's one value serves all columns
-                centres = centres[limits.varies if limits.varies.any() else slice(1)]
-                centres = centres.mean(keepdims=True)
-            mean[block.entries] = centres
+        looseness = _LOOSER if preset == AUTOMATIC and space.is_noise_free else 1.0
+        mean, precision, blank = np.zeros(size), np.zeros((size, size)), cache(space.blank)
+        for place, block in enumerate(space.start.blocks):
+            entries, belief = block.entries, preset.get(block.name) or preset.get(block.role)
             if block.role.is_signed:  # the same in every preset
-                own = (
-                    space.start.transform if block.role is Role.POWER else space.start.noise.pattern
-                )
-                mean[block.entries], sds = own.prior
-                precision[block.entries, block.entries] = np.diag(sds**-2.0)
-            elif belief := preset.get(block.role):
-                columns = max(limits.varies.sum(), 1)
-                mean[block.entries] += np.log(belief.factor * columns**belief.growth)
-                covariance = pooled(block.size, belief.own, belief.shared) * looseness**2
-                precision[block.entries, block.entries] = np.linalg.inv(covariance)
+                values = space.start
+                own = values.transform if block.role is Role.POWER else values.noise.pattern
+                mean[entries], sds = own.prior
+                precision[entries, entries] = np.diag(sds**-2.0)
+            elif belief and belief.median:
+                mean[entries], precision[entries, entries] = np.log(belief.median), belief.own**-2
+            else:
+                mean[entries] = _median(blank(), place, block.size, belief or Belief(np.inf))
+                if belief:
+                    covariance = pooled(block.size, belief.own, belief.shared) * looseness**2
+                    precision[entries, entries] = np.linalg.inv(covariance)
         return cls(mean, precision, space.start.noise.is_tuned and Role.NOISE in preset)
 
     def flat_along(self, direction: Array | None) -> Self:
@@ -131,9 +133,38 @@ class Hyperprior(NamedTuple):
         )
 
 
-def tuning_preset(likelihood: Likelihood, is_automatic: bool) -> Preset:
-    """What a search adds to the evidence. With a kernel given, noisy numbers tell enough alone."""
-    return AUTOMATIC if is_automatic else {} if likelihood.is_additive else DISCRETE
+def _median(blank: Space, place: int, size: int, belief: Belief) -> Array:
+    """The log median of the block at this place, from a space in which no value is given."""
+    block, limits = blank.ranges[place]
+    centres = blank.start.theta[block.entries]
+    if size < block.size:  # the user's one value serves all columns
+        centres = centres[limits.varies if limits.varies.any() else slice(1)].mean(keepdims=True)
+    return centres + np.log(belief.factor * max(limits.varies.sum(), 1) ** belief.growth)
+
+
+def tuning_preset(likelihood: Likelihood, automatic: Kernel | None = None) -> Preset:
+    """What a search adds to the evidence, given the template of any `automatic` kernel.
+
+    With a kernel that the user gave, noisy numbers tell enough alone.
+    """
+    if automatic is None:
+        return {} if likelihood.is_additive else DISCRETE
+    return {**AUTOMATIC, **_about_values(automatic)} if is_series(automatic) else AUTOMATIC
+
+
+def is_series(automatic: Kernel) -> bool:
+    return any(isinstance(leaf, DampedTrend) for leaf in automatic.leaves())
+
+
+def _about_values(template: Kernel) -> Preset:
+    """A series' template holds the medians of its priors. The noise goes by its first variance."""
+    beliefs: dict = {}
+    for leaf, owner in zip(template.leaves(), template.leaf_names(), strict=True):
+        for name, role in leaf.roles.items():
+            if isinstance(median := getattr(leaf, name), float):
+                beliefs[f"{owner}.{name}"] = Belief(SERIES_SDS.get(role, 2.0), median=median)
+    first = next(belief.median for name, belief in beliefs.items() if name.endswith(".variance"))
+    return beliefs | {"noise": Belief(2.0, median=3 * first)}
 
 
 def pooled(size: int, own: float, shared: float) -> Array:

@@ -67,6 +67,7 @@ class InputTransform:
         plain = cls(table, X)
         sample, is_constant = plain._sample, spread(plain(X)) == 0
         numeric = np.flatnonzero(plain._is_numeric & ~is_constant).tolist()
+        numeric = [c for c in numeric if table.columns[c].kind != "dates"]  # seasons need them even
         logs = tuple(filter(None, (ShiftedLog.fit(c, sample[:, c]) for c in numeric if may_change)))
         if not (may_change and has_effects):
             return cls(table, X, logs, constant=tuple(np.flatnonzero(is_constant).tolist()))

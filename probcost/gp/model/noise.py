@@ -10,6 +10,8 @@ from ...kernels.effects import cosines
 from ..solvers.base import Noise
 from .data import Data
 
+_FEW_LABELS = 20
+
 
 def _none() -> Array:
     return np.zeros(0)
@@ -49,8 +51,23 @@ class Pattern:
     def features(self, X: Array) -> Array:
         """Of shape (rows, features)."""
         x = X[:, self.columns]
-        waves = cosines((x - self.centers) / self.scales, self.orders)
+        waves = cosines((x - self.centers) / np.where(self.orders, self.scales, 1), self.orders)
         return np.where(self.orders, waves, (x == self.centers) - self.scales)
+
+    def take(self, features: np.ndarray) -> Self:
+        return type(self)(*(array[features] for array in vars(self).values()))
+
+    def logs(self, X: Array) -> Array:
+        """The weighted sum of the features. Of many labels, each row looks up its own."""
+        is_label = self.orders == 0
+        if is_label.sum() <= _FEW_LABELS:
+            return self.features(X) @ self.weights
+        logs = self.take(~is_label).logs(X)
+        for column in np.unique(self.columns[is_label]):
+            own, x = self.take(is_label & (self.columns == column)), X[:, column]
+            places = np.searchsorted(own.centers, x).clip(max=len(own) - 1)
+            logs += own.weights[places] * (own.centers[places] == x) - own.weights @ own.scales
+        return logs
 
 
 @dataclass(frozen=True)
@@ -84,7 +101,7 @@ class NoiseModel:
         """Of new rows."""
         if not len(self.pattern):
             return np.full(len(X), self.level)
-        return self.level * np.exp(self.pattern.features(X) @ self.pattern.weights)
+        return self.level * np.exp(self.pattern.logs(X))
 
     def of_rows(self, data: Data) -> Noise:
         """Of the training rows, with its derivative in the log of the level."""

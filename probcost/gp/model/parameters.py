@@ -1,6 +1,7 @@
 """A model's hyperparameters, and their layout in named blocks of one vector, theta."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -40,7 +41,7 @@ class Hyperparameters:
     transform: Transform = field(default_factory=Transform)
     headroom: float = 1.0  # the multiple of the solver's noise floor that the noise keeps above
 
-    @property
+    @cached_property
     def theta(self) -> Array:
         return np.hstack(
             [np.log(self.kernel.tuned_values()), self.transform.theta, self.noise.theta]
@@ -56,7 +57,7 @@ class Hyperparameters:
         noise = self.noise.at(rest[int(transform.is_tuned) :])
         return type(self)(kernel, noise, transform.at(rest), self.headroom)
 
-    @property
+    @cached_property
     def blocks(self) -> list[Block]:
         blocks, end = [], 0
         for leaf, owner in zip(self.kernel.leaves(), self.kernel.leaf_names(), strict=True):

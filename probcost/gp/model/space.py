@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,8 +35,9 @@ class Range(NamedTuple):
     upper: Array
 
     @classmethod
-    def of(cls, *limits: Array | float) -> "Range":
-        return cls(*np.log(np.broadcast_arrays(*np.atleast_1d(*limits))))
+    def of(cls, *limits: Any) -> "Range":
+        """From four numbers, or four arrays of one size."""
+        return cls(*np.log(limits).reshape(4, -1))
 
     @property
     def varies(self) -> np.ndarray:
@@ -179,6 +180,7 @@ class Space:
         # A variance may be given far off, so its range covers the data's scale as well.
         value = np.exp(self.start.theta[block.entries])
         natural = self.y_variance * self._start(block.role, block.columns)
+        value, natural = np.broadcast_arrays(value, natural)
         least, most = np.minimum(value, natural), np.maximum(value, natural)
         return Range.of(1e-12 * least, 1e-2 * value, value, 1e10 * most)
 

@@ -2,20 +2,38 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from functools import reduce
+from itertools import product
+from operator import mul
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._data.calendar import amount
 from ..._data.checks import Array
 from ..._numerics.differences import STEP
-from ...kernels import Categorical, Constant, Kernel, Linear, Product, Sum
+from ...kernels import (
+    Categorical,
+    Constant,
+    DampedTrend,
+    Kernel,
+    Linear,
+    Periodic,
+    Product,
+    Season,
+    Sizes,
+    Sum,
+)
+from ...kernels.base import Leaf
 from ..inference.fit import Fit, Member
+from ..model.hyperprior import is_series
 from ..model.transform import Transform
 from ..solvers.parts import Part, Piece
 from .predictive import mixed_moments
 from .query import Query
 
-_INTERACTION = "interaction"
+_TREND, _INTERACTION = "trend", "interaction"
+_SEASONS = {"day": "daily", "week": "weekly", "year": "yearly"}
 
 
 class Component(NamedTuple):
@@ -27,13 +45,13 @@ class Component(NamedTuple):
 
 def components(fit: Fit, X: Array) -> dict[str, Array]:
     """Each term's mean and std, stacked."""
-    names, total = [*_parts(fit, fit.optimum)], Query(fit, X, latent=True)
+    names, total = [*named_parts(fit, fit.optimum)], Query(fit, X, latent=True)
     if len(names) == 1:
         mean, variance = total.moments()
         return {names[0]: np.array([mean, np.sqrt(variance)])}
     host, rows, each = _ranking(fit)[0], fit.inputs(X), []
     for member in fit.members():
-        parts, process = _parts(fit, member), member.processes[0]
+        parts, process = named_parts(fit, member), member.processes[0]
         each.append([process.predict_part(rows, parts[name], name == host) for name in names])
     means, variances = mixed_moments(
         fit.ensemble.weights[:, None], *np.transpose(each, (2, 1, 0, 3))
@@ -56,16 +74,16 @@ def _chord_slopes(transform: Transform, start: Array, end: Array, scale: float) 
 def _ranking(fit: Fit) -> list[str]:
     """The terms' names, from the one that takes the prior mean."""
     if fit.is_automatic:
-        return [_INTERACTION]
+        return [_TREND if is_series(fit.template) else _INTERACTION]
     terms = _named_terms(fit.optimum)
     sizes = {name: term.kernel.diagonal(fit.data.X).mean() for name, term in terms.items()}
     return sorted(terms, key=lambda name: (_is_seasonal(terms[name]), -sizes[name]))
 
 
-def _parts(fit: Fit, member: Member) -> dict[str, Part]:
-    terms = _named_terms(member)
+def named_parts(fit: Fit, member: Member) -> dict[str, Part]:
     if fit.is_automatic:
-        return _by_column(fit, [*terms.values()])
+        return _automatic_parts(fit, member.hyperparameters.kernel)
+    terms = _named_terms(member)
     ranked, pieces = [terms[name] for name in _ranking(fit)], {t: [t] for t in terms.values()}
     for season in filter(_is_seasonal, ranked):
         if (host := _host(season, ranked)) is not season:
@@ -74,15 +92,30 @@ def _parts(fit: Fit, member: Member) -> dict[str, Part]:
     return {name: Part(tuple(pieces[term])) for name, term in terms.items()}
 
 
-def _by_column(fit: Fit, terms: list[Piece]) -> dict[str, Part]:
-    """The automatic kernel's interaction, and all that it holds of each of the user's columns."""
-    groups: dict[str, list[Piece]] = {_INTERACTION: terms[:1]}
-    for term in terms[1:]:
-        for leaf in term.term.leaves()[0].terms():
-            first, *others = (fit.inputs.sources[column] for column in leaf.positions)
-            name = _INTERACTION if others else f"effect of {fit.inputs.table.names[first]}"
-            groups.setdefault(name, []).append(replace(term, term=leaf))
+def _automatic_parts(fit: Fit, kernel: Kernel) -> dict[str, Part]:
+    """Its terms, grouped under names that a person knows."""
+    groups: dict[str, list[Piece]] = {_ranking(fit)[0]: []}
+    for factors in kernel.products():
+        for leaves in product(*(leaf.terms() for leaf in factors.values())):
+            piece = Piece(reduce(mul, leaves), frozenset(factors))
+            groups.setdefault(_automatic_name(fit, factors, leaves), []).append(piece)
     return {name: Part(tuple(pieces)) for name, pieces in groups.items()}
+
+
+def _automatic_name(fit: Fit, factors: dict[int, Leaf], leaves: tuple[Leaf, ...]) -> str:
+    whole, names = fit.hyperparameters.kernel.leaves(), fit.inputs.table.names
+    dated = {leaf.positions[0] for leaf in whole if isinstance(leaf, DampedTrend | Sizes)}
+    columns = {fit.inputs.sources[c] for leaf in leaves for c in leaf.positions}
+    for place, leaf in factors.items():
+        if isinstance(leaf, Season):
+            return _SEASONS[leaf.period]
+        if isinstance(leaf, Periodic):  # named by the start, which every member shares
+            start: Any = fit.template.leaves()[place]
+            return f"cycle of {amount(fit.inputs.table, leaf.positions[0], start.period, 3)}"
+    if columns <= dated:
+        return "short-term" if any("lengthscale" in leaf.tuned for leaf in leaves) else _TREND
+    first, *others = columns - dated
+    return _INTERACTION if others or 0 in factors else f"effect of {names[first]}"
 
 
 def _host(season: Piece, ranked: list[Piece]) -> Piece:

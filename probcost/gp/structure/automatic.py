@@ -13,6 +13,7 @@ from ..._data.checks import Array
 from ...kernels import RBF, Categorical, Fixed, Kernel, LabelEffects, Linear, MainEffects, Matern
 from ..inference.choice import QUICK_ROWS, keeps_effects
 from ..inference.fit import Fit
+from ..model.hyperprior import AUTOMATIC
 from ..model.inputs import InputTransform
 from ..model.means import reads_columns
 from ..model.repeats import are_unanimous, first_equal
@@ -28,8 +29,13 @@ _FEWEST_GROUPS = 10  # with fewer labels than this, their effects are tuned what
 _DECISIVE = 100.0
 
 
-def automatic_model(settings: Settings, X: Array, y: Array) -> tuple[InputTransform, Kernel]:
-    """The transform of the columns, and a kernel over the transformed ones."""
+def automatic_model(
+    settings: Settings, X: Array, y: Array, time: int | None = None
+) -> tuple[InputTransform, Kernel]:
+    """The transform of the columns, and a kernel over the transformed ones.
+
+    A column of `time` gets no effect of its own here, since a series' terms give it one.
+    """
     table = settings.inputs
     has_effects = keeps_effects(settings.solver, *X.shape)
     inputs = InputTransform.automatic(table, X, not reads_columns(settings.mean), has_effects)
@@ -45,6 +51,7 @@ def automatic_model(settings: Settings, X: Array, y: Array) -> tuple[InputTransf
     numbers = [c for c in varying if c not in labels]
     factor = term(Categorical, labels, variance=Fixed(1.0) if numbers else None)
     terms = [reduce(mul, term(Matern, numbers) + factor)]
+    numbers = [c for c in numbers if c != time]
     if has_effects:
         rows = inputs(X)
         filled = np.where(np.isnan(X), rows[:, : X.shape[1]], X)
@@ -62,7 +69,7 @@ def smoother_rival(fit: Fit) -> tuple[Kernel, float] | None:
 
     A Matern that is too rough for the function takes the noise for its own finest detail.
     """
-    first = fit.kernel.leaves()[0] if fit.is_automatic else None
+    first = fit.kernel.leaves()[0] if fit.preset == AUTOMATIC else None
     is_cheap = isinstance(fit.objective.solver, Exact) and 10 <= len(fit.data) <= QUICK_ROWS
     if not (isinstance(first, Matern) and is_cheap and fit.likelihood.is_conjugate):
         return None

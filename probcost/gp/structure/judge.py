@@ -96,7 +96,7 @@ class Judge:
             space,
             objective,
             self.tick,
-            Hyperprior.of(space, tuning_preset(self.data.likelihood, False)),
+            Hyperprior.of(space, tuning_preset(self.data.likelihood)),
         ), theta
 
     def _climbed(self, structure: Structure, target: float) -> Scored:

@@ -12,18 +12,20 @@ from ..._numerics.trust_region import Point
 from ...kernels import Kernel
 from ..hyperparameters.laplace import effective_parameters
 from ..hyperparameters.optimize import Optimiser
-from ..hyperparameters.starts import subset_order
 from ..hyperparameters.surface import Optimum
 from ..inference.choice import Chooser
+from ..model import ties
 from ..model.data import Data
 from ..model.inputs import InputTransform
 from ..model.means import Mean
 from ..model.noise import NoiseModel, Pattern
+from ..model.settings import Settings
 from ..model.space import Space
+from ..model.transform import Transform
 from . import noise_pattern
+from .panel import noise_sizes
 from .residuals import Residuals
 
-_MOST_ROWS = 2000
 _ROUNDS = 6  # of discounting outliers, each of which brings smaller ones into view
 _SETTLED = 0.7  # the ratio of noise levels from which a round has changed little
 _BOLD = 1.0  # the sd of the log noise over the rows, from which a wrong pattern does real harm
@@ -40,14 +42,35 @@ class Shape(NamedTuple):
     parameters: float = 0.0  # the effective number of those that are now fixed
 
 
+def given_shape(settings: Settings, kernel: Kernel, data: Data, power: float | None) -> Shape:
+    """The shape before any tuning, with what is to be learnt marked as tuned."""
+    noise, y = settings.noise, data.y
+    can_learn = len(data) > 2 and np.ptp(y) > 0
+    varies = can_learn and settings.varies_noise
+    learns = can_learn and settings.transform in ("auto", "power")
+    if varies or learns:
+        data = replace(data, unexplained=data.unexplained + ties.pile_variance(y))
+    if (varies or learns) and ties.is_coarse(y):  # few values, so learn only what was asked by name
+        varies, learns = settings.noise_form == "varying", settings.transform == "power"
+        if noise.is_tuned and settings.transform not in ("power", "log"):
+            noise = replace(noise, least=ties.rounding_variance(y))
+    if settings.transform == "log":
+        data = data.transformed(Transform.log(y))
+    elif settings.transform and can_learn:
+        start = replace(Transform.to_learn(y), is_tuned=learns and power is None)
+        data = data.transformed(start if power is None else replace(start, power=power))
+    if settings.varies_noise and len(sizes := noise_sizes(kernel)):
+        return Shape(data, replace(noise, pattern=sizes))
+    return Shape(data, replace(noise, tunes_pattern=varies))
+
+
 def learn_shape(
     kernel: Kernel, given: Shape, mean: Mean, inputs: InputTransform, optimise: Optimiser
 ) -> Shape:
     """Tune the data's transform if it is tunable, and the noise's pattern if that is."""
     data, noise = given.data, given.noise
-    if len(data) > _MOST_ROWS:
-        order = subset_order(Space(kernel, noise, data), _MOST_ROWS, optimise.rng)
-        data = data.subset(order[:_MOST_ROWS])
+    if len(rows := optimise.subset(Space(kernel, noise, data))) < len(data):
+        data = data.subset(rows)
 
     def tuned(noise: NoiseModel, data: Data, earlier: Optimum | None = None) -> Optimum:
         space = Space(kernel, noise, data)
@@ -57,9 +80,10 @@ def learn_shape(
         start = replace(earlier.objective.hyperparameters, noise=noise).theta
         return optimise(space, choose, start, len(data))
 
-    columns = [c for c in kernel.read_columns() if c not in inputs.copies and noise.tunes_pattern]
-    pattern = noise_pattern.slopes(data.X, columns, inputs.schema)
-    optimum = tuned(replace(noise, pattern=pattern), data)
+    if noise.tunes_pattern:
+        columns = [c for c in kernel.read_columns() if c not in inputs.copies]
+        noise = replace(noise, pattern=noise_pattern.slopes(data.X, columns, inputs.schema))
+    optimum = tuned(noise, data)
     for turn in range(_ROUNDS if noise.tunes_pattern else 0):
         data, found = optimum.objective.data, optimum.objective.hyperparameters.noise
         residuals, pattern, inflation = Residuals.at(optimum, mean), found.pattern, None
@@ -70,7 +94,7 @@ def learn_shape(
         # Errors that lie together call for a curve, and must not be taken for outliers first.
         if len(pattern) == len(found.pattern) and len(data) == len(given.data):
             inflation = residuals.inflation()
-        if turn and inflation is None:
+        if inflation is None and (turn or len(pattern) == 1):  # one weight tells nothing of a prior
             break
         data = data if inflation is None else replace(data, inflation=inflation)
         optimum = tuned(replace(found, pattern=pattern), data, optimum)
@@ -89,10 +113,9 @@ def tune_shaped(
     bold one is kept only if, on all rows, it beats constant noise at that noise's own optimum.
     """
     data, start, pattern = space.data, shape.point and shape.point.theta, shape.noise.pattern
-    logs = pattern.features(data.X) @ pattern.weights
-    if start is None or shape.rows == len(data) or logs.std() < _BOLD:
+    if start is None or shape.rows == len(data) or pattern.logs(data.X).std() < _BOLD:
         return optimise(space, choose, start, shape.rows)
-    to_mean = np.append(0 * start[:-1], np.log(np.exp(logs).mean()))  # the level comes last
+    to_mean = np.append(0 * start[:-1], np.log(np.exp(pattern.logs(data.X)).mean()))  # level last
     constant = Space(kernel, replace(shape.noise, pattern=Pattern()), data)
     plain = optimise(constant, choose, start + to_mean, shape.rows)
     values = plain.objective.hyperparameters

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..._data.calendar import amount
 from ...kernels import Kernel, Linear, Periodic, Radial
 from .table import Table
 from .terms import Structure, drift, head, smoothness
@@ -59,7 +60,7 @@ def _shows(table: Table, scale: Kernel, structure: Structure) -> bool:
 def _season(table: Table, season: Kernel) -> str:
     column, period = table.column(season), head(season).period
     name = table.inputs.names[column]
-    found = f"a period of {_amount(table, column, period, 5)} in column {name!r}"
+    found = f"a period of {amount(table.inputs, column, period, 5)} in column {name!r}"
     if change := drift(season):
         return f"{found}, whose pattern drifts over {change.lengthscale / period:,.1f} cycles"
     return f"{found}, which repeats exactly"
@@ -70,13 +71,6 @@ def _scale(table: Table, scale: Kernel) -> str:
     if len(table.varying) > 1:
         return kind
     (column,) = table.varying
-    return f"{kind} with length scale {_amount(table, column, table.lengths(scale)[column], 3)}"
-
-
-def _amount(table: Table, column: int, value: float, digits: int) -> str:
-    """A distance in a column. Numbers are in the column's own unit, which has no name."""
-    if table.inputs.columns[column].kind not in ("dates", "durations"):
-        return f"{value:.{digits}g}"
-    units = {"years": 365.2425, "days": 1.0, "hours": 1 / 24, "minutes": 1 / 1440}
-    unit, days = next(((u, d) for u, d in units.items() if value >= 2 * d), ("seconds", 1 / 86400))
-    return f"{value / days:.{digits}g} {unit}"
+    return (
+        f"{kind} with length scale {amount(table.inputs, column, table.lengths(scale)[column], 3)}"
+    )

@@ -64,6 +64,6 @@ def test_repeats_and_contradictions(solver):
 def test_dates_and_several_outputs(solver):
     y, days = sine()[1], pd.DataFrame({"day": pd.date_range("2024-01-01", periods=40)})
     gp = pc.GPRegressor(solver=solver).fit(days, np.column_stack([y, 1000 * y]))
-    expected = pc.GPRegressor(solver=solver).fit(np.arange(40), y).predict([10], return_std=True)
+    expected = pc.GPRegressor(solver=solver).fit(days, y).predict(days[10:11], return_std=True)
     found = gp.predict(np.array(["2024-01-11"], dtype="datetime64[s]"), return_std=True)
     assert_allclose(found, np.multiply.outer(expected, [1, 1000]), rtol=1e-4)

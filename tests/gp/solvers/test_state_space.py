@@ -15,8 +15,9 @@ from numpy.testing import assert_allclose
 
 import probcost as pc
 from probcost._data.table import Schema
-from probcost.gp.solvers.state_space import chain, matern, state_size
+from probcost.gp.solvers.state_space import chain, state_size
 from probcost.kernels import RBF, Constant, Linear, Matern, Periodic
+from probcost.kernels import matern_sde as matern
 from tests.gp.problems import Cauchy, central_differences
 
 KERNELS = [

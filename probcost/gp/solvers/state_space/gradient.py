@@ -50,7 +50,7 @@ class _Stretch:
         """The part of the kernel's gradient that one term gives."""
         gradient = np.zeros((len(slots), 2))
         in_loadings = self._in_loadings(term)
-        rates = [(place, "lengthscale") for place in term.materns]
+        rates = [(place, "lengthscale") for place in term.changing]
         in_drift = self._in_drift(term) if set(rates) & set(slots) else np.empty(0)
         for entry, (place, name) in enumerate(slots):
             if (place, name) in rates:

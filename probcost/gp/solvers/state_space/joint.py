@@ -73,7 +73,7 @@ def _prior_draws(system: System, times: Array, count: int, rng: np.random.Genera
         state = rng.normal(size=(term.order, term.copies * count))
         for rows in row_chunks(len(times), state.size + term.order**2, _CHUNK):
             values = state[:1]
-            if term.materns:
+            if term.changing:
                 path = _simulate(term, gaps[rows], state, rng)
                 state, values = path[-1], path[:, 0]
             values = values.reshape(-1, term.copies, count)

@@ -69,7 +69,7 @@ class System:
 
     def drift(self) -> Array:
         """The band of F, with shape (size, bandwidth, 1). A is exp(F gap)."""
-        blocks = [sum(map(t.drift, t.materns), np.zeros((t.order, t.order))) for t in self.terms]
+        blocks = [sum(map(t.drift, t.changing), np.zeros((t.order, t.order))) for t in self.terms]
         return self._bands([block[..., None] for block in blocks])
 
     def transposed(self, bands: Array) -> Array:

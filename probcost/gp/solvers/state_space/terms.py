@@ -10,7 +10,6 @@ from ...._data.checks import Array
 from ....kernels import Kernel
 from ....kernels.state_space import MAX_STATES, Form
 from ..exact import Exact
-from . import matern
 
 
 def state_size(kernel: Kernel) -> int | None:
@@ -35,7 +34,7 @@ def objection(kernel: Kernel) -> str:
     if unsupported:
         reason = (
             f"{type(unsupported[0]).__name__}: it takes sums and products of Matern, Periodic, "
-            "Linear and Constant"
+            "Season, DampedTrend, Linear and Constant"
         )
     elif len(columns := kernel.read_columns()) > 1:
         reason = f"{_formula(kernel)} over {len(columns)} columns: it takes kernels over one"
@@ -57,13 +56,13 @@ def tuned_slots(kernel: Kernel) -> list[tuple[int, str]]:
 class Term:
     """A product of basic kernels.
 
-    Its Matérn factors make one process with `order` states. Each product of its factors' features
-    multiplies an independent copy of that process.
+    Its factors that change make one process with `order` states. Each product of its factors'
+    features multiplies an independent copy of that process.
     """
 
     def __init__(self, factors: dict[int, Form], start: int) -> None:
         self.factors = factors  # by their place among the kernel's leaves
-        self.materns = {place: (f.order, f.rate) for place, f in factors.items() if f.nu}
+        self.changing = {place: form for place, form in factors.items() if form.changes}
         self.order = prod(form.order for form in factors.values())
         self.copies = prod(form.feature_count for form in factors.values())
         self.states = slice(start, start + self.copies * self.order)
@@ -77,19 +76,18 @@ class Term:
 
     def transition(self, gaps: Array) -> Array:
         """One copy's, with shape (order, order, gaps)."""
-        parts = [matern.transition(size, rate * gaps) for size, rate in self.materns.values()]
+        parts = [form.transition(gaps) for form in self.changing.values()]
         return reduce(_kronecker, parts) if parts else np.ones((1, 1, len(gaps)))
 
     def process_noise(self, gaps: Array) -> Array:
         """One copy's, with shape (order, order, gaps)."""
-        parts = [matern.process_noise(size, rate * gaps) for size, rate in self.materns.values()]
+        parts = [form.process_noise(gaps) for form in self.changing.values()]
         return reduce(_joint_noise, parts) if parts else np.zeros((1, 1, len(gaps)))
 
     def drift(self, place: int) -> Array:
-        """The part of one copy's drift that is due to one of its Matérn factors."""
+        """The part of one copy's drift that is due to one of its changing factors."""
         parts: Any = (
-            rate * matern.drift(size) if i == place else np.eye(size)
-            for i, (size, rate) in self.materns.items()
+            form.drift() if i == place else np.eye(form.order) for i, form in self.changing.items()
         )
         return reduce(np.kron, parts)
 

@@ -11,7 +11,7 @@ from math import comb, factorial
 
 import numpy as np
 
-from ...._data.checks import Array
+from .._data.checks import Array
 
 _FORGOTTEN = 100.0  # a step after which the transition is taken as 0, to keep out subnormals
 _SERIES_TERMS = 17  # reach rounding error for a Poisson mean below 1

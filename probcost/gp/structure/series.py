@@ -1,0 +1,164 @@
+"""The automatic model along dates: a trend, the calendar's seasons, and short-term variation.
+
+It is a structural time-series model (Harvey 1989) with fixed shapes and weak priors, after Corani,
+Benavoli and Zaffalon (2021). Every value in the kernel is the median of its prior.
+"""
+
+from dataclasses import replace
+from functools import reduce
+from operator import add
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..._data.calendar import DAYS
+from ..._data.checks import Array
+from ..._data.table import Schema
+from ...kernels import (
+    Categorical,
+    DampedTrend,
+    Fixed,
+    Kernel,
+    LabelEffects,
+    Linear,
+    Matern,
+    Season,
+    Sizes,
+)
+from ..model.hyperprior import is_series
+from ..model.inputs import InputTransform
+from ..model.settings import Settings
+from ..model.transform import Transform
+from .automatic import automatic_model
+from .panel import Panel
+
+# The medians of variances, as shares of the series' mean square change over a `Calendar.unit`.
+SHARES = {
+    "short-term": 0.05,  # the noise's is tied to this one
+    "smooth": 0.02,
+    "level": 0.5,  # that a random walk adds in a unit
+    "slope": 0.07,  # of the part that dies away, per unit
+    "line": 0.1,  # of the slope that stays, per unit
+    "season": 0.08,
+}
+_DAMPING = 3  # units over which a slope dies away
+_MEMORY = 5  # spans after which the level is forgotten: so long that it is a random walk in effect
+_DRIFT = 60.0  # cycles over which a season's pattern changes, a priori
+_DECAY = 0.7  # of a season's harmonics, a priori
+_MOST_HARMONICS = {"day": 16, "week": 28, "year": 26}
+_SMOOTH_YEAR = 6  # harmonics, beside a daily season, whose states leave room for no more
+
+
+class Model(NamedTuple):
+    """What is settled before any tuning."""
+
+    inputs: InputTransform
+    template: Kernel
+    power: float | None = None  # of the transform of y, if the kernel depends on it
+
+
+class Calendar(NamedTuple):
+    """How the rows lie in time. Lengths are in the column's unit, which for dates is days."""
+
+    column: int
+    key: Any  # by which a kernel names the column
+    step: float  # between neighbouring times
+    span: float
+    harmonics: dict[str, list[int]]  # of each season that the rows can show
+    zone: str | None
+
+    @classmethod
+    def of(cls, schema: Schema, X: Array, column: int) -> Self:
+        times, kind = np.unique(X[:, column]), schema.columns[column]
+        step, span = float(np.quantile(np.diff(times), 0.1)), float(np.ptp(times))
+        harmonics = _harmonics(step, span) if kind.kind == "dates" else {}
+        return cls(column, schema.key(column), step, span, harmonics, kind.zone)
+
+    @property
+    def unit(self) -> float:
+        """The time over which a trend's change is measured. No season changes over it."""
+        cycle = max([self.step, *(DAYS[name] for name in self.harmonics)])
+        most = max(DAYS["year"] / cycle, 1)
+        return cycle * float(np.clip(round(self.span / 6 / cycle), 1, most))
+
+    def terms(self, change: float) -> Kernel:
+        """For a series whose mean square `change` over the `unit` is given."""
+        near: Any = {"lengthscale": 1.7 * (self.step * self.unit) ** 0.5, "columns": [self.key]}
+        short_term: Kernel = Matern(nu=0.5, variance=change * SHARES["short-term"], **near)
+        short_term += Matern(variance=change * SHARES["smooth"], **near)
+        seasons = (self._season(name, change * SHARES["season"]) for name in self.harmonics)
+        return reduce(add, seasons, short_term + self.trend(change))
+
+    def trend(self, change: float) -> Kernel:
+        """A random walk, a slope that dies away, and one that stays."""
+        unit, columns, damping = self.unit, [self.key], _DAMPING * self.unit
+        memory = _MEMORY * max(self.span, damping)
+        level = change * SHARES["level"] * memory / unit / 2
+        slope = change * SHARES["slope"] * damping * memory / unit**2
+        return (
+            Matern(nu=0.5, lengthscale=Fixed(memory), variance=level, columns=columns)
+            + DampedTrend(damping=damping, memory=memory, variance=slope, columns=columns)
+            + Linear(variance=change * SHARES["line"] / unit**2, columns=columns)
+        )
+
+    def _season(self, name: str, variance: float) -> Kernel:
+        shape: Any = {"harmonics": self.harmonics[name], "decay": _DECAY, "variance": variance}
+        season = Season(period=name, zone=self.zone, columns=[self.key], **shape)
+        return drifting(season, DAYS[name])
+
+
+def drifting(season: Any, period: float) -> Kernel:
+    """The pattern as a random walk, which takes no more states than one that is fixed."""
+    length, columns = _DRIFT * period, season.columns
+    return season * Matern(nu=0.5, lengthscale=length, variance=Fixed(1.0), columns=columns)
+
+
+def time_column(schema: Schema, X: Array) -> int | None:
+    """The column of dates with the most distinct ones, if it has at least three."""
+    dated = [c for c, column in enumerate(schema.columns) if column.kind == "dates"]
+    counts = {c: len(np.unique(X[~np.isnan(X[:, c]), c])) for c in dated}
+    return max((c for c in dated if counts[c] >= 3), key=counts.__getitem__, default=None)
+
+
+def series_model(settings: Settings, X: Array, y: Array, column: int) -> Model:
+    """The automatic model of a table whose rows are dated by this column."""
+    table, filled = settings.inputs, InputTransform(settings.inputs, X)(X)
+    z, power = settings.likelihood.guess(y)[0], None
+    calendar, panel = Calendar.of(table, filled, column), Panel.of(table, filled, z, column)
+    if settings.transform == "log":
+        z = Transform.log(y)(y)
+    elif settings.transform and panel.keys and np.ptp(y):
+        power = panel.power(y, calendar.unit)
+        z = replace(Transform.to_learn(y), power=power)(y)
+    change, sizes = panel.sizes(filled, z, calendar.unit)
+    kernel, keys = calendar.terms(change), [table.key(key) for key in panel.keys]
+    if keys:
+        same = Categorical(lengthscale=Fixed(0.01), variance=Fixed(1.0), columns=keys)
+        kernel = calendar.terms(change / 2) + same * calendar.terms(change / 2)
+    inputs = InputTransform.automatic(table, X, may_change=False, has_effects=False)
+    if len(table.columns) - len(inputs.constant) > 1 + len(keys):
+        inputs, others = automatic_model(settings, X, y, column)
+        kernel = others + kernel
+    for key, factors in zip(keys, sizes, strict=True):
+        kernel = kernel * Sizes(sizes=factors, variance=Fixed(1.0), columns=[key])
+    return Model(inputs, kernel + LabelEffects(columns=keys) if keys else kernel, power)
+
+
+def has_only_dates(automatic: Kernel) -> bool:
+    """Whether it is a series' kernel with no terms for other columns, which would come first."""
+    return is_series(automatic) and getattr(automatic.leaves()[0], "nu", None) == 0.5
+
+
+def _harmonics(step: float, span: float) -> dict[str, list[int]]:
+    """A season must be seen in full, and have at least two rows in each cycle."""
+    highest = {
+        name: min(round(days / step) // 2, _MOST_HARMONICS[name])
+        for name, days in DAYS.items()
+        if span + step >= days
+    }
+    found = {name: [*range(1, count + 1)] for name, count in highest.items() if count}
+    if "day" in found and "week" in found:
+        found["week"] = [j for j in found["week"] if j % 7]  # the others are the day's
+    if "day" in found and "year" in found:
+        found["year"] = found["year"][:_SMOOTH_YEAR]
+    return found
