@@ -7,6 +7,7 @@ from probcost.kernels import (
     RBF,
     Categorical,
     Constant,
+    DampedTrend,
     LabelEffects,
     Linear,
     MainEffects,
@@ -14,6 +15,7 @@ from probcost.kernels import (
     Periodic,
     Radial,
     RationalQuadratic,
+    Season,
 )
 
 GRID = (np.arange(100) + 0.5) / 100
@@ -73,6 +75,7 @@ KERNELS = [
     Constant(),
     MainEffects(columns=[0, 1]) + LabelEffects(columns=[2]),
     MainEffects(variance=0.5, columns=[0, 1]) * LabelEffects(columns=[2]),
+    Season(period=3.0, harmonics=4, columns=[0]) + DampedTrend(damping=1, memory=9, columns=[1]),
     Categorical(columns=[2]),
     Categorical(lengthscale=2.0, columns=[2]) * Matern(columns=[0, 1]),
     Linear(columns=[1]) + RBF(columns=[0]) * Periodic(period=pc.Fixed(3.0), columns=[0]),

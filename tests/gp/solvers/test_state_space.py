@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 import probcost as pc
 from probcost._data.table import Schema
 from probcost.gp.solvers.state_space import chain, state_size
-from probcost.kernels import RBF, Constant, Linear, Matern, Periodic
+from probcost.kernels import RBF, Constant, DampedTrend, Linear, Matern, Periodic, Season
 from probcost.kernels import matern_sde as matern
 from tests.gp.problems import Cauchy, central_differences
 
@@ -32,6 +32,8 @@ KERNELS = [
     + Matern(lengthscale=pc.Fixed(2.0)),
     (Constant() + Linear()) * (Matern(nu=1.5) + Linear(center=3.0)),
     Periodic(period=2.0, lengthscale=9.0) * Periodic(period=3.3, lengthscale=20.0),
+    DampedTrend(damping=0.7, memory=30.0),
+    Season(period=2.7, harmonics=[1, 3]) * Matern(nu=0.5) + DampedTrend(damping=2.0, memory=5.0),
 ]
 each_kernel = pytest.mark.parametrize("kernel", KERNELS, ids=repr)
 

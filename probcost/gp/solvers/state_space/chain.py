@@ -18,6 +18,7 @@ from .system import System
 _STRETCH = 2**20  # the record of one stretch
 _KEPT = 2**25  # records kept for the backward pass; others are recomputed from checkpoints
 _STORED = 2**27  # records that a posterior keeps
+_LARGE = 200  # numbers in a record that costs more to write than to find; fewer of those are kept
 
 _STRETCH_ROWS = 12_000  # keeps the temporaries of a small state in cache
 _LEAST_STRIDE = 125  # fewer rows would spend their time in Python; a power of 2 would upset caches
@@ -53,7 +54,8 @@ class Filtered(NamedTuple):
     gains: Array  # (d, rows)
     errors: Array  # (c, rows), in predicting the targets
     variances: Array  # (rows,), of those errors
-    record: Array  # (d, d + c, rows): [P | m] after each row
+    every: int  # how many rows apart the records are, or 0 for none
+    record: Array  # (d, d + c, records): [P | m] after each run of so many rows
     last: Array  # (d, d + c)
 
 
@@ -62,7 +64,7 @@ class Smoothed(NamedTuple):
 
     solved: Array  # (c, rows): C^-1 targets
     diagonal: Array  # (rows,): of C^-1
-    record: Array  # (d, d + c, rows): [N | r] from each row on, or from after it
+    record: Array  # (d, d + c, records): [N | r] from the first row of each run on, or after it
     first: Array  # (d, d + c)
 
 
@@ -96,54 +98,67 @@ class Chain:
     def stride(self) -> int:
         """How many rows apart the records are that a posterior can afford to keep."""
         rows = len(self.noise)
-        needed = -(-2 * self.numbers * rows // _STORED)
+        needed = -(-2 * self.numbers * rows * (1 if self.numbers < _LARGE else 16) // _STORED)
         least = min(_LEAST_STRIDE, _STORED // (16 * self.numbers))  # its records take room too
         return 1 if needed == 1 else max(min(needed, isqrt(rows)), least)
 
-    def stretches(self) -> list[slice]:
+    def stretches(self, every: int) -> list[slice]:
         """For large states, about sqrt(n) of sqrt(n) rows each, which needs the least memory."""
-        rows = len(self.noise)
-        least = max(min(_STRETCH // self.numbers, _STRETCH_ROWS), isqrt(rows))
-        length = -(-least // self.stride) * self.stride
+        rows, run = len(self.noise), max(every, 1)
+        least = max(min(_STRETCH // self.room(1, every == 1), _STRETCH_ROWS), isqrt(rows))
+        length = -(-least // run) * run
         return [slice(start, min(start + length, rows)) for start in range(0, rows, length)]
 
-    def numbers_per_row(self, record: bool) -> int:
-        """How many doubles `filter` writes for each row."""
-        return self.system.size + len(self.targets) + 1 + self.numbers * record
+    def room(self, rows: int, every: int) -> int:
+        """How many doubles `filter` writes for so many rows."""
+        records = rows // every if every else 0
+        return (self.system.size + len(self.targets) + 1) * rows + self.numbers * records
 
     def filter(
-        self, rows: slice, known: Array, record: bool = True, room: Array | None = None
+        self, rows: slice, known: Array, every: int = 1, room: Array | None = None
     ) -> Filtered:
         """Go forward from what is `known` after the row before these, writing to any `room`."""
         steps, loadings = self._matrices(rows)
         targets, last = np.ascontiguousarray(self.targets[:, rows]), known.copy()
         size, length = loadings.shape
-        needed = self.numbers_per_row(record) * length
-        table = (np.empty(needed) if room is None else room[:needed]).reshape(-1, length)
-        variances, gains = table[0], table[1 : 1 + size]
-        errors, states = table[1 + size :][: len(targets)], table[1 + size + len(targets) :]
-        states = states.reshape(*self.shape, length * record)
-        inputs = (steps.which[:-1], *steps[1:], loadings, self.noise[rows], targets, gains)
-        self._sweep(False, False, *inputs, last, states, variances, errors)
+        needed, split = self.room(length, every), self.room(length, 0)
+        room = np.empty(needed) if room is None else room[:needed]
+        table = room[:split].reshape(-1, length)
+        variances, gains, errors = table[0], table[1 : 1 + size], table[1 + size :]
+        inputs = (steps.which[:-1], *steps[1:], loadings, self.noise[rows], targets, gains, last)
+        states = self._sweep((False, False, every), inputs, room[split:], variances, errors)
         if not 0 < variances.min() <= variances.max() < np.inf:
             raise np.linalg.LinAlgError(NOT_POSITIVE_DEFINITE)
-        return Filtered(rows, steps, loadings, gains, errors, variances, states, last)
+        return Filtered(rows, steps, loadings, gains, errors, variances, every, states, last)
 
     def smooth(self, filtered: Filtered, known: Array, halfway: bool = False) -> Smoothed:
         """Go back from what is `known` at the row after these."""
-        which, transitions, unused = filtered.steps
+        (which, transitions, unused), every = filtered.steps, filtered.every
         precisions, first = 1 / filtered.variances, known.copy()
         targets = filtered.errors * precisions
-        solved, diagonal, states = map(np.empty_like, (targets, precisions, filtered.record))
+        solved, diagonal = map(np.empty_like, (targets, precisions))
+        room = np.empty(self.numbers * -(-len(precisions) // every) if every else 0)
         steps = (which[1:], self.system.transposed(transitions), unused)
-        inputs = (*steps, filtered.loadings, precisions, targets, filtered.gains)
-        self._sweep(True, halfway, *inputs, first, states, diagonal, solved)
+        inputs = (*steps, filtered.loadings, precisions, targets, filtered.gains, first)
+        states = self._sweep((True, halfway, every), inputs, room, diagonal, solved)
         return Smoothed(solved, diagonal, states, first)
 
-    def _sweep(self, backward: bool, halfway: bool, *arrays: np.ndarray) -> None:
-        size = self.system.size
-        unrolls = size in UNROLLED_SIZES and len(self.targets) == UNROLLED_COLUMNS
-        sweep((0,) * size if unrolls else (), backward, halfway, self.system.starts, *arrays)
+    def records(self, room: Array) -> Array:
+        """Flat room in the shape (d, d + c, records), laid out as suits the size of the state."""
+        if self._unrolls:
+            return room.reshape(*self.shape, -1)
+        return room.reshape(-1, *self.shape).transpose(1, 2, 0)
+
+    def _sweep(self, options: tuple, inputs: tuple, room: Array, *outputs: Array) -> Array:
+        system, records = self.system, self.records(room)
+        unrolled = (0,) * system.size if self._unrolls else ()
+        laid_out = records if self._unrolls else records.transpose(2, 0, 1)
+        sweep(unrolled, *options, system.coupled, system.starts, *inputs, laid_out, *outputs)
+        return records
+
+    @property
+    def _unrolls(self) -> bool:
+        return self.system.size in UNROLLED_SIZES and len(self.targets) == UNROLLED_COLUMNS
 
     def _matrices(self, rows: slice) -> tuple[Steps, Array]:
         memo, key = {} if self._memo is None else self._memo, (rows.start, rows.stop)
@@ -169,18 +184,20 @@ class Chain:
 class ForwardPass:
     """The filter's run over all rows, with what is needed to go back if it `returns`.
 
-    Without a `record` of the states, going back gives only C^-1 targets and the diagonal of C^-1.
+    It records the state after `every` so many rows. Going back also gives C^-1 targets and the
+    diagonal of C^-1.
     """
 
-    def __init__(self, chain: Chain, returns: bool, record: bool = True) -> None:
-        self.chain, self._stretches, self._record = chain, chain.stretches(), record
+    def __init__(self, chain: Chain, returns: bool, every: int = 1) -> None:
+        every *= returns
+        self.chain, self._stretches, self._every = chain, chain.stretches(every), every
         length, count = self._stretches[0].stop, len(self._stretches)
         what = f"A state of {chain.system.size} numbers over {len(chain.noise):,} rows"
         advice = "Use a simpler kernel, or solver='neighbors'."
-        refuse_if_too_large(
-            chain.numbers * (count + (2 * count + 4 * length) * returns), what, advice
-        )
-        room = chain.numbers_per_row(record) * length
+        room = chain.room(length, every)
+        recomputed = chain.room(min(every, len(chain.noise)), 1)  # by a prediction between records
+        needed = chain.numbers * count * (1 + 2 * returns) + 4 * max(room, recomputed)
+        refuse_if_too_large(needed, what, advice)
         # One block, since the first touch of many small ones would take as long as the filter.
         rooms = np.empty((min(max(_KEPT // room, 1), count) if returns else 0, room))
         self._kept: list[Filtered] = []
@@ -189,15 +206,20 @@ class ForwardPass:
         self.whitened = np.empty((chain.columns, len(chain.noise)))  # L^-1 targets, for C = L L'
         for i, rows in enumerate(self._stretches):
             if count - i <= len(rooms):
-                filtered = chain.filter(rows, self._checkpoints[-1], record, rooms[i - count])
+                filtered = chain.filter(rows, self._checkpoints[-1], every, rooms[i - count])
                 self._kept.append(filtered)
             else:
-                filtered = chain.filter(rows, self._checkpoints[-1], record=False)
+                filtered = chain.filter(rows, self._checkpoints[-1], every=0)
             self._checkpoints.append(filtered.last)
             self.variances[rows] = filtered.variances
             self._log_determinant += np.log(filtered.variances).sum()
             errors = filtered.errors[: chain.columns]
             np.divide(errors, np.sqrt(filtered.variances), out=self.whitened[:, rows])
+
+    @property
+    def last(self) -> Array:
+        """[P | m] after all rows."""
+        return self._checkpoints[-1]
 
     @cached_property
     def gram(self) -> Array:
@@ -221,7 +243,7 @@ class ForwardPass:
         known = np.zeros(self.chain.shape)
         for rows, start in reversed(list(zip(self._stretches, self._checkpoints, strict=False))):
             kept = self._kept
-            filtered = kept.pop() if kept else self.chain.filter(rows, start, self._record)
+            filtered = kept.pop() if kept else self.chain.filter(rows, start, self._every)
             smoothed = self.chain.smooth(filtered, known, halfway)
             known = smoothed.first
             yield filtered, smoothed

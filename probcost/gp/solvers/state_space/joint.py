@@ -7,7 +7,7 @@ from scipy.linalg import lapack
 
 from ...._data.checks import Array
 from ...._util.chunks import row_chunks
-from .chain import Chain, ForwardPass, Timeline
+from .chain import Chain, Timeline
 from .smoother import KalmanSmoother
 from .system import System
 from .terms import Term
@@ -45,7 +45,7 @@ def _passage(chain: Chain, rows: slice, P: Array, start: float, stop: float) -> 
         t = times[part]
         zeros = np.zeros((system.size, len(t)))
         between = Chain(system, Timeline(t, start), chain.noise[rows][part], zeros)
-        known, start = between.filter(slice(0, len(t)), known, record=False).last, t[-1]
+        known, start = between.filter(slice(0, len(t)), known, every=0).last, t[-1]
     return system.dense(system.transitions(np.array([stop - start])))[0] @ known[:, system.size :]
 
 
@@ -61,7 +61,7 @@ def draw(chain: Chain, times: Array, count: int, rng: np.random.Generator) -> Ar
         prior = _prior_draws(chain.system, union, draws[:, batch].shape[1], rng)[:, places]
         seen = prior[:, :rows] + np.sqrt(chain.noise) * rng.normal(size=(len(prior), rows))
         simulated = Chain(chain.system, chain.timeline, chain.noise, seen)
-        smoother = KalmanSmoother(ForwardPass(simulated, returns=True))
+        smoother = KalmanSmoother(simulated)
         means = smoother.predict(times, variance=False)[0]
         draws[:, batch] = prior[:, rows:].T - means
     return draws

@@ -63,7 +63,7 @@ class StateSpacePlan(Plan):
         def smooth(targets: Array, noise: Array) -> Marginals:
             columns = self.with_targets(targets).targets
             chain = Chain(system, self.timeline, noise[self.order], columns, memo)
-            forward = ForwardPass(chain, returns=True, record=False)
+            forward = ForwardPass(chain, returns=True, every=0)
             both = np.empty((2, len(noise)))
             for filtered, smoothed in forward.back():
                 both[0, filtered.rows] = forward.weights @ smoothed.solved[: chain.columns]

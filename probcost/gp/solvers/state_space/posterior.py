@@ -9,7 +9,7 @@ from ...._util.threads import blas_threads
 from ..base import Posterior
 from ..parts import Part
 from . import joint
-from .chain import Chain, ForwardPass
+from .chain import Chain
 from .ordering import Order, read_times, time_order, unsorted
 from .smoother import Brackets, KalmanSmoother
 from .terms import noise_floor
@@ -33,9 +33,8 @@ class StateSpacePosterior(Posterior):
     def __init__(self, plan: "StateSpacePlan", chain: Chain) -> None:
         self.plan, self.kernel, self.chain = plan, chain.system.kernel, chain
         with blas_threads(1):
-            forward = ForwardPass(chain, returns=True)
-            self.evidence, self.gram = forward.evidence(), forward.gram
-            self.smoother = KalmanSmoother(forward)
+            self.smoother = KalmanSmoother(chain)
+        self.evidence, self.gram = self.smoother.evidence, self.smoother.gram
         self.solved = unsorted(self.smoother.solved, plan.order)
         self.noise = unsorted(chain.noise, plan.order)
         if self._is_spoilt_by_rounding():

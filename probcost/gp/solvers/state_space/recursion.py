@@ -32,6 +32,7 @@ from ..compiled import compiled
 # adds most of a second to compiling, which is also why this is one function and has no helpers.
 UNROLLED_SIZES = (2, 3)
 UNROLLED_COLUMNS = 2
+_LANES = 16  # numbers that one pass of a vector loop takes
 
 # Where data fix a sum of terms but not each one, the sum's variance is a difference of large
 # numbers, and rounding can drain it below 0 over many rows. So variances are rounded up by this.
@@ -43,6 +44,8 @@ def sweep(
     unrolled: tuple,  # as long as the state, which makes its size a constant, or else empty
     backward: bool,
     halfway: bool,  # whether to record each row after its first step; only when going back
+    every: int,  # how many rows apart the records are, or 0 for none
+    coupled: int,  # the number of leading states that move together; the others move alone
     starts: NDArray[np.intp],  # (d,): the layout of bands, as in `system`
     which: NDArray[np.intp],  # (rows,): the band that leads to each row
     transitions: Array,  # (d, bandwidth, gaps)
@@ -52,47 +55,74 @@ def sweep(
     targets: Array,  # (c, rows)
     gains: Array,  # (d, rows): written going forward
     known: Array,  # (d, d + c): replaced by what is known at the end
-    record: Array,  # (d, d + c, rows or 0): written
+    record: Array,  # written: (d, d + c, records) if unrolled, and else (records, d, d + c)
     variances: Array,  # (rows,): written, with v' S v + scale
     errors: Array,  # (c, rows): written, with target - v' x
 ) -> None:
     d = len(unrolled) if len(unrolled) else len(starts)
     bandwidth = d if len(unrolled) else transitions.shape[1]
     width = d + (UNROLLED_COLUMNS if len(unrolled) else len(targets))
-    # One array, so that the compiler sees no aliasing: [S | x], a copy, v' [S | x], u and v.
-    work = np.empty((2 * d + 3, width))
-    product, u, v = 2 * d, 2 * d + 1, 2 * d + 2
-    for j in range(d):
-        for k in range(width):
+    lead = d if len(unrolled) else coupled
+    # One array, so that the compiler sees no aliasing: [S | x], a copy, v' [S | x], u, v, and
+    # the diagonal of A for the states that move alone.
+    # Its rows are padded with zeros, since the ragged end of a vector loop costs more than they do.
+    padded = width if len(unrolled) or width < _LANES else -(-width // _LANES) * _LANES
+    work = np.zeros((2 * d + 4, padded))
+    product, u, v, alone = 2 * d, 2 * d + 1, 2 * d + 2, 2 * d + 3
+    for k in range(width):
+        work[alone, k] = 1.0
+        for j in range(d):
             work[j, k] = known[j, k]
 
     for step in range(len(which)):
         row = len(which) - 1 - step if backward else step
         gap = which[row]
-        for again in range(2):  # multiply by A and transpose S, twice
-            stop = d if again else width
-            for j in range(d):
+        # A record holds the end of its run of rows going forward, and the start going back.
+        is_kept = every == 1 or (every > 1 and (row + (not backward)) % every == 0)
+        place = row // every if every > 1 else row
+
+        for again in range(2):  # multiply the leading rows by A and transpose their corner, twice
+            stop = lead if again and len(unrolled) else padded
+            for j in range(lead):
                 start = starts[j] if bandwidth < d else 0
+                entry, other = transitions[j, 0, gap], transitions[j, 1, gap]
                 for k in range(stop):
-                    work[d + j, k] = 0.0
-                for i in range(bandwidth):
+                    work[d + j, k] = entry * work[start, k] + other * work[start + 1, k]
+                for i in range(2, bandwidth):
                     entry = transitions[j, i, gap]
                     for k in range(stop):
                         work[d + j, k] += entry * work[start + i, k]
-            for j in range(d):
-                for k in range(stop):
-                    work[j, k] = work[d + k, j] if k < d else work[d + j, k]
+            for j in range(lead):
+                for k in range(lead):
+                    work[j, k] = work[np.uint64(d + k), j]  # unsigned, so no test for wrapping
+                for k in range(lead, lead if again else width):
+                    work[j, k] = work[d + j, k]
+        for j in range(lead, d):
+            work[alone, j] = transitions[j, j - starts[j], gap]
+        for k in range(lead if lead < d else 0):  # a copy of the mirror image would spoil v' S v
+            for j in range(lead, d):
+                entry = 0.0
+                for i in range(bandwidth):
+                    entry += transitions[k, i, gap] * work[j, np.uint64(starts[k] + i)]
+                work[d + k, j] = entry
+        for k in range(lead):
+            for j in range(lead, d):
+                work[j, k] = work[d + k, j]
 
         for k in range(width):
             work[product, k] = 0.0
         for j in range(d):
+            if lead < d:
+                entry = work[alone, j]
+                for k in range(padded):
+                    work[j, k] *= entry * work[alone, k]
             if not backward:
                 start = starts[j] if bandwidth < d else 0
                 for i in range(bandwidth):
                     work[j, start + i] += process_noises[j, i, gap]
                 work[j, j] *= 1 + ROUNDING
             work[v, j] = weight = gains[j, row] if backward else loadings[j, row]
-            for k in range(width):
+            for k in range(padded):
                 work[product, k] += weight * work[j, k]
         variance = scale = scales[row]
         for j in range(d):
@@ -103,24 +133,22 @@ def sweep(
             work[product, d + k] -= targets[k, row]
 
         for j in range(d):
-            share = work[u, j]
-            for k in range(width):
-                work[j, k] -= share * work[product, k]
-            share *= scale
-            for k in range(d):
-                share -= work[j, k] * work[v, k]
-            for k in range(d):
+            for k in range(width if is_kept and halfway else 0):
+                record[(j, k, place) if len(unrolled) else (place, j, k)] = work[j, k]
+            gain, share = work[u, j], work[u, j] * scale
+            for k in range(padded):
+                work[j, k] = entry = work[j, k] - gain * work[product, k]
+                share -= entry * work[v, k] if k < d or not len(unrolled) else 0.0
+            for k in range(d if len(unrolled) else padded):
                 work[j, k] += share * work[u, k]
+            for k in range(width if is_kept and not halfway else 0):
+                record[(j, k, place) if len(unrolled) else (place, j, k)] = work[j, k]
 
         variances[row] = variance
         for k in range(width - d):
             errors[k, row] = -work[product, d + k]
-        for j in range(d):
-            if not backward:
-                gains[j, row] = work[u, j]
-            if record.shape[2]:
-                for k in range(width):
-                    record[j, k, row] = work[d + j, k] if halfway else work[j, k]
+        for j in range(0 if backward else d):
+            gains[j, row] = work[u, j]
 
     for j in range(d):
         for k in range(width):

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ...._data.checks import Array
 from ...._util.chunks import row_chunks
 from ..parts import Part
-from .chain import ForwardPass
+from .chain import Chain, ForwardPass
 from .recursion import ROUNDING
 
 _CHUNK = 2**16  # numbers known at the times of one chunk; more for large states, to save calls
@@ -44,25 +44,27 @@ class Moments(NamedTuple):
 class KalmanSmoother:
     """The result of the backward pass, from which any time can be predicted."""
 
-    def __init__(self, forward: ForwardPass) -> None:
-        chain = forward.chain
-        self.chain, self.stride = chain, chain.stride
-        rows = len(chain.noise)
+    def __init__(self, chain: Chain) -> None:
+        self.chain, self.stride, rows = chain, chain.stride, len(chain.noise)
+        forward = ForwardPass(chain, returns=True, every=self.stride)
+        self.evidence, self.gram = forward.evidence(), forward.gram
         self.solved, self.diagonal = np.empty((rows, chain.columns)), np.empty(rows)
-        shape = (*chain.shape, -(-rows // self.stride) + 1)
-        self._before, self._after = np.zeros(shape), np.zeros(shape)
-        self._before[..., 0] = chain.prior()
-        self.rounding = 0.0  # how many degrees of freedom rounding the variances up adds to the fit
+        room = chain.numbers * (-(-rows // self.stride) + 1)
+        self._before, self._after = chain.records(np.zeros(room)), chain.records(np.zeros(room))
+        self._before[..., 0], self._before[..., -1] = chain.prior(), forward.last
         for filtered, smoothed in forward.back():
-            P, N = (part.record[:, : chain.system.size] for part in (filtered, smoothed))
-            self.rounding += ROUNDING * np.einsum("jjn,jjn->", P[..., :-1], N[..., 1:])
             self.solved[filtered.rows] = smoothed.solved[: chain.columns].T
             self.diagonal[filtered.rows] = smoothed.diagonal
             first = filtered.rows.start // self.stride
-            after = smoothed.record[..., :: self.stride]
-            before = filtered.record[..., self.stride - 1 :: self.stride]
+            after, before = smoothed.record, filtered.record
             self._after[..., first : first + after.shape[2]] = after
             self._before[..., first + 1 : first + 1 + before.shape[2]] = before
+
+    @property
+    def rounding(self) -> float:
+        """How many degrees of freedom rounding the variances up adds to the fit."""
+        P, N = (part[:, : self.chain.system.size, 1:] for part in (self._before, self._after))
+        return ROUNDING * self.stride * np.einsum("jjn,jjn->", P, N)
 
     def brackets(self, times: Array, early: bool = False) -> Iterator[Brackets]:
         """Sorted times, in chunks. One that equals a row's comes after it, unless it is `early`."""
@@ -75,7 +77,7 @@ class KalmanSmoother:
                 t, cut = times[places], cuts[places]
                 since = np.maximum(t - known.take(cut - 1, mode="clip"), 0.0)
                 until = np.maximum(known.take(cut, mode="clip") - t, 0.0)
-                stored = (part.take(cut - first, axis=2) for part in (before, after))
+                stored = (_taken(part, cut - first) for part in (before, after))
                 yield Brackets(places, t, cut, since, until, *stored)
 
     def predict(
@@ -116,11 +118,18 @@ class KalmanSmoother:
             yield slice(0, len(cuts)), 0, self._before, self._after
             return
         rows = len(self.chain.noise)
-        blocks, starts = np.unique(np.minimum(cuts, rows - 1) // self.stride, return_index=True)
-        for block, start, stop in zip(blocks, starts, [*starts[1:], len(cuts)], strict=True):
+        inside = int(np.searchsorted(cuts, rows))  # the others are forecasts, from the last record
+        blocks, starts = np.unique(cuts[:inside] // self.stride, return_index=True)
+        for block, start, stop in zip(blocks, starts, [*starts[1:], inside], strict=False):
             first = block * self.stride
             entry, exit_ = self._before[..., block], self._after[..., block + 1]
             filtered = self.chain.filter(slice(first, min(first + self.stride, rows)), entry)
-            before = np.dstack([entry, filtered.record])
-            after = np.dstack([self.chain.smooth(filtered, exit_).record, exit_])
-            yield slice(start, stop), first, before, after
+            before = self.chain.records(np.empty(filtered.record.size))
+            before[..., 0], before[..., 1:] = entry, filtered.record[..., :-1]
+            yield slice(start, stop), first, before, self.chain.smooth(filtered, exit_).record
+        yield slice(inside, len(cuts)), rows, self._before[..., -1:], self._after[..., -1:]
+
+
+def _taken(records: Array, places: NDArray[np.intp]) -> Array:
+    """Some records, laid out as they were."""
+    return records.take(places, axis=2) if records.flags.c_contiguous else records[..., places]

@@ -31,6 +31,7 @@ class System:
         for term in self.terms:
             firsts = np.arange(self.size)[term.observed].repeat(term.order)
             self.starts[term.states] = np.minimum(firsts, self.size - self.bandwidth)
+        self.coupled = max((term.states.stop for term in self.terms if term.order > 1), default=0)
         self._rows = np.arange(self.size)[:, None]
         self._columns = self.starts[:, None] + np.arange(self.bandwidth)
 

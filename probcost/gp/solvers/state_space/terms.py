@@ -93,9 +93,13 @@ class Term:
 
 
 def expand(kernel: Kernel) -> list[Term]:
+    """The terms, those whose states move together first."""
+    products = [
+        {place: form for place, leaf in leaves.items() if (form := leaf.state_space())}
+        for leaves in kernel.products()
+    ]
     terms: list[Term] = []
-    for leaves in kernel.products():
-        forms = {place: form for place, leaf in leaves.items() if (form := leaf.state_space())}
+    for forms in sorted(products, key=lambda forms: all(f.order == 1 for f in forms.values())):
         terms.append(Term(forms, terms[-1].states.stop if terms else 0))
     return terms
 
