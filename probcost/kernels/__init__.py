@@ -1,9 +1,11 @@
 """Covariance functions. Combine them with ``+`` and ``*``, or subclass `Radial` for your own."""
 
 from .base import Constant, Kernel, Product, Sum
+from .coregion import Coregion
 from .effects import LabelEffects, MainEffects
 from .hyperparameters import Fixed
-from .radial import RBF, Matern, Radial, RationalQuadratic
+from .profiles import RBF, Matern, RationalQuadratic
+from .radial import Radial
 from .series import DampedTrend, Season, Sizes
 from .structured import Categorical, Linear, Periodic
 
@@ -11,6 +13,7 @@ __all__ = [
     "RBF",
     "Categorical",
     "Constant",
+    "Coregion",
     "DampedTrend",
     "Fixed",
     "Kernel",

@@ -9,6 +9,7 @@ import numpy as np
 from .._data.checks import Array
 from .._data.columns import Kind
 from .._data.table import Schema
+from .correlations import pair_count
 from .hyperparameters import Role, read_vector, show, unwrap
 
 
@@ -20,7 +21,8 @@ class Arguments:
 
         Inheriting this from its base class would make it print a sum as ``Sum(left=...)``.
         """
-        params = {name: getattr(self, name) for name in _arguments(type(self))}
+        kind: Any = type(self)
+        params = {name: getattr(self, name) for name in _arguments(kind)}
         parts = [(name, k) for name, k in params.items() if deep and isinstance(k, Arguments)]
         return params | {
             f"{name}__{key}": x for name, k in parts for key, x in k.get_params().items()
@@ -76,11 +78,17 @@ class LeafArguments(Arguments):
         timed = ("dates", "durations") if role in (Role.LENGTH, Role.PERIOD) else ()
         accepted: list[Kind] = ["durations" if kind in timed else "numbers" for kind in kinds]
         label = f"{name} of {type(self).__name__}"
-        numbers = read_vector(unwrap(value), label, accepted if role.is_per_column else ["numbers"])
+        if role is Role.CORRELATION:
+            accepted = ["numbers"] * pair_count(len(kinds))
+        each = "pairs of columns" if role is Role.CORRELATION else "columns"
+        numbers = read_vector(
+            unwrap(value), label, accepted if role.is_per_column else ["numbers"], each
+        )
         if not (numbers > 0).all():
             raise ValueError(f"{label} must be positive, not {show(value)}.")
         return numbers if role.is_per_column else float(numbers[0])
 
     def __repr__(self) -> str:
-        given = (f"{name}={show(x)}" for name, x in self.get_params().items() if x is not None)
+        params = self.get_params().items()
+        given = (f"{name}={show(x)}" for name, x in params if x is not None and x is not False)
         return f"{type(self).__name__}({', '.join(given)})"

@@ -316,8 +316,17 @@ class Leaf(LeafArguments, Kernel):
     def bound_to(self, schema: Schema) -> Self:
         bound = self.replacing(positions=np.array(self.select_columns(schema), dtype=np.intp))
         bound.tuned = tuple(n for n in self.roles if not isinstance(getattr(self, n), Fixed))
-        kinds = [schema.columns[position].kind for position in bound.positions]
+        kinds = [schema.columns[position].kind for position in bound.measured_columns]
         return bound.replacing(**{name: self._read(name, kinds) for name in self.roles})
+
+    @property
+    def measured_columns(self) -> Positions:
+        """The columns that its hyperparameters have an entry for."""
+        return self.positions
+
+    def measured(self, X: Array) -> Array:
+        """The rows, with those columns in the units of its length scales."""
+        return X
 
     def unbound(self, template: "Leaf") -> "Leaf":
         """The user's `template` of this bound kernel, with the tuned values filled in."""

@@ -47,6 +47,7 @@ class Role(Enum):
     LENGTH = auto()  # in units of a column
     PERIOD = auto()  # in units of a column
     RELATIVE_LENGTH = auto()  # a pure number for each column
+    CORRELATION = auto()  # the odds of a partial correlation, for each pair of columns
     NOISE = auto()  # the noise level, which belongs to no kernel
     NOISE_PATTERN = auto()  # a weight of the noise's pattern
     POWER = auto()  # of the transform of y
@@ -65,11 +66,11 @@ def unwrap(value: Any) -> Any:
     return value.value if isinstance(value, Fixed) else value
 
 
-def read_vector(value: Any, name: str, kinds: list[Kind]) -> Array:
+def read_vector(value: Any, name: str, kinds: list[Kind], each: str = "columns") -> Array:
     """One number, or one for each column; `kinds` says what each column accepts beside numbers."""
     items = list(value) if np.ndim(value) else [value[()] if hasattr(value, "ndim") else value]
     if len(items) not in (1, len(kinds)):
-        options = f" or one for each of its {len(kinds)} columns" if len(kinds) > 1 else ""
+        options = f" or one for each of its {len(kinds)} {each}" if len(kinds) > 1 else ""
         raise ValueError(f"{name} must be one number{options}, but has {len(items)}.")
     numbers = []
     for i, item in enumerate(items):

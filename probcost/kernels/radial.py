@@ -1,7 +1,4 @@
-"""Kernels that depend on the distance between points, measured in length scales.
-
-The formulas are those of Rasmussen and Williams (2006), section 4.2.
-"""
+"""The base of kernels that depend on the distance between points, measured in length scales."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -15,13 +12,13 @@ from .._data.checks import Array
 from .._data.table import Schema
 from .._numerics.differences import derivative
 from .base import Leaf, Partial
+from .geometry import Geometry, along_columns, principal_axes, with_km
 from .hyperparameters import Role
 from .metric import Metric
-from .pairs import Contraction, Pairs, Weights, times
-from .state_space import Form
+from .pairs import Contraction, Pairs, Positions, Weights, times
 from .subclassing import forget_shortcuts
 
-_COINCIDENT = 1e-18  # squared distances below this count as zero, where a slope may be singular
+COINCIDENT = 1e-18  # squared distances below this count as zero, where a slope may be singular
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -38,6 +35,14 @@ class Radial(Leaf):
     variance : None, float or Fixed
     columns : sequence of positions or names, optional
         By default, all columns that are not categorical.
+    rotate : bool, default False
+        Learn the directions along which the function changes fastest and slowest. See `axes`.
+    tilt : None, float, sequence or Fixed
+        With `rotate`, :math:`r^2 = g^T R g` for the gaps g in length scales. R is a correlation
+        matrix, and this holds the odds (1 + c) / (1 - c) of its partial correlations, as in
+        `Coregion`. At 1 the axes are the columns.
+    sphere : (longitude, latitude), optional
+        Two columns in degrees, which share the first length scale, in km.
 
     Examples
     --------
@@ -52,6 +57,9 @@ class Radial(Leaf):
     lengthscale: Any = None
     variance: Any = None
     columns: Any = None
+    rotate: bool = False
+    tilt: Any = None
+    sphere: Any = None
 
     shapes: ClassVar[tuple[str, ...]] = ()  # further positive hyperparameters of the profile
     roles: ClassVar[dict[str, Role]] = {}
@@ -89,177 +97,86 @@ class Radial(Leaf):
             if self._is_smooth:
                 return self.slope(r2, profile)
             with np.errstate(divide="ignore", invalid="ignore"):
-                return np.where(r2 > _COINCIDENT, self.slope(r2, profile), 0.0)
+                return np.where(r2 > COINCIDENT, self.slope(r2, profile), 0.0)
 
         return profile, slope
 
     def formula(self, pairs: Pairs) -> tuple[Array, dict[str, Partial]]:
-        scale = np.full(len(self.positions), self.lengthscale**-2.0)
-        measure = pairs.quick_squared_distance if self._is_smooth else pairs.squared_distance
-        r2 = measure(self.positions, scale)
+        if self._is_along_columns:
+            r2, of_distance = along_columns(self, pairs, is_quick=self._is_smooth)
+        else:
+            r2, of_distance = Geometry(self).squared_distance(pairs)
         profile, find_slope = self.profile_and_slope(r2)
         v = self.variance
         slopes: list[Array] = []
 
-        def sloped(weights: Weights) -> Array:
+        def through(of_r2: Partial, weights: Weights, over: Contraction) -> Array:
             if not slopes:  # a solver may pull back more than once
                 slopes.append(find_slope())
-            return times(weights, slopes[0])
-
-        def lengthscale(weights: Weights, over: Contraction) -> Any:
-            if len(self.lengthscale) == 1:
-                return [-2 * v * over.total(sloped(weights), r2)]
-            return -2 * v * over.squares(sloped(weights), self.positions, scale)
-
-        def inputs(weights: Weights, over: Contraction) -> list:
-            totals = over.differences(sloped(weights), self.positions)
-            return [2 * v * s * total for s, total in zip(scale, totals, strict=True)]
+            return v * np.asarray(of_r2(times(weights, slopes[0]), over))
 
         def shape(name: str, weights: Weights, over: Contraction) -> list:
             return [v * over.total(weights, self.shape_slope(name, r2, profile))]
 
         return v * profile, {
             **{name: partial(shape, name) for name in self.shapes},
-            "lengthscale": lengthscale,
+            **{name: partial(through, of_r2) for name, of_r2 in of_distance.items()},
             "variance": lambda weights, over: [v * over.total(weights, profile)],
-            "inputs": inputs,
         }
 
     def metric(self, X: Array, weight: float) -> Metric:
-        return Metric.along(X, self.positions, weight * self.variance / self.lengthscale**2)
+        if self._is_along_columns:
+            return Metric.along(X, self.positions, weight * self.variance / self.lengthscale**2)
+        embedding = partial(Geometry(self).coordinates, X[0], (weight * self.variance) ** 0.5)
+        return Metric(np.zeros(X.shape[1]), (embedding,))
 
+    def axes(self) -> tuple[Array, Array]:
+        """The length scales along a fitted kernel's own axes, longest first, and their directions.
 
-class RBF(Radial):
-    r"""The squared exponential kernel, :math:`v \exp(-r^2 / 2)`, for very smooth functions.
+        Returns
+        -------
+        lengths : ndarray of shape (d,)
+        directions : ndarray of shape (d, d)
+            A unit vector in each row.
 
-    Parameters
-    ----------
-    lengthscale, variance, columns
-        As for `Radial`.
+        Examples
+        --------
+        >>> from probcost.kernels import RBF
+        >>> lengths, directions = RBF(lengthscale=[1, 1], rotate=True, tilt=1 / 4).axes()
+        >>> lengths.round(2), directions[0].round(2)
+        (array([1.58, 0.79]), array([0.71, 0.71]))
+        """
+        if self.lengthscale is None or self.sphere is not None:
+            raise ValueError("axes needs length scales, as gp.kernel_ has, and no sphere.")
+        return principal_axes(np.ravel(self.lengthscale), self.tilt)
 
-    Examples
-    --------
-    >>> from probcost.kernels import RBF
-    >>> RBF(lengthscale=2.0, variance=3.0)([0], [0, 2]).round(4)
-    array([[3.    , 1.8196]])
-    """
-
-    _is_smooth = True
-
-    def profile(self, r2: Array) -> Array:
-        exponent = -0.5 * r2
-        return np.exp(exponent, out=exponent)
-
-    def slope(self, r2: Array, profile: Array) -> Array:
-        return -0.5 * profile
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class Matern(Radial):
-    r"""The Matérn kernel, :math:`v\,p(s) e^{-s}` with :math:`s = \sqrt{2 \nu}\,r`.
-
-    For `nu` = 0.5, 1.5, 2.5 and 3.5, p is :math:`1`, :math:`1 + s`, :math:`1 + s + s^2/3` and
-    :math:`1 + s + 2s^2/5 + s^3/15`, and functions have 0, 1, 2 and 3 derivatives.
-
-    Parameters
-    ----------
-    nu : {0.5, 1.5, 2.5, 3.5}, default 2.5
-    lengthscale, variance, columns
-        As for `Radial`.
-
-    Examples
-    --------
-    >>> from probcost.kernels import Matern
-    >>> Matern(nu=0.5)([0], [0, 1]).round(4)
-    array([[1.    , 0.3679]])
-    """
-
-    nu: float = 2.5
-
-    # Coefficients from the highest power down.
-    _POLYNOMIALS: ClassVar[dict[float, tuple[float, ...]]] = {
-        0.5: (1,),
-        1.5: (1, 1),
-        2.5: (1 / 3, 1, 1),
-        3.5: (1 / 15, 2 / 5, 1, 1),
-    }
+    def select_columns(self, schema: Schema) -> list[int]:
+        chosen = super().select_columns(schema)
+        if self.sphere is None:
+            return chosen
+        pair = [*map(schema.position, self.sphere)] if np.ndim(self.sphere) == 1 else []
+        if len(set(pair)) != 2 or [schema.columns[c].kind for c in pair] != ["numbers"] * 2:
+            raise ValueError(
+                f"sphere must be two numeric columns, (longitude, latitude), not {self.sphere!r}."
+            )
+        return pair + [column for column in chosen if column not in pair]
 
     def bound_to(self, schema: Schema) -> Self:
-        if self.nu not in list(self._POLYNOMIALS):
-            raise ValueError(
-                f"nu must be 0.5, 1.5, 2.5 or 3.5, not {self.nu!r}. For more, use RBF."
-            )
-        return super().bound_to(schema)
+        if self.rotate not in (True, False) or (self.rotate and self.sphere is not None):
+            raise ValueError("rotate must be True or False, and cannot go with sphere.")
+        if self.tilt is not None and not self.rotate:
+            raise ValueError("tilt needs rotate=True.")
+        is_tilted = self.rotate and len(self.select_columns(schema)) > 1
+        leaf = self.replacing(roles=self.roles | {"tilt": Role.CORRELATION}) if is_tilted else self
+        return super(Radial, leaf).bound_to(schema)
 
     @property
-    def _is_smooth(self) -> bool:
-        return self.nu > 1
+    def measured_columns(self) -> Positions:
+        return self.positions if self.sphere is None else self.positions[1:]
 
-    def profile(self, r2: Array) -> Array:
-        return Matern.profile_and_slope(self, r2)[0]  # a subclass's own would call this again
+    def measured(self, X: Array) -> Array:
+        return X if self.sphere is None else with_km(X, *self.positions[:2])
 
-    def state_space(self) -> Form | None:
-        return Form(self, self.nu)
-
-    def profile_and_slope(self, r2: Array) -> tuple[Array, Callable[[], Array]]:
-        nu = self.nu
-        s = np.multiply(r2, 2 * nu)
-        np.sqrt(s, out=s)
-        tail = np.negative(s)
-        np.exp(tail, out=tail)
-
-        def slope() -> Array:
-            if nu == 0.5:
-                return np.divide(-0.5 * tail, s, out=np.zeros_like(s), where=r2 > _COINCIDENT)
-            # The slope is a multiple of the next rougher profile, at the same s.
-            factor = -nu / (2 * nu - 2)
-            return _polynomial_times([factor * c for c in self._POLYNOMIALS[nu - 1]], s, tail)
-
-        return _polynomial_times(self._POLYNOMIALS[nu], s, tail), slope
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class RationalQuadratic(Radial):
-    r"""A mixture of RBFs of many length scales, :math:`v (1 + r^2 / (2 \alpha))^{-\alpha}`.
-
-    Parameters
-    ----------
-    alpha : None, float or Fixed
-        The larger it is, the closer the kernel comes to one `RBF`.
-    lengthscale, variance, columns
-        As for `Radial`.
-
-    Examples
-    --------
-    >>> from probcost.kernels import RationalQuadratic
-    >>> RationalQuadratic(alpha=2.0)([0], [0, 2])
-    array([[1.  , 0.25]])
-    """
-
-    alpha: Any = None
-
-    shapes: ClassVar[tuple[str, ...]] = ("alpha",)
-    _is_smooth = True
-
-    def profile(self, r2: Array) -> Array:
-        return np.exp(-self.alpha * np.log1p(r2 / (2 * self.alpha)))
-
-    def slope(self, r2: Array, profile: Array) -> Array:
-        return profile / (-2 - r2 / self.alpha)
-
-    def shape_slope(self, name: str, r2: Array, profile: Array) -> Array:
-        u = r2 / (2 * self.alpha)
-        return self.alpha * profile * (u / (1 + u) - np.log1p(u))
-
-
-def _polynomial_times(coefficients: Any, s: Array, factor: Array) -> Array:
-    """Horner's rule in place, which takes a third of the time of `np.polyval`."""
-    if len(coefficients) == 1:
-        return coefficients[0] * factor
-    result = coefficients[0] * s
-    for coefficient in coefficients[1:-1]:
-        result += coefficient
-        result *= s
-    result += coefficients[-1]
-    result *= factor
-    return result
+    @property
+    def _is_along_columns(self) -> bool:
+        return self.tilt is None and self.sphere is None

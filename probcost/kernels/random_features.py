@@ -16,9 +16,12 @@ from scipy.special import ive
 from .._data.checks import Array
 from ..sampling.points import sobol_points
 from .base import Constant, Kernel, Leaf
+from .coregion import Coregion
 from .effects import ORDERS, LabelEffects, MainEffects
+from .geometry import Geometry
 from .log_matern import LogMatern, positive_log
-from .radial import Matern, Radial
+from .profiles import Matern
+from .radial import Radial
 from .series import DampedTrend, Season, Sizes
 from .spectrum import frequencies
 from .structured import Categorical, Linear, Periodic
@@ -52,7 +55,8 @@ class PriorDraws:
         """Of shape (rows, count)."""
         total = np.zeros((len(X), self._terms[0][2].shape[1]))
         for columns, features, weights in self._terms:
-            rows, places = slice(None), slice(None)
+            rows: Any = slice(None)
+            places = rows
             if len(columns) == 1 and len(weights) > len(ORDERS):  # labels have few values
                 _, rows, places = np.unique(X[:, columns[0]], True, True)
             total += (_as_real(features(X[rows])) @ weights)[places]
@@ -109,7 +113,7 @@ def _phasors(turns: Array) -> np.ndarray:
 
 
 def _radial(leaf: Any, first: Array, count: int, rng: np.random.Generator) -> Features:
-    place = partial(_scaled, leaf.positions, leaf.lengthscale, first)
+    place = partial(Geometry(leaf).coordinates, first[0], 1.0)
     return _isotropic(leaf, leaf.variance, place, first, count, rng)
 
 
@@ -137,7 +141,7 @@ def _periodic(leaf: Any, first: Array, count: int, rng: np.random.Generator) -> 
     """Harmonic j has the share e^-z I_j(z) of a column's factor, for z = 1 / lengthscale^2."""
     shape, tempering = leaf.positions.shape, _TEMPERING ** (1 / len(leaf.positions))
     harmonics, weights = [], np.full(count, leaf.variance / count)
-    points = sobol_points(count, *shape, rng).T
+    points = sobol_points(count, len(leaf.positions), rng).T
     for z, uniform in zip(np.broadcast_to(leaf.lengthscale**-2.0, shape), points, strict=True):
         multiples = np.arange(-(most := int(10 * z**0.5) + 25), most + 1)
         shares = ive(multiples, z)
@@ -195,6 +199,10 @@ def _linear(leaf: Any, X: Array) -> Array:
     return (X[:, leaf.positions] - leaf.center) * leaf.variance**0.5
 
 
+def _coregion(leaf: Any, X: Array) -> Array:
+    return X[:, leaf.positions] @ leaf.root
+
+
 def _main_effect(leaf: Any, X: Array) -> Array:
     shares = ORDERS ** (-2 * leaf.decay)
     return leaf._features(X.T[leaf.positions]).T * np.sqrt(leaf.variance * shares / shares.sum())
@@ -213,6 +221,7 @@ _BY_FORMULA: dict[Any, Callable[..., Features]] = {
     LabelEffects.formula: _label_effects,
     Constant.formula: _exact(_constant),
     Linear.formula: _exact(_linear),
+    Coregion.formula: _exact(_coregion),
     MainEffects.formula: _exact(_main_effect),
     DampedTrend.formula: _damped_trend,
     Season.formula: _exact(_season),

@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._data.checks import Array
+from ..gp.inference.fit import Fit
+from ..gp.prediction.rows import Rows
 from .canvas import PLAIN, add_legend, palette
+from .scales import Scale
 from .subject import Subject
 from .view import View
 
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
 _CELLS = 80  # along each side
 _MOST_RINGED = 600  # with more rows, their outlines would hide the map
 _STRONGEST = 0.7  # share of a class's colour, so that its rows stand out
+_FADES_FROM, _FAINTEST = 0.5, 0.1  # a share of the variance when nothing is known; an opacity
+_LONGEST_MAP = 5  # the ratio of its sides; beyond it the columns are taken to differ in unit
 
 
 def draw_map(ax: Axes, view: View, std: bool, latent: bool) -> None:
@@ -30,7 +35,11 @@ def draw_map(ax: Axes, view: View, std: bool, latent: bool) -> None:
     if subject.classes:
         colors = _class_map(ax, cells, image, subject)[y.astype(int)]
     else:
-        colors = _value_map(ax, cells, image[..., 0], y, subject.name, std).to_rgba(y)
+        mesh = _value_map(ax, cells, image[..., 0], y, subject.name, std)
+        colors = mesh.to_rgba(y)
+        if not std:
+            mesh.set_alpha(_opacity(subject.fit, X).reshape(image.shape[:2]))
+    ax.set_aspect(_aspect(subject.fit, across, up))
     spots = across.scatter(rows.X[:, across.position]), up.scatter(rows.X[:, up.position])
     _spots(ax, spots, colors)
     across.label(ax.xaxis)
@@ -38,6 +47,33 @@ def draw_map(ax: Axes, view: View, std: bool, latent: bool) -> None:
     notes = [view.caption(across, up), "" if rows.label == "data" else rows.label]
     if any(notes):
         ax.set_title("; ".join(filter(None, notes)), loc="left", fontsize="small", **PLAIN)
+
+
+def _opacity(fit: Fit, X: Array) -> Array:
+    """It falls to 0 as the function's variance nears that of y, or its own under the prior.
+
+    There the model knows no more than it would from the level of y alone.
+    """
+    rows, member = Rows.of(fit, X), fit.optimum
+    variance = rows.predict(member.processes[0])[1]
+    prior = member.hyperparameters.kernel.diagonal(rows.X)
+    unknown = np.minimum(prior, fit.data.residual.var() or np.inf)
+    if variance.min() > _FADES_FROM * unknown.max():  # a fit of noise would leave nothing to see
+        return np.ones(len(X))
+    return np.interp(variance / unknown, [_FADES_FROM, 1], [1, _FAINTEST])
+
+
+def _aspect(fit: Fit, across: Scale, up: Scale) -> Any:
+    """Distances look alike in both directions, if the columns seem to have one unit."""
+    if (across.column.kind, up.column.kind) != ("numbers", "numbers"):
+        return "auto"
+    for leaf in fit.hyperparameters.kernel.leaves():
+        if getattr(leaf, "sphere", None) is not None:
+            for longitude, latitude, sign in ((across, up, -1), (up, across, 1)):
+                if [longitude.position, latitude.position] == leaf.positions[:2].tolist():
+                    return np.cos(np.radians(np.mean(latitude.ends))) ** sign
+    ratio = np.ptp(across.ends) / np.ptp(up.ends)
+    return "equal" if 1 / _LONGEST_MAP <= ratio <= _LONGEST_MAP else "auto"
 
 
 def _value_map(ax: Axes, cells: tuple, image: Array, y: Array, name: str, std: bool) -> Any:

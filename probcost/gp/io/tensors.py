@@ -74,9 +74,9 @@ class _OfFits(Op):
 class Prediction(_OfFits):
     """From rows to their `moments`."""
 
-    def make_node(self, X: Any) -> Apply:
-        shape = (2, X.type.shape[0], len(self.fits))
-        return Apply(self, [X], [pt.tensor(dtype="float64", shape=shape)])
+    def make_node(self, *inputs: Any) -> Apply:
+        shape = (2, inputs[0].type.shape[0], len(self.fits))
+        return Apply(self, inputs, [pt.tensor(dtype="float64", shape=shape)])
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
         output_storage[0][0] = self.moments(inputs[0])
@@ -90,8 +90,8 @@ class Prediction(_OfFits):
 class _Pullback(_OfFits):
     """The gradient in the rows of a weighted sum of the moments, by one batch of differences."""
 
-    def make_node(self, X: Any, weights: Any) -> Apply:
-        return Apply(self, [X, weights], [X.type()])
+    def make_node(self, *inputs: Any) -> Apply:
+        return Apply(self, inputs, [inputs[0].type()])
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
         (X, weights), spreads = inputs, self.fits[0].inputs.spreads

@@ -181,7 +181,10 @@ def _is_ours(cls: type) -> bool:
 def _encode_kernel(kernel: Kernel) -> dict:
     name = type(kernel).__name__
     tag = "kernel" if _KERNELS.get(name) is type(kernel) else "own_kernel"
-    return {tag: {"name": name, "arguments": encode_each(kernel.get_params(deep=False))}}
+    arguments = kernel.get_params(deep=False)
+    if tag == "kernel":  # for ours, these are the defaults
+        arguments = {key: x for key, x in arguments.items() if x is not None and x is not False}
+    return {tag: {"name": name, "arguments": encode_each(arguments)}}
 
 
 def _encode_array(array: np.ndarray) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._data.checks import Array
 from ..._numerics.trust_region import Point
-from ...kernels import DampedTrend, Kernel
+from ...kernels import Coregion, DampedTrend, Kernel
 from ...kernels.hyperparameters import Role
 from .likelihoods import Likelihood
 from .space import Space
@@ -45,6 +45,7 @@ WEAK: Preset = {
     Role.SLOPE_VARIANCE: Belief(2.0 * _HALF, 2.0 * _HALF),
     Role.EFFECT_VARIANCE: Belief(2.0 * _HALF, 2.0 * _HALF),
     Role.PERIOD: Belief(0.1),
+    Role.CORRELATION: Belief(2.0),
     Role.NOISE: Belief(2.5),
 }
 
@@ -56,6 +57,7 @@ DISCRETE: Preset = {
     Role.VARIANCE: Belief(2.5),
     Role.SLOPE_VARIANCE: Belief(2.5),
     Role.EFFECT_VARIANCE: Belief(2.5),
+    Role.CORRELATION: Belief(2.0),
 }
 
 # For the automatic model, which is tuned under it. Columns are held close to each other, or a few
@@ -67,6 +69,7 @@ AUTOMATIC: Preset = {
     Role.VARIANCE: Belief(1.5, factor=0.6),
     Role.SLOPE_VARIANCE: Belief(1.3, 1.5, factor=5.0),
     Role.EFFECT_VARIANCE: Belief(1.0, 1.2),
+    Role.CORRELATION: Belief(2.0),
     Role.NOISE: Belief(2.0, factor=5.0),
 }
 
@@ -107,6 +110,8 @@ class Hyperprior(NamedTuple):
                 mean[entries] = _median(blank(), place, block.size, belief or Belief(np.inf))
                 if belief:
                     covariance = pooled(block.size, belief.own, belief.shared) * looseness**2
+                    if block.role is Role.CORRELATION:  # among many, each is likely to be small
+                        covariance /= len(block.columns) - 1
                     precision[entries, entries] = np.linalg.inv(covariance)
         return cls(mean, precision, space.start.noise.is_tuned and Role.NOISE in preset)
 
@@ -149,7 +154,10 @@ def tuning_preset(likelihood: Likelihood, automatic: Kernel | None = None) -> Pr
     """
     if automatic is None:
         return {} if likelihood.is_additive else DISCRETE
-    return {**AUTOMATIC, **_about_values(automatic)} if is_series(automatic) else AUTOMATIC
+    is_joint = any(isinstance(leaf, Coregion) for leaf in automatic.leaves())  # it holds no medians
+    if is_joint or not is_series(automatic):
+        return AUTOMATIC
+    return {**AUTOMATIC, **_about_values(automatic)}
 
 
 def is_series(automatic: Kernel) -> bool:

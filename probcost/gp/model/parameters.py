@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import combinations
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -64,7 +65,7 @@ class Hyperparameters:
             for name in leaf.tuned:
                 entries = slice(end, end := end + np.size(getattr(leaf, name)))
                 role = leaf.roles[name]
-                blocks.append(Block(f"{owner}.{name}", role, entries, leaf.positions, leaf))
+                blocks.append(Block(f"{owner}.{name}", role, entries, leaf.measured_columns, leaf))
         columns = self.noise.pattern.columns
         for name, role, size in (
             ("power", Role.POWER, self.transform.is_tuned),
@@ -79,8 +80,10 @@ class Hyperparameters:
         """A name for each entry of theta, such as ``Matern.lengthscale[age]``."""
         names = []
         for block in self.blocks:
-            by_column = [f"{block.name}[{schema.names[column]}]" for column in block.columns]
-            names += by_column if block.size > 1 else [block.name]
+            each = [str(schema.names[column]) for column in block.columns]
+            if block.role is Role.CORRELATION:
+                each = [*map(", ".join, combinations(each, 2))]
+            names += [f"{block.name}[{name}]" for name in each] if block.size > 1 else [block.name]
         return names
 
     def row_noise(self, data: Data, solver: Solver) -> Noise:

@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._data.checks import Array
-from ...kernels import Kernel, Product, Sum
+from ...kernels import Constant, Kernel, Product, Sum
 from ...kernels.base import Leaf
+from ...kernels.correlations import pair_count
 from ...kernels.hyperparameters import Role
 from .data import Data
 from .means import spread
-from .noise import NoiseModel
+from .noise import UNKNOWN, NoiseModel
 from .parameters import Block, Hyperparameters
 from .periods import strongest_periods
 
@@ -133,7 +134,7 @@ class Space:
             values = {}
             for name, role in leaf.roles.items():
                 if getattr(leaf, name) is None:
-                    values[name] = self._start(role, leaf.positions)
+                    values[name] = self._seen_by(leaf)._start(role, leaf.measured_columns)
                     if role is Role.LENGTH:  # twin terms with one start would stay twins for ever
                         twins = (type(leaf), *leaf.positions)
                         values[name] = values[name] / 5 ** seen[twins]
@@ -145,6 +146,16 @@ class Space:
         unset = [new for old, new in pairs if old.variance is None]
         self._share_variance(filled, self.y_variance, unset)
         return filled
+
+    def _seen_by(self, leaf: Any) -> "Space":
+        """With the columns in the units of a leaf's length scales."""
+        if (X := leaf.measured(self.data.X)) is self.data.X:
+            return self
+        return Space(
+            Constant().replacing(positions=np.zeros(0, int), tuned=()),
+            UNKNOWN,
+            replace(self.data, X=X),
+        )
 
     def _start(self, role: Role, columns: np.ndarray) -> Array | float:
         """For a kernel of unit variance."""
@@ -160,12 +171,18 @@ class Space:
                 return np.array([self.periods(c)[0] if self.spreads[c] else 1.0 for c in columns])
             case Role.RELATIVE_LENGTH:
                 return np.full(count, count**0.5)
+            case Role.CORRELATION:
+                return np.ones(pair_count(count))
         return 1.0
 
     def _range(self, block: Block) -> Range:
         match block.role:
             case Role.LENGTH | Role.PERIOD:
-                return self._length_range(block.columns)
+                return self._seen_by(block.leaf)._length_range(block.columns)
+            case Role.CORRELATION:
+                return Range.of(
+                    *np.outer([1e-9, 0.2, 5, 1e9], np.ones(pair_count(len(block.columns))))
+                )
             case Role.RELATIVE_LENGTH:
                 return Range.of(*np.outer([1e-3, 0.3, 3, 1e6], np.ones(len(block.columns))))
             case Role.SHAPE:

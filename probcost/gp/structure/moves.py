@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from ...kernels import Linear, Matern, Periodic, Radial
+from ...kernels.correlations import pair_count
 from .judge import Judge, Scored
 from .seasons import Lead, leads_in, with_season, worth_trying
 from .terms import SMOOTHNESS, Structure, drift, head, smoothness, with_leaf, with_smoothness
 
 _MAX_SEASONS = 4
+_MOST_ROTATED = 6  # columns; each pair of them adds a number to tune
 _NO_NOISE = 1e-8  # of the variance of y
 _REACH = 10.0  # nats that a climb may make up, where a move changes little
 
@@ -38,6 +40,23 @@ def _smoother(structure: Structure, index: int, step: int) -> list[Structure]:
     if not 0 <= rank < (2 if leaf.columns else len(SMOOTHNESS)):  # a drift is never very smooth
         return []
     return structure.smoothed(leaf, SMOOTHNESS[rank])
+
+
+def rotate(judge: Judge, best: Scored) -> Scored:
+    """Let each scale learn its own axes."""
+    if not 2 <= len(judge.table.varying) == len(judge.table.numeric) <= _MOST_ROTATED:
+        return best
+    pairs = pair_count(len(judge.table.numeric))
+    for place in best.structure.places(Radial):
+        if not (leaf := head(best.structure.terms[place])).rotate:
+            # A column that was switched off cannot be turned towards, so offer it a way back.
+            spans = judge.table.stretched(best.structure.terms[place], 1.0)
+            lengths = np.minimum(leaf.lengthscale, spans * max((leaf.lengthscale / spans).min(), 1))
+            start = best.structure.changing(
+                place, rotate=True, tilt=np.ones(pairs), lengthscale=lengths
+            )
+            best = judge.challenge(best, [start])
+    return best
 
 
 def add_seasons(judge: Judge, best: Scored, leads: list[Lead], least: float) -> Scored:

@@ -105,6 +105,7 @@ class _KernelSearch:
         least = self.table.chance_gain + (_FIRST_MARGIN if is_first else _MARGIN)
         steps: list[Callable[[Judge, Scored], Scored]] = [
             moves.change_smoothness,
+            moves.rotate,
             partial(moves.add_seasons, leads=self.leads, least=least),
             moves.add_trends,
             moves.add_scale,

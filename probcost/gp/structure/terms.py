@@ -45,9 +45,8 @@ class Structure:
 
     @property
     def is_default(self) -> bool:
-        return (
-            len(self.terms) == 1 and not self.wandering and smoothness(head(self.terms[0])) == 2.5
-        )
+        first, is_single = head(self.terms[0]), len(self.terms) == 1 and not self.wandering
+        return is_single and smoothness(first) == 2.5 and not first.rotate
 
     def plus(self, *terms: Kernel) -> "Structure":
         return replace(self, terms=(*self.terms, *terms))
@@ -105,6 +104,7 @@ def with_smoothness(leaf: Any, nu: float) -> Any:
     """A like kernel of another smoothness. Rougher ones need longer length scales to look alike."""
     stretch = (1 + 1 / nu) / (1 + 1 / smoothness(leaf))
     values = {"lengthscale": leaf.lengthscale * stretch, "variance": leaf.variance}
+    values |= {"rotate": leaf.rotate, "tilt": leaf.tilt}
     if nu == np.inf:
         return RBF(**values, columns=leaf.columns)
     return Matern(nu=nu, **values, columns=leaf.columns)
