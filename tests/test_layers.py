@@ -11,7 +11,7 @@ ROOT = Path(probcost.__file__).parent
 LAYERS = """
     _util _data _numerics gaussian sampling kernels integration vi costs divergences fitting
     gp.solvers gp.model gp.inference gp.hyperparameters gp.prediction gp.structure gp.fitting
-    gp.io gp.estimators solvers tuning plot
+    gp.outputs gp.io gp.estimators solvers tuning plot
 """.split()  # noqa: SIM905
 
 

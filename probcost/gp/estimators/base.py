@@ -17,10 +17,11 @@ from ...kernels import Kernel
 from ..fitting import Observed, fit_output
 from ..inference.fit import Fit
 from ..model.settings import Settings
+from ..outputs.correlated import Correlated
 from ..solvers.workers import using_jobs
 from .bayesian import Bayesian
 from .saving import Saveable
-from .summary import summarise
+from .summary import summarise, summarise_joint
 
 _LOCKS: WeakKeyDictionary = WeakKeyDictionary()
 
@@ -35,6 +36,8 @@ class GPEstimator(Bayesian, Saveable, BaseEstimator):
     _fits: list[Fit]
     _inputs: Schema
     _outputs: Schema
+    _is_observed: np.ndarray  # of a regressor's y, with shape (rows, outputs)
+    _correlated: Correlated | None = None
 
     @property
     def _lock(self) -> Any:
@@ -63,7 +66,7 @@ class GPEstimator(Bayesian, Saveable, BaseEstimator):
     @property
     def mean_(self) -> Any:
         """The prior mean: a number, the intercept then a slope per column, or the callable."""
-        return self._each(lambda fit: fit.fitted_mean)
+        return self._of_outputs(lambda fit: fit.fitted_mean)
 
     @property
     def theta_(self) -> Any:
@@ -73,13 +76,13 @@ class GPEstimator(Bayesian, Saveable, BaseEstimator):
     @property
     def theta_names_(self) -> list:
         """A name for each entry of `theta_`; a list for each output if their kernels differ."""
-        names = [fit.names for fit in self._fitted()]
+        names = [fit.names for fit in self._models()]
         return names[0] if names.count(names[0]) == len(names) else names
 
     @property
     def solver_(self) -> str:
         """The name of the solver that was used."""
-        return self._fitted()[0].objective.solver.name
+        return self._models()[0].objective.solver.name
 
     @property
     def converged_(self) -> bool:
@@ -89,12 +92,12 @@ class GPEstimator(Bayesian, Saveable, BaseEstimator):
     @property
     def jitter_(self) -> Any:
         """The most variance that was added to any row's noise against rounding; usually 0."""
-        return self._each(lambda fit: float(fit.jitter.max()))
+        return self._of_outputs(lambda fit: float(fit.jitter.max()))
 
     @property
     def log_marginal_likelihood_value_(self) -> float:
         """The log evidence at `theta_`, summed over outputs."""
-        return sum(fit.optimum.evidence for fit in self._fitted())
+        return sum(fit.optimum.evidence for fit in self._models()) + self._log_jacobian
 
     @property
     def n_features_in_(self) -> int:
@@ -144,9 +147,9 @@ class GPEstimator(Bayesian, Saveable, BaseEstimator):
                 f"theta must have shape {fitted.shape}, for {self.theta_names_}, not {theta.shape}."
             )
         with using_jobs(self.n_jobs):
-            rows = zip(self._fits, theta.reshape(len(self._fits), -1), strict=True)
+            rows = zip(models := self._models(), theta.reshape(len(models), -1), strict=True)
             results = [fit.objective(row, int(eval_gradient)) for fit, row in rows]
-        value = sum(result.value for result in results)
+        value = sum(result.value for result in results) + self._log_jacobian
         if not eval_gradient:
             return value
         return value, np.array([result.gradient for result in results]).reshape(fitted.shape)
@@ -161,10 +164,11 @@ class GPEstimator(Bayesian, Saveable, BaseEstimator):
         rows          4
         kernel        automatic: ...
         """
-        texts = [summarise(fit) for fit in self._fitted()]
+        texts, names = [summarise(fit) for fit in self._fitted()], self._outputs.names
         if len(texts) > 1:
-            names = self._outputs.names
             texts = [f"Output {name!r}\n\n{text}" for name, text in zip(names, texts, strict=True)]
+        if self._correlated:
+            texts.insert(0, summarise_joint(self._correlated, names, self._log_jacobian))
         return Text("\n\n".join(texts))
 
     def _fitted(self) -> list[Fit]:
@@ -179,23 +183,55 @@ class GPEstimator(Bayesian, Saveable, BaseEstimator):
 
     def _each(self, function: Callable[[Fit], Any], gather: Callable = np.array) -> Any:
         """One fit's attribute, or a collection of them if there are several outputs."""
-        values = [function(fit) for fit in self._fitted()]
+        values = [function(fit) for fit in self._models()]
         return values[0] if len(values) == 1 else gather(values)
 
-    def _fit(self, settings: Settings, outputs: Schema, columns: list[Observed]) -> None:
+    def _of_outputs(self, function: Callable[[Fit], Any]) -> Any:
+        """The same, for what each output has for itself even in a joint model."""
+        values = [function(fit) for fit in self._fitted()]
+        return values[0] if len(values) == 1 else np.array(values)
+
+    def _fit(
+        self,
+        settings: Settings,
+        outputs: Schema,
+        columns: list[Observed],
+        correlate: Callable | None = None,
+    ) -> None:
         """Fit each output. Nothing changes unless all succeed."""
-        for name, is_empty in zip(
-            settings.inputs.names, np.isnan(columns[0].X).all(axis=0), strict=True
-        ):
-            if is_empty:
-                raise ValueError(f"Every value in column {name!r} of X is missing. Drop it.")
+        for output, observed in zip(outputs.names, columns, strict=True):
+            if not len(observed.X):
+                raise ValueError(f"Output {output!r} of y is never observed. Drop it.")
+            if (is_empty := np.isnan(observed.X).all(axis=0)).any():
+                name = settings.inputs.names[is_empty.argmax()]
+                where = f" where output {output!r} is observed" * (len(columns) > 1)
+                raise ValueError(f"Every value in column {name!r} of X is missing{where}. Drop it.")
         with (
             using_jobs(self.n_jobs),
             progress_bar(self.progress, "Tuning", unit=" evaluations") as bar,
         ):
             fits = [fit_output(settings, observed, bar.update) for observed in columns]
+            correlated = correlate(fits, bar.update) if correlate else None
         with self._lock:
-            self._fits, self._inputs, self._outputs = fits, settings.inputs, outputs
+            self._hold(fits, correlated)
+            self._inputs, self._outputs = settings.inputs, outputs
+
+    def _hold(self, alone: list[Fit], correlated: Correlated | None) -> None:
+        self._fits = correlated.fits(alone) if correlated else alone
+        self._correlated = correlated
+
+    @property
+    def _log_jacobian(self) -> float:
+        """What a joint model's evidence lacks to be that of y."""
+        return self._correlated.log_jacobian(self._alone()) if self._correlated else 0.0
+
+    def _alone(self) -> list[Fit]:
+        """The fit of each output by itself."""
+        return [getattr(fit, "alone", fit) for fit in self._fitted()]
+
+    def _models(self) -> list[Fit]:
+        """The fits that have hyperparameters of their own: the joint one, or each output's."""
+        return [self._correlated.joint] if self._correlated else self._fitted()
 
     def _encode(self, X: Any) -> tuple[Schema, Array]:
         self._fitted()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._data.checks import Array, as_count, as_finite, as_level, as_rng
+from ..inference.fit import Fit
 from ..prediction.components import Component, components
 from ..prediction.draws import joint_draws
 from ..prediction.left_out import left_out
@@ -192,6 +193,8 @@ class Predicting(GPEstimator):
         Returns
         -------
         mean, std : ndarray of shape (n,) or (n, outputs)
+            NaN where y was missing. A correlated output leaves out one value, not its whole row,
+            and is not tuned again.
 
         Examples
         --------
@@ -200,9 +203,13 @@ class Predicting(GPEstimator):
         >>> mean.shape
         (4,)
         """
-        mean, variance = self._per_output(
-            lambda fit: left_out(fit).take(fit.places).moments(), self._fitted()
-        )
+
+        def moments(fit: Fit, is_observed: np.ndarray) -> tuple:
+            both = np.full((2, len(is_observed)), np.nan)
+            both[:, is_observed] = left_out(fit).take(fit.places).moments()
+            return tuple(both)
+
+        mean, variance = self._per_output(moments, self._fitted(), [*self._is_observed.T])
         return mean, np.sqrt(variance)
 
     def predict_gradient(self, X: Any) -> tuple[Array, Array]:

@@ -1,19 +1,26 @@
 """Gaussian process regression as a scikit-learn estimator."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn, Self
 
+import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
 from ..._data.table import Schema
 from ..._util.progress import Progress
+from ..._util.warnings import warn_accuracy
 from ..fitting import extend_fit
 from ..model import likelihoods
 from ..model.settings import Settings
+from ..outputs.fitting import correlate, obstacle
 from ..solvers.workers import using_jobs
-from .observations import by_output, read_noise, read_y
+from .observations import by_output, observed_cells, read_noise, read_y
 from .predicting import Predicting
 from .surrogate import Surrogate
+
+_OUTPUTS = ("auto", "independent", "correlated")
 
 
 class GPRegressor(MultiOutputMixin, RegressorMixin, Predicting, Surrogate):
@@ -25,8 +32,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Predicting, Surrogate):
     noise variance, a known mean or `y_var`, then y is not transformed and the noise has one size,
     unless you ask otherwise.
 
-    Each column of a 2-D `y` gets its own hyperparameters, and gives results an axis for outputs,
-    after the rows, even if there is only one column.
+    A 2-D `y` gives results an axis for outputs, after the rows, even if there is only one column.
 
     Parameters
     ----------
@@ -55,6 +61,9 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Predicting, Surrogate):
     transform : {"auto", None, "log", "power"}, default "auto"
         The map g. "power" is learnt, and "auto" also finds any floor or ceiling of y. Read it back
         with `get_params`.
+    outputs : {"auto", "independent", "correlated"}, default "auto"
+        For a 2-D `y`. Correlated outputs share one model, so that each tells of the others; any
+        that the others tell nothing of stays alone. "auto" correlates them if some are missing.
     n_jobs : int, optional
         The most threads to use. By default, all cores.
     progress : bool or "auto", default "auto"
@@ -65,7 +74,9 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Predicting, Surrogate):
     Attributes
     ----------
     kernel_, noise_, mean_, jitter_
-        The fitted values; with several outputs, one for each.
+        The fitted values; with several outputs, one for each. Correlated outputs have one `kernel_`
+        and `theta_`, for values that are each over their output's spread.
+    correlation_ : ndarray of shape (outputs, outputs)
     theta_, theta_names_
         The logs of the tunable hyperparameters, noise last, and their names.
     solver_, converged_, log_marginal_likelihood_value_, n_features_in_, feature_names_in_
@@ -93,6 +104,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Predicting, Surrogate):
         average: bool | str = "auto",
         *,
         transform: str | None = "auto",
+        outputs: str = "auto",
         n_jobs: int | None = None,
         progress: Progress = "auto",
         random_state: Any = 0,
@@ -105,6 +117,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Predicting, Surrogate):
         self.optimize = optimize
         self.average = average
         self.transform = transform
+        self.outputs = outputs
         self.n_jobs = n_jobs
         self.progress = progress
         self.random_state = random_state
@@ -131,7 +144,13 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Predicting, Surrogate):
     @property
     def noise_(self) -> Any:
         """The typical noise variance, not counting `y_var`."""
-        return self._each(lambda fit: fit.hyperparameters.noise.level)
+        return self._of_outputs(lambda fit: fit.hyperparameters.noise.level)
+
+    @property
+    def correlation_(self) -> np.ndarray:
+        """Between the outputs' functions at one row, on their transformed scales."""
+        count = len(self._fitted())
+        return self._correlated.correlation(count) if self._correlated else np.eye(count)
 
     def fit(
         self, X: Any, y: Any, y_var: Any = None, sample_weight: Any = None, trials: Any = None
@@ -145,6 +164,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Predicting, Surrogate):
         X : array, list or data frame of shape (n, d) or (n,)
             Numbers, dates, durations, booleans or labels. Values may be missing.
         y : array of shape (n,) or (n, outputs)
+            With several outputs, a missing value is one that was not observed.
         y_var : float or array of shape (n,) or (n, outputs), optional
             Known noise variances, which add to `noise`.
         sample_weight : array of shape (n,), optional
@@ -156,9 +176,11 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Predicting, Surrogate):
         likelihood = likelihoods.named(self.likelihood)
         inputs, X = Schema.read(X, gaps=True)
         outputs, Y = read_y(y, len(X))
-        Y_var = read_noise(y_var, trials, len(X), outputs, likelihood)
+        Y_var = read_noise(y_var, trials, len(X), outputs, likelihood, np.isnan(Y))
         settings = Settings.of(self, inputs, likelihood, has_y_var=y_var is not None)
-        self._fit(settings, outputs, by_output(X, Y, Y_var, sample_weight))
+        joining = self._joining(settings, outputs, bool(np.isnan(Y).any()))
+        self._fit(settings, outputs, by_output(X, Y, Y_var, sample_weight), joining)
+        self._is_observed = observed_cells(Y, sample_weight)
         return self
 
     def update(
@@ -179,13 +201,38 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Predicting, Surrogate):
         """
         with self._lock, using_jobs(self.n_jobs):
             inputs, X = self._encode(X)
-            Y = self._read_y(y, len(X))
-            Y_var = read_noise(y_var, trials, len(X), self._outputs, self._fits[0].likelihood)
-            fits = list(map(extend_fit, self._fits, by_output(X, Y, Y_var, sample_weight)))
-            self._inputs, self._fits = inputs, fits
+            Y, likelihood = self._read_y(y, len(X)), self._fits[0].likelihood
+            Y_var = read_noise(y_var, trials, len(X), self._outputs, likelihood, np.isnan(Y))
+            pairs = zip(self._alone(), by_output(X, Y, Y_var, sample_weight), strict=True)
+            fits = [extend_fit(fit, new) if len(new.X) else fit for fit, new in pairs]
+            self._hold(fits, self._correlated and self._correlated.extended(fits))
+            self._inputs = inputs
+            self._is_observed = np.vstack([self._is_observed, observed_cells(Y, sample_weight)])
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictive mean, averaged over the outputs, which are matched by name."""
         mean = self.predict(X)
-        return r2_score(self._read_y(y, len(mean)), mean, sample_weight=sample_weight)
+        Y = self._read_y(y, len(mean))
+        columns = by_output(mean.reshape(Y.shape), Y, Y, sample_weight)
+        scores = [
+            r2_score(y, X[:, i], sample_weight=w)
+            for i, (X, y, _, w) in enumerate(columns)
+            if len(y)
+        ]
+        return float(np.mean(scores))
+
+    def _joining(self, settings: Settings, outputs: Schema, has_gaps: bool) -> Callable | None:
+        """What makes a joint model of the outputs' fits, if one is wanted."""
+        if not isinstance(self.outputs, str) or self.outputs not in _OUTPUTS:
+            raise ValueError(f"outputs must be one of {_OUTPUTS}, not {self.outputs!r}.")
+        is_stated, names = self.outputs == "correlated", outputs.names
+        if len(names) == 1 or not (is_stated or (self.outputs == "auto" and has_gaps)):
+            return None
+        if not (reason := obstacle(settings, len(names))):
+            return partial(correlate, settings, names)
+        if is_stated:
+            raise ValueError(f"The outputs cannot be correlated, since {reason}.")
+        advice = "To accept that, say outputs='independent'."
+        warn_accuracy(f"Each output is fitted alone, since {reason}. {advice}")
+        return None

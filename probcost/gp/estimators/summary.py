@@ -1,7 +1,8 @@
 """A fitted model in words."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from ...kernels.hyperparameters import show
 from ..inference.fit import Fit
 from ..model.means import spread
 from ..model.transform import Transform
+from ..outputs.correlated import Correlated
+from ..prediction.output import OutputFit
 from ..prediction.sensitivity import empirical, explained_shares, sobol_indices
 
 _WIDTH = 88
@@ -22,23 +25,57 @@ _POWERS = {-1.0: "the reciprocal", 0.0: "the log", 0.5: "the square root", 2.0: 
 
 def summarise(fit: Fit) -> str:
     """A table of the fit, then what was chosen or tuned, then anything that a user should know."""
-    values, solver = fit.hyperparameters, fit.objective.solver
-    evidence_is = solver.evidence_is if fit.likelihood.is_conjugate else "a lower bound"
+    values, is_alone = fit.hyperparameters, not isinstance(fit, OutputFit)
     noise = values.noise.level
     facts = {
         "rows": f"{len(fit.places):,}",
-        "kernel": _automatic_kernel(fit) if fit.is_automatic else repr(fit.kernel),
+        "kernel": _kernel(fit) if is_alone else "that of the correlated outputs",
         "mean": show(fit.fitted_mean),
         "likelihood": fit.likelihood.name,
         "noise": f"{noise:.6g} (sd {noise**0.5:.4g})" * fit.likelihood.takes_noise,
-        "solver": f"{solver.name}, {fit.reason}",
-        "log evidence": f"{fit.optimum.evidence:.3f} ({evidence_is})",
-        "converged": "no" if fit.warning else "yes",
     }
+    if not is_alone:
+        return "\n\n".join(filter(None, [_table(facts), _table(_choices(fit))]))
+    facts |= _outcome(fit)
     tuned = dict(zip(fit.names, map(show, np.exp(values.theta).tolist()), strict=True))
-    notes = "\n".join(textwrap.fill(note, _WIDTH) for note in _notes(fit))
+    notes = _paragraphs(_notes(fit))
     parts = _table(facts), _table(_choices(fit)), "" if fit.is_automatic else _table(tuned), notes
     return "\n\n".join(filter(None, parts))
+
+
+def summarise_joint(correlated: Correlated, names: list, log_jacobian: float) -> str:
+    """What correlated outputs share, and their correlations."""
+    joint, matrix = correlated.joint, correlated.correlation(len(names))
+    facts = {"values": f"{len(joint.data):,}", "kernel": _kernel(joint)} | _outcome(
+        joint, log_jacobian
+    )
+    rows = {}
+    for i in correlated.outputs:
+        others = (j for j in np.argsort(-np.abs(matrix[i]), kind="stable") if j != i)
+        rows[str(names[i])] = ", ".join(f"{matrix[i, j]:.2f} with {names[j]}" for j in others)
+    pairs = zip(correlated.outputs, correlated.tails, strict=True)
+    notes = [f"Output {names[i]!r} is better predicted alone." for i, tails in pairs if not tails]
+    parts = (
+        "Correlated outputs",
+        _table(facts),
+        _table(rows),
+        _paragraphs([*notes, *_about_solving(joint)]),
+    )
+    return "\n\n".join(filter(None, parts))
+
+
+def _outcome(fit: Fit, log_jacobian: float = 0.0) -> dict[str, str]:
+    solver = fit.objective.solver
+    evidence_is = solver.evidence_is if fit.likelihood.is_conjugate else "a lower bound"
+    return {
+        "solver": f"{solver.name}, {fit.reason}",
+        "log evidence": f"{fit.optimum.evidence + log_jacobian:.3f} ({evidence_is})",
+        "converged": "no" if fit.warning else "yes",
+    }
+
+
+def _paragraphs(notes: Iterable[str]) -> str:
+    return "\n".join(textwrap.fill(note, _WIDTH) for note in notes)
 
 
 def _table(entries: dict[str, str]) -> str:
@@ -56,7 +93,9 @@ def _names(schema: Schema) -> list[str]:
     return [name if isinstance(name, str) else f"column {name}" for name in schema.names]
 
 
-def _automatic_kernel(fit: Fit) -> str:
+def _kernel(fit: Fit) -> str:
+    if not fit.is_automatic:
+        return repr(fit.kernel)
     return f"automatic: {', '.join(fit.hyperparameters.kernel.leaf_names())}; see kernel_"
 
 
@@ -67,6 +106,9 @@ def _choices(fit: Fit) -> dict[str, str]:
         "transform": ", ".join(_transform(fit.hyperparameters.transform)),
         "noise size": _pattern(fit),
         "tails": heavy if tails.degrees < _HEAVY else "",
+        "axes": "; ".join(
+            _axes(fit, leaf) for leaf in fit.hyperparameters.kernel.leaves() if "tilt" in leaf.roles
+        ),
         "log scale": ", ".join(names[log.column] for log in fit.inputs.logs),
     }
     return choices | (_ranking(fit, names) if fit.is_automatic else {})
@@ -75,11 +117,20 @@ def _choices(fit: Fit) -> dict[str, str]:
 def _ranking(fit: Fit, names: list[str]) -> dict[str, str]:
     """The columns by their total Sobol indices, as `sensitivity` gives them."""
     quantiles, matters = [*map(empirical, fit.inputs.X.T)], explained_shares(fit) >= _MATTERS
-    shares = sobol_indices(fit, quantiles, np.random.default_rng(0))[1]
+    rng = np.random.default_rng(0)
+    shares = sobol_indices(fit, quantiles, rng)[1] if len(names) > 1 else np.ones(1)
     order = np.argsort(-shares, kind="stable")
     matter = ", ".join(f"{names[c]} ({shares[c]:.1%})" for c in order if matters[c])
     idle = ", ".join(names[c] for c in order if not matters[c])
     return {"matter": matter or "no columns", "do not matter": idle}
+
+
+def _axes(fit: Fit, leaf: Any) -> str:
+    (lengths, directions), names = leaf.axes(), _names(fit.inputs.schema)
+    along = ", ".join(
+        f"{x:.3g} {names[c]}" for x, c in zip(directions[0], leaf.positions, strict=True)
+    )
+    return f"rotated, with lengths from {lengths[0]:.4g} along ({along}) down to {lengths[-1]:.4g}"
 
 
 def _transform(transform: Transform) -> Iterator[str]:
@@ -117,17 +168,21 @@ def _direction(x: Array, y: Array) -> str:
     return "varies" if abs(correlation) < 0.8 else "grows" if correlation > 0 else "shrinks"
 
 
+def _about_solving(fit: Fit) -> Iterator[str]:
+    if fit.ensemble.root is not None:
+        yield "Predictions allow for the uncertainty of the hyperparameters."
+    yield from filter(None, [*fit.notes, fit.optimum.processes[0].posterior.note, fit.warning])
+    if fit.jitter.any():
+        yield f"Jitter of up to {fit.jitter.max():.3g} was added to the noise, against rounding."
+
+
 def _notes(fit: Fit) -> Iterator[str]:
     if copies := len(fit.places) - len(fit.data):
         yield (
             f"{copies:,} rows repeat others exactly and were counted once: as independent "
             "measurements they would drive the noise to 0."
         )
-    if fit.ensemble.root is not None:
-        yield "Predictions allow for the uncertainty of the hyperparameters."
-    yield from filter(None, [*fit.notes, fit.optimum.processes[0].posterior.note, fit.warning])
-    if fit.jitter.any():
-        yield f"Jitter of up to {fit.jitter.max():.3g} was added to the noise, against rounding."
+    yield from _about_solving(fit)
     gaps, X = np.isnan(fit.inputs.X).sum(axis=0), fit.data.X
     for column, size, missing in zip(fit.inputs.table.columns, spread(X), gaps, strict=False):
         if missing:

@@ -9,7 +9,7 @@ from ..._data.checks import Array, Seed, as_count, as_rng
 from ..._data.table import Schema
 from ..._util.optional import require
 from ..prediction.design import most_informative
-from ..prediction.functions import Functions
+from ..prediction.functions import Functions, draw_functions
 from ..prediction.sensitivity import Sensitivity, sobol_indices
 from ..solvers.workers import using_jobs
 from .distributions import read_quantiles
@@ -64,7 +64,7 @@ class Surrogate:
         """
         count, rng = as_count(n, "n"), as_rng(random_state)
         with using_jobs(self.n_jobs):
-            outputs = [Functions(fit, count, rng) for fit in self._fitted()]
+            outputs = draw_functions(self._fitted(), count, rng)
         return FunctionDraws(outputs, self._inputs, self._outputs.is_vector, self.n_jobs)
 
     def sensitivity(self: Any, inputs: Any = None, random_state: Seed = 0) -> Sensitivity:

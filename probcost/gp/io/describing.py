@@ -13,6 +13,7 @@ from ...kernels.hyperparameters import unwrap
 from ..inference.fit import Fit
 from ..model.likelihoods.warped import Tails
 from ..model.means import Function, Level, Mean, Transformed, Trend
+from ..outputs.correlated import Correlated
 from .restoring import DEFAULTS, agree
 from .values import Code, encode, encode_each
 
@@ -21,9 +22,9 @@ _PROBED_ROWS = 8
 
 def describe(estimator: Any) -> dict:
     """JSON values and arrays, from which `restore` makes the estimator again."""
-    fits, name = estimator._fitted(), type(estimator).__name__
+    fits, name = estimator._alone(), type(estimator).__name__
     settings = estimator.get_params(deep=False)
-    mean = settings.pop("mean")
+    mean, is_observed = settings.pop("mean"), vars(estimator).get("_is_observed")
     return {
         "estimator": name,
         "settings": encode_each(settings) | {"mean": _mean_setting(mean)},
@@ -31,6 +32,16 @@ def describe(estimator: Any) -> dict:
         "outputs": _table(estimator._outputs),
         "classes": encode(getattr(estimator, "classes_", None)),
         "fits": [_fit(fit) for fit in fits],
+        "observed": None if is_observed is None or is_observed.all() else is_observed,
+        "correlated": estimator._correlated and _correlated(estimator._correlated),
+    }
+
+
+def _correlated(correlated: Correlated) -> dict:
+    return correlated._asdict() | {
+        "joint": _fit(correlated.joint),
+        "inputs": _table(correlated.joint.inputs.table),
+        "tails": [tails and _numbers(tails._asdict()) for tails in correlated.tails],
     }
 
 

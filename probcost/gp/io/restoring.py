@@ -22,6 +22,7 @@ from ..model.means import Function, Level, Mean, Trend
 from ..model.noise import NoiseModel, Pattern
 from ..model.parameters import Hyperparameters
 from ..model.transform import Transform
+from ..outputs.correlated import Correlated
 from ..solvers.base import Solver
 from ..solvers.workers import using_jobs
 from .archive import LoadError
@@ -46,11 +47,25 @@ def restore(description: dict, cls: type, code: Code) -> Any:
     if code.mean and not (callable(estimator.mean) or fits[0]["mean"]["kind"] == "function"):
         raise LoadError("This model's mean is not a function, so load takes no mean.")
     with using_jobs(estimator.n_jobs):
-        estimator._fits = [_fit(fit, inputs, classes, code) for fit in fits]
+        alone = [_fit(fit, inputs, classes, code) for fit in fits]
+        estimator._hold(alone, _correlated(description.get("correlated"), code))
     estimator._inputs, estimator._outputs = inputs, outputs
     if classes is not None:
         estimator._classes = classes
+    elif (observed := description.get("observed")) is not None:
+        estimator._is_observed = observed
+    else:
+        estimator._is_observed = np.ones((len(alone[0].places), len(alone)), dtype=bool)
     return estimator
+
+
+def _correlated(entry: dict | None, code: Code) -> Correlated | None:
+    if entry is None:
+        return None
+    joint = _fit(entry["joint"], _table(entry["inputs"], code), None, code)
+    tails = [each and Tails(**code.decode_each(each)) for each in entry["tails"]]
+    plain = (entry[key] for key in ("outputs", "leader", "keeps_powers", "scales"))
+    return Correlated(joint, *plain, tails)  # type: ignore[call-arg]
 
 
 def agree(values: Array, stored: Array) -> bool:

@@ -1,14 +1,14 @@
 """Joint draws of all outputs: from the covariance where that is small, and else from functions."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 
 from ..._data.checks import Array
 from ..model.likelihoods.warped import Warped
 from ..solvers.exact import Exact
-from .functions import Functions
+from .functions import Functions, draw_functions
+from .output import OutputFit
 from .paths import WAVES
 from .query import Query
 
@@ -18,17 +18,19 @@ _WAVES = 4 * WAVES  # the functions are called only once, so they may as well be
 
 def joint_draws(queries: Sequence[Query], count: int, rng: np.random.Generator) -> list[Array]:
     """For each output, an array of shape (rows, count)."""
-    return [_draws(query, count, rng) for query in queries]
-
-
-def _draws(query: Query, count: int, rng: np.random.Generator) -> Array:
-    """Solvers other than the exact one have their own ways for many rows."""
-    if len(query.X) > _DENSE_ROWS and isinstance(query.fit.objective.solver, Exact):
-        with suppress(NotImplementedError):  # a kernel without random features
-            return _Pathwise(query.fit, query.X, query.latent, query.y_var).observe(
-                Functions(query.fit, count, rng, _WAVES), rng
-            )
-    return query.sample(count, rng)
+    fits = [query.fit for query in queries]
+    # Solvers other than the exact one have their own ways for many rows.
+    is_large = len(queries[0].X) > _DENSE_ROWS and isinstance(fits[0].objective.solver, Exact)
+    if (is_joint := any(isinstance(fit, OutputFit) for fit in fits)) or is_large:
+        try:
+            outputs = draw_functions(fits, count, rng, _WAVES if is_large else WAVES)
+        except NotImplementedError:  # a kernel without random features
+            if is_joint:
+                raise
+        else:
+            each = (_Pathwise(q.fit, q.X, q.latent, q.y_var) for q in queries)
+            return [query.observe(f, rng) for query, f in zip(each, outputs, strict=True)]
+    return [query.sample(count, rng) for query in queries]
 
 
 class _Pathwise(Query):

@@ -1,6 +1,8 @@
 """A fit's posterior draws as functions of the user's rows, in the user's units."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -9,8 +11,11 @@ from ..._util.chunks import row_chunks
 from ..inference.fit import Fit, Member
 from ..inference.process import Process
 from ..model.likelihoods.warped import Warped
+from .output import OutputFit, OutputMember, Place
 from .paths import WAVES, Paths
 from .rows import Rows
+
+Path: TypeAlias = Callable[[Array], Array]  # from the model's rows to draws of the latent function
 
 _CHUNK = 2**20  # rows times draws at once; it bounds the memory beyond that of the result
 _FEWEST_WAVES = 64
@@ -21,7 +26,7 @@ class _Share(NamedTuple):
 
     places: np.ndarray
     member: Member
-    paths: list[Paths]
+    paths: list[Path]
 
 
 class Functions:
@@ -62,10 +67,25 @@ class Functions:
         return likelihood.transform.inverse(mean + (draws - mean) * self._stretches[places])
 
 
-def _paths(member: Member, count: int, rng: np.random.Generator, waves: int) -> list[Paths]:
+def _paths(member: Member, count: int, rng: np.random.Generator, waves: int) -> list[Path]:
+    if isinstance(member, OutputMember):
+        return [partial(_of_output, member.place, _paths(member.joint, count, rng, waves)[0])]
     data = member.objective.data
     pairs = zip(member.processes, member.objective.residuals(), strict=True)
     return [Paths(each, data.X, data.targets_for(y), count, rng, waves) for each, y in pairs]
+
+
+def _of_output(place: Place, joint: Path, X: Array) -> Array:
+    return place.restored(X, joint(place.marked(X)))
+
+
+def draw_functions(
+    fits: Sequence[Fit], count: int, rng: np.random.Generator, waves: int = WAVES
+) -> list[Functions]:
+    """For each output. Correlated ones share a seed, and so are parts of the same joint draws."""
+    shared = rng.integers(2**63)
+    streams = (np.random.default_rng(shared) if isinstance(fit, OutputFit) else rng for fit in fits)
+    return [Functions(fit, count, each, waves) for fit, each in zip(fits, streams, strict=True)]
 
 
 def _stretches(fit: Fit, count: int, rng: np.random.Generator) -> Array:

@@ -1,0 +1,1 @@
+"""Correlated outputs: one joint model, with a row for each observed value."""
