@@ -76,6 +76,10 @@ AUTOMATIC: Preset = {
 # For the terms of a series, whose medians come with the kernel. Variances have an sd of 2.
 SERIES_SDS = {Role.LENGTH: 1.0, Role.SHAPE: 0.5, Role.PERIOD: 0.1, Role.RELATIVE_LENGTH: 0.7}
 
+# A series' level and its noise both change over time, often by chance together. The evidence takes
+# that for proof of a power, and a forecast on too curved a scale runs away.
+SERIES_POWER = Belief(0.15, median=0.6)
+
 # For the subsets that a search goes through.
 SUBSETS: Preset = {role: belief for role, belief in WEAK.items() if role is not Role.PERIOD}
 
@@ -99,13 +103,14 @@ class Hyperprior(NamedTuple):
         mean, precision, blank = np.zeros(size), np.zeros((size, size)), cache(space.blank)
         for place, block in enumerate(space.start.blocks):
             entries, belief = block.entries, preset.get(block.name) or preset.get(block.role)
-            if block.role.is_signed:  # the same in every preset
+            if block.role.is_signed and not belief:
                 values = space.start
                 own = values.transform if block.role is Role.POWER else values.noise.pattern
                 mean[entries], sds = own.prior
                 precision[entries, entries] = np.diag(sds**-2.0)
             elif belief and belief.median:
-                mean[entries], precision[entries, entries] = np.log(belief.median), belief.own**-2
+                mean[entries] = belief.median if block.role.is_signed else np.log(belief.median)
+                precision[entries, entries] = belief.own**-2
             else:
                 mean[entries] = _median(blank(), place, block.size, belief or Belief(np.inf))
                 if belief:
@@ -157,22 +162,23 @@ def tuning_preset(likelihood: Likelihood, automatic: Kernel | None = None) -> Pr
     is_joint = any(isinstance(leaf, Coregion) for leaf in automatic.leaves())  # it holds no medians
     if is_joint or not is_series(automatic):
         return AUTOMATIC
-    return {**AUTOMATIC, **_about_values(automatic)}
+    first = next(k.variance for k in automatic.leaves() if isinstance(k.variance, float))
+    noise = Belief(2.0, median=3 * first)  # the first is that of the short-term variation
+    return {**AUTOMATIC, **about_values(automatic), "power": SERIES_POWER, "noise": noise}
 
 
 def is_series(automatic: Kernel) -> bool:
     return any(isinstance(leaf, DampedTrend) for leaf in automatic.leaves())
 
 
-def _about_values(template: Kernel) -> Preset:
-    """A series' template holds the medians of its priors. The noise goes by its first variance."""
-    beliefs: dict = {}
-    for leaf, owner in zip(template.leaves(), template.leaf_names(), strict=True):
-        for name, role in leaf.roles.items():
-            if isinstance(median := getattr(leaf, name), float):
-                beliefs[f"{owner}.{name}"] = Belief(SERIES_SDS.get(role, 2.0), median=median)
-    first = next(belief.median for name, belief in beliefs.items() if name.endswith(".variance"))
-    return beliefs | {"noise": Belief(2.0, median=3 * first)}
+def about_values(template: Kernel) -> dict[Role | str, Belief]:
+    """A series' template holds the medians of its priors."""
+    return {
+        f"{owner}.{name}": Belief(SERIES_SDS.get(role, 2.0), median=median)
+        for leaf, owner in zip(template.leaves(), template.leaf_names(), strict=True)
+        for name, role in leaf.roles.items()
+        if isinstance(median := getattr(leaf, name), float)
+    }
 
 
 def pooled(size: int, own: float, shared: float) -> Array:

@@ -45,7 +45,7 @@ class Judge:
 
     def finish(self, structure: Structure) -> tuple[Scored, Optimum]:
         """Climb to the very top."""
-        surface, theta = self._surface(structure)
+        surface, theta = self.surface(structure)
         optimum = surface.finish(surface.climb(theta))
         return self.score(structure.at(optimum.objective.hyperparameters)), optimum
 
@@ -64,25 +64,18 @@ class Judge:
 
     def score(self, structure: Structure) -> Scored:
         """At the values that a structure holds."""
-        surface, theta = self._surface(structure)
+        surface, theta = self.surface(structure)
         evidence = surface(theta, order=0).value
         return Scored(structure, evidence, evidence - self.table.penalty(structure))
-
-    def reml(self, scored: Scored) -> float:
-        """The evidence with the mean integrated out, which an uncertain level does not lower."""
-        if not np.isfinite(scored.evidence):
-            return -np.inf
-        grams = (each.gram[:-1, :-1] for each in self._posteriors(scored.structure))
-        return scored.evidence - sum(np.linalg.slogdet(gram)[1] for gram in grams) / 2
 
     def solved_residuals(self, structure: Structure) -> list[Array]:
         """For each latent function, C^-1 residual: its periodogram is the score test for a wave."""
         return [each.solved @ residual_weights(each.gram) for each in self._posteriors(structure)]
 
     def _posteriors(self, structure: Structure) -> list[Posterior]:
-        return self._surface(structure)[0].objective.conditioned().posteriors
+        return self.surface(structure)[0].objective.conditioned().posteriors
 
-    def _surface(self, structure: Structure) -> tuple[Surface, Array]:
+    def surface(self, structure: Structure) -> tuple[Surface, Array]:
         """The evidence of a structure, and the values that it holds."""
         inputs, noise = (
             self.table.inputs,
@@ -101,7 +94,7 @@ class Judge:
 
     def _climbed(self, structure: Structure, target: float) -> Scored:
         """Climb for as long as the score may pass the target."""
-        surface, theta = self._surface(structure)
+        surface, theta = self.surface(structure)
         needed = target + self.table.penalty(structure)
         theta, value = surface.climb(theta).run(_TOLERANCE, needed, steps=_MAX_STEPS).here[:2]
         structure = structure.at(surface.objective.hyperparameters.at(theta))

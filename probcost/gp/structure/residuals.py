@@ -9,6 +9,7 @@ from scipy.special import softmax
 from ..._data.checks import Array
 from ..hyperparameters.surface import Optimum
 from ..inference.fit import Fit, Member
+from ..model.hyperprior import is_series
 from ..model.likelihoods.warped import MOST_HEAVINESS, Tails
 from ..model.means import Mean
 from ..model.ties import is_coarse
@@ -73,7 +74,10 @@ def with_tails(fit: Fit, finds_bounds: bool) -> Fit:
     if is_coarse(fit.data.y):  # most rows may lie on a bound, so go by where they were expected
         mean, std = y - residuals.errors, np.sqrt(residuals.variance + residuals.noise)
         is_inside = (transform.floor < mean - std) & (mean + std < transform.ceiling)
-    return replace(fit, tails=tails_of(residuals.standardised[is_inside]))
+    tails = tails_of(residuals.standardised[is_inside])
+    if is_series(fit.template):  # an error far ahead is a sum of many, and as large as the fit says
+        tails = tails._replace(scale=tails.scale * max(1.96 / tails.quantile(0.975), 1.0))
+    return replace(fit, tails=tails)
 
 
 def tails_of(errors: Array) -> Tails:

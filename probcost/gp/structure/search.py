@@ -27,11 +27,11 @@ from ..solvers.base import Solver
 from ..solvers.exact import Exact
 from ..solvers.state_space import state_size
 from . import moves
-from .caution import with_wandering_slope
 from .judge import Judge, Scored
 from .seasons import leads_in_y
 from .table import Table
 from .terms import Structure, head, with_smoothness
+from .trend import with_wandering_slope
 from .wording import TOO_LITTLE, UNBEATEN, describe
 
 _LEAST_ROWS = 8

@@ -4,6 +4,7 @@ It is a structural time-series model (Harvey 1989) with fixed shapes and weak pr
 Benavoli and Zaffalon (2021). Every value in the kernel is the median of its prior.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import add
@@ -36,8 +37,8 @@ from .panel import Panel
 SHARES = {
     "short-term": 0.05,  # the noise's is tied to this one
     "smooth": 0.02,
-    "level": 0.5,  # that a random walk adds in a unit
-    "slope": 0.07,  # of the part that dies away, per unit
+    "level": 0.8,  # that a random walk adds in a unit
+    "slope": 0.1,  # of the part that dies away, per unit
     "line": 0.1,  # of the slope that stays, per unit
     "season": 0.08,
 }
@@ -64,22 +65,20 @@ class Calendar(NamedTuple):
     key: Any  # by which a kernel names the column
     step: float  # between neighbouring times
     span: float
+    unit: float  # over which a trend's change is measured: whole cycles of the longest season
     harmonics: dict[str, list[int]]  # of each season that the rows can show
     zone: str | None
 
     @classmethod
-    def of(cls, schema: Schema, X: Array, column: int) -> Self:
+    def of(cls, schema: Schema, X: Array, column: int, periods: Sequence[float] = ()) -> Self:
+        """A column of numbers has no calendar, but may have `periods` that a search found."""
         times, kind = np.unique(X[:, column]), schema.columns[column]
         step, span = float(np.quantile(np.diff(times), 0.1)), float(np.ptp(times))
         harmonics = _harmonics(step, span) if kind.kind == "dates" else {}
-        return cls(column, schema.key(column), step, span, harmonics, kind.zone)
-
-    @property
-    def unit(self) -> float:
-        """The time over which a trend's change is measured. No season changes over it."""
-        cycle = max([self.step, *(DAYS[name] for name in self.harmonics)])
-        most = max(DAYS["year"] / cycle, 1)
-        return cycle * float(np.clip(round(self.span / 6 / cycle), 1, most))
+        cycle = max([step, *periods, *(DAYS[name] for name in harmonics)])
+        most = DAYS["year"] if kind.kind == "dates" else cycle if periods else span / 12
+        unit = cycle * max(min(round(span / 6 / cycle), most / cycle), 1)
+        return cls(column, schema.key(column), step, span, float(unit), harmonics, kind.zone)
 
     def terms(self, change: float) -> Kernel:
         """For a series whose mean square `change` over the `unit` is given."""

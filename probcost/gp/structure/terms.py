@@ -23,8 +23,8 @@ class Structure:
 
     terms: tuple[Kernel, ...]
     noise: float
-    wandering: Kernel | None = None  # a last, fixed term for changes in a trend's slope
-    forgone: float = 0.0  # the evidence that was knowingly given up for that term
+    wandering: Kernel | None = None  # last, fixed terms for a trend whose level and slope wander
+    forgone: float = 0.0  # the evidence that was knowingly given up for those
 
     @property
     def kernel(self) -> Kernel:

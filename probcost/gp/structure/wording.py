@@ -15,8 +15,8 @@ UNBEATEN = (
     "explains the data clearly better."
 )
 _WANDERING = (
-    "It gave up {:.1f} of those nats for its last term, which lets the trend's slope wander as "
-    "much as the data allow, so that forecasts are not too sure of it."
+    "It gave up {:.1f} of those nats for its last three terms, which let the trend's level and "
+    "slope wander, so that forecasts are not too sure of them."
 )
 
 _SMOOTHNESS = {
