@@ -77,8 +77,9 @@ AUTOMATIC: Preset = {
 SERIES_SDS = {Role.LENGTH: 1.0, Role.SHAPE: 0.5, Role.PERIOD: 0.1, Role.RELATIVE_LENGTH: 0.7}
 
 # A series' level and its noise both change over time, often by chance together. The evidence takes
-# that for proof of a power, and a forecast on too curved a scale runs away.
-SERIES_POWER = Belief(0.15, median=0.6)
+# that for proof of a power, and a forecast on too curved a scale runs away. So its prior is
+# narrow, and one sd below that of tables.
+SERIES_POWER = Belief(0.15)
 
 # For the subsets that a search goes through.
 SUBSETS: Preset = {role: belief for role, belief in WEAK.items() if role is not Role.PERIOD}
@@ -103,13 +104,15 @@ class Hyperprior(NamedTuple):
         mean, precision, blank = np.zeros(size), np.zeros((size, size)), cache(space.blank)
         for place, block in enumerate(space.start.blocks):
             entries, belief = block.entries, preset.get(block.name) or preset.get(block.role)
-            if block.role.is_signed and not belief:
+            if block.role.is_signed:
                 values = space.start
                 own = values.transform if block.role is Role.POWER else values.noise.pattern
                 mean[entries], sds = own.prior
+                if belief:  # of a series' power
+                    mean[entries], sds = mean[entries] - belief.own, np.array([belief.own])
                 precision[entries, entries] = np.diag(sds**-2.0)
             elif belief and belief.median:
-                mean[entries] = belief.median if block.role.is_signed else np.log(belief.median)
+                mean[entries] = np.log(belief.median)
                 precision[entries, entries] = belief.own**-2
             else:
                 mean[entries] = _median(blank(), place, block.size, belief or Belief(np.inf))

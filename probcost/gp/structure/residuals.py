@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from ..._data.checks import Array
+from ...kernels import DampedTrend
 from ..hyperparameters.surface import Optimum
 from ..inference.fit import Fit, Member
 from ..model.hyperprior import is_series
@@ -20,6 +21,7 @@ _USUAL_HEAVINESS, _HEAVINESS_SD = 0.05, 0.12  # its prior
 _PRIOR_ROWS = 22  # the weight of the belief that the errors are as large as the fit says
 _EM_STEPS = 12
 _OUTLIERS = 10  # degrees of freedom; with more, no row is worth discounting
+_DEGREES_A_DAMPING = 9  # of freedom in a trend's size, from a record as long as its slope lasts
 _NEAR_ZERO = 0.07  # the share of rows within three sds of zero, from which it is taken for a floor
 _NEARLY_LOG = 0.5  # a power below this shows the same
 
@@ -75,9 +77,20 @@ def with_tails(fit: Fit, finds_bounds: bool) -> Fit:
         mean, std = y - residuals.errors, np.sqrt(residuals.variance + residuals.noise)
         is_inside = (transform.floor < mean - std) & (mean + std < transform.ceiling)
     tails = tails_of(residuals.standardised[is_inside])
-    if is_series(fit.template):  # an error far ahead is a sum of many, and as large as the fit says
-        tails = tails._replace(scale=tails.scale * max(1.96 / tails.quantile(0.975), 1.0))
-    return replace(fit, tails=tails)
+    return replace(fit, tails=_for_forecasts(tails, fit) if is_series(fit.template) else tails)
+
+
+def _for_forecasts(tails: Tails, fit: Fit) -> Tails:
+    """Widened, if need be, to the 95% interval of a Student-t whose scale the trend tells.
+
+    Left-out errors are those of filling a gap. An error far ahead is the sum of the trend's
+    changes, whose size is known only as well as the record is long.
+    """
+    leaves = fit.hyperparameters.kernel.leaves()
+    trend = next(leaf for leaf in leaves if isinstance(leaf, DampedTrend))
+    degrees = _DEGREES_A_DAMPING * np.ptp(fit.data.X[:, trend.positions]) / trend.damping
+    ratio = Tails(1.0, degrees).quantile(0.975) / tails.quantile(0.975)
+    return tails._replace(scale=tails.scale * max(float(ratio), 1.0))
 
 
 def tails_of(errors: Array) -> Tails:

@@ -35,12 +35,12 @@ from .panel import Panel
 
 # The medians of variances, as shares of the series' mean square change over a `Calendar.unit`.
 SHARES = {
-    "short-term": 0.05,  # the noise's is tied to this one
-    "smooth": 0.02,
-    "level": 0.8,  # that a random walk adds in a unit
+    "short-term": 0.03,  # the noise's is tied to this one
+    "smooth": 0.01,
+    "level": 1.0,  # that a random walk adds in a unit
     "slope": 0.1,  # of the part that dies away, per unit
     "line": 0.1,  # of the slope that stays, per unit
-    "season": 0.08,
+    "season": 0.02,
 }
 _DAMPING = 3  # units over which a slope dies away
 _MEMORY = 5  # spans after which the level is forgotten: so long that it is a random walk in effect
