@@ -34,14 +34,17 @@ def main():
     study = optuna.create_study(direction="maximize", sampler=pc.tuning.GPSampler(seed=0))
     study.optimize(objective, n_trials=40)
 
-    table = pc.tuning.parameter_table(study)
-    mean, std = pc.tuning.surrogate(study).predict(table, return_std=True, latent=True)
-    table["observed"] = [study.trials[number].value for number in table.index]
-    ranking = table.assign(expected=mean, std=std).sort_values("expected", ascending=False)
-    print("The five trials with the best expected R^2:")
-    print(ranking.head().round(3))
+    pick = pc.tuning.recommend(study)
+    print(f"Best score: trial {study.best_trial.number}. Probably best: trial {pick.number}.")
 
-    chosen = study.trials[ranking.index[0]].params
+    gp, chosen = pc.tuning.surrogate(study), pick.params
+    row = pc.tuning.parameter_table(study, [chosen])
+    (mean,), (std,) = gp.predict(row, return_std=True, latent=True)
+    print(f"{chosen} scored {pick.value:.3f}; expect {mean:.3f} +- {std:.3f}.")
+    shares = gp.sensitivity()
+    for name, share in zip(shares.names, shares.total, strict=True):
+        print(f"{name} has a part in {share:.0%} of the variance")
+
     for name, params in (("scikit-learn's defaults", {}), ("tuned", chosen)):
         print(f"Test R^2, {name}: {model(**params).fit(X, y).score(X_test, y_test):.3f}")
 

@@ -25,11 +25,3 @@ def record(study: optuna.Study, trial: Trial, key: str, value: Any) -> None:
     the storage, and a study does not expose its storage.
     """
     study._storage.set_trial_system_attr(trial._trial_id, key, value)
-
-
-def refuse_several_objectives(study: optuna.Study, who: str) -> None:
-    if len(study.directions) > 1:
-        raise ValueError(
-            f"{who} handles one objective, but this study has {len(study.directions)}. Combine "
-            "them, make all but one into constraints, or use optuna.samplers.NSGAIISampler."
-        )

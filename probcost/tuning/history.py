@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,22 +18,22 @@ _PENALTY = 1e4  # a worst value this many ranges above all the others only marks
 @dataclass(frozen=True)
 class History:
     X: Array  # of finished trials
-    values: Array  # NaN where a trial failed
+    values: Array  # of shape (trials, objectives), with a NaN in the row of a trial that failed
     is_complete: NDArray[np.bool_]
     constraints: dict[str, Array]  # NaN where a trial did not say
     running: Array
 
     @classmethod
-    def read(cls, trials: Sequence[Trial], space: Space, direction: Direction) -> "History":
-        finished = [trial for trial in trials if trial.state.is_finished() and trial.params]
-        values = _values(finished, _sign(direction))
-        constraints = _constraints(finished)
+    def read(cls, trials: Sequence[Trial], space: Space, directions: Sequence[Direction]) -> Self:
+        rows = finished(trials)
+        values = np.array([_values(rows, j, direction) for j, direction in enumerate(directions)])
+        constraints = _constraints(rows)
         for column in constraints.values():
-            values[column == np.inf] = np.nan
+            values[:, column == np.inf] = np.nan
         return cls(
-            space.encode([trial.params for trial in finished]),
-            without_penalty(_within_finite_range(values), Direction.MINIMIZE),
-            np.array([trial.state == State.COMPLETE for trial in finished], dtype=bool),
+            space.encode([trial.params for trial in rows]),
+            np.transpose([_without_penalty(_within_finite_range(each)) for each in values]),
+            np.array([trial.state == State.COMPLETE for trial in rows], dtype=bool),
             {
                 name: _within_finite_range(c)
                 for name, c in constraints.items()
@@ -44,17 +44,17 @@ class History:
 
     @property
     def failed(self) -> NDArray[np.bool_]:
-        return np.isnan(self.values)
+        return np.isnan(self.values).any(axis=1)
 
     @property
     def is_informative(self) -> bool:
         """Whether the trials differ in anything that a model could learn from."""
-        columns: list[NDArray] = [self.values, self.failed, *self.constraints.values()]
-        return any(map(_varies, columns))
+        columns: list[NDArray] = [self.failed, *self.constraints.values()]
+        return self.has_varied_values or any(map(_varies, columns))
 
     @property
     def has_varied_values(self) -> bool:
-        return _varies(self.values)
+        return any(map(_varies, self.values[~self.failed].T))
 
     @property
     def feasible(self) -> NDArray[np.bool_]:
@@ -63,17 +63,21 @@ class History:
         return np.logical_and.reduce([~self.failed, *met])
 
 
+def finished(trials: Sequence[Trial]) -> list[Trial]:
+    """The trials that a history has rows for."""
+    return [trial for trial in trials if trial.state.is_finished() and trial.params]
+
+
 def _running_points(trials: Sequence[Trial], space: Space) -> Array:
     settings = [_intended(trial) for trial in trials if trial.state == State.RUNNING]
     return space.encode([setting for setting in settings if setting])
 
 
-def without_penalty(values: Array, direction: Direction) -> Array:
+def _without_penalty(values: Array) -> Array:
     """NaN for the huge constant that objectives return for "invalid", which flattens all else."""
-    costs = _sign(direction) * values
-    levels = np.unique(costs[~np.isnan(costs)])
+    levels = np.unique(values[~np.isnan(values)])
     if len(levels) > 3 and levels[-1] / _PENALTY - levels[-2] / _PENALTY > levels[-2] - levels[0]:
-        return np.where(costs == levels[-1], np.nan, values)
+        return np.where(values == levels[-1], np.nan, values)
     return values
 
 
@@ -93,8 +97,12 @@ def _intended(trial: Trial) -> dict[str, Any]:
     return trial.system_attrs.get(PROPOSAL, {}) | trial.params
 
 
-def _values(trials: Sequence[Trial], sign: int) -> Array:
-    values = sign * np.array([t.value if t.state == State.COMPLETE else np.nan for t in trials])
+def _values(trials: Sequence[Trial], objective: int, direction: Direction) -> Array:
+    """Optuna takes reports only in a study of one objective, so a report is always of this one."""
+    sign = sign_of(direction)
+    values = sign * np.array(
+        [t.values[objective] if t.state == State.COMPLETE else np.nan for t in trials]
+    )
     complete = [t for t, value in zip(trials, values, strict=True) if np.isfinite(value)]
     finals = values[np.isfinite(values)]
     at_step: dict[int, Array] = {}
@@ -128,5 +136,6 @@ def _constraints(trials: Sequence[Trial]) -> dict[str, Array]:
     return {name: np.array([row.get(name, np.nan) for row in rows], dtype=float) for name in names}
 
 
-def _sign(direction: Direction) -> int:
+def sign_of(direction: Direction) -> int:
+    """The factor that makes smaller values better."""
     return -1 if direction == Direction.MAXIMIZE else 1

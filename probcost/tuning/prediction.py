@@ -15,6 +15,8 @@ from ..gp.inference.process import Process
 from ..kernels.base import input_gradient
 from ..kernels.pairs import Grid, Points
 
+LEAST_VARIANCE = 1e-12  # of standardised values; without it z is infinite at a known point
+
 
 def predict_with_pullback(
     model: Process, X: Array

@@ -14,8 +14,9 @@ from .conditions import Condition, find_conditions, without_unused
 from .history import History
 from .space import Space
 
-_CANDIDATES = 256  # anywhere, and as many again near the incumbent
+_CANDIDATES = 256  # anywhere, and as many again near the incumbents
 _STARTS = 3  # of local searches, from each of those two pools
+_WALK = 4  # steps at most; beside a climb, which has moved the numbers already, one is enough
 _WARY_TRIALS = 3  # after a failure, so many trials stay nearer to successes
 # Largest differences in any coordinate, at which points count as the same and as too close.
 _SAME, _CROWDED = 1e-6, 1e-2
@@ -46,14 +47,18 @@ class Proposer:
         return self.first_new(np.empty((0, len(self.space))))
 
     def maximise(self, acquisition: Acquisition, radius: float) -> Array:
-        """The best point whose continuous coordinates are within `radius` of the incumbent's."""
-        incumbent, limited = acquisition.incumbent, self.space.is_continuous
-        box = np.clip(incumbent + np.outer([-1, 1], np.where(limited, radius, np.inf)), 0, 1)
-        pools = self._anywhere(), self._around(incumbent)
+        """The best point whose continuous coordinates are within `radius` of the incumbents'."""
+        incumbents, limited = acquisition.incumbents, self.space.is_continuous
+        reach = np.where(limited, radius, np.inf)
+        box = np.clip([incumbents.min(axis=0) - reach, incumbents.max(axis=0) + reach], 0, 1)
+        pools = self._anywhere(), self._around(incumbents)
         boxed = [np.where(limited, np.clip(X, *box), X) for X in pools]
-        starts = np.vstack([self._best(X, acquisition, _STARTS) for X in boxed])
-        peaks = self._climb(starts, acquisition, box)
-        return self._used(self._best(np.vstack([starts, peaks]), acquisition, 1))[0]
+        X = np.vstack([self._best(X, acquisition, _STARTS) for X in boxed])
+        if not self.space.is_coarse.all():
+            X = np.vstack([X, self._climb(X, acquisition, box)])
+        if self.space.is_coarse.any():
+            X = self._walk(self._best(X, acquisition, _STARTS), acquisition)
+        return self._used(self._best(X, acquisition, 1))[0]
 
     def _anywhere(self) -> Array:
         """Random points, or all points if random ones might miss the last that are new."""
@@ -63,10 +68,12 @@ class Proposer:
     def _random(self) -> Array:
         return self.space.from_uniform(self.rng.random((_CANDIDATES, len(self.space))))
 
-    def _around(self, x: Array) -> Array:
-        """Copies of a point, with some parameters moved by steps of every size."""
+    def _around(self, points: Array) -> Array:
+        """Copies of some points, with some parameters moved by steps of every size."""
         rng, shape = self.rng, (_CANDIDATES, len(self.space))
-        sizes = 10 ** rng.uniform(-3, -0.3, (_CANDIDATES, 1))
+        x = np.resize(rng.permutation(points), shape)
+        # Steps much shorter than a level would be rounded away.
+        sizes = np.maximum(10 ** rng.uniform(-3, -0.3, (_CANDIDATES, 1)), self.space.cells)
         moved = rng.random(shape) < max(0.5, 2 / len(self.space))
         X = np.clip(x + moved * sizes * rng.normal(size=shape), 0, 1)
         if self.space.is_categorical.any():
@@ -86,6 +93,14 @@ class Proposer:
         gaps = cdist(start, self.space.filled(self.history.X)).min(axis=1)
         peaks = ascend(acquisition.with_gradient, start, bounds, 0.3 * np.clip(gaps, 1e-4, 0.5))
         return self.space.snap(np.where(free, peaks, X))
+
+    def _walk(self, X: Array, acquisition: Acquisition) -> Array:
+        """A beam search over the coarse parameters, which changes one of them at each step."""
+        for _ in range(_WALK if self.space.is_coarse.all() else 1):
+            before, X = X, self._best(self.space.with_neighbours(X), acquisition, _STARTS)
+            if np.array_equal(X[0], before[0]):
+                break
+        return X
 
     def _best(self, X: Array, acquisition: Acquisition, count: int) -> Array:
         """The rows of least penalty, and among those, of the highest acquisition."""

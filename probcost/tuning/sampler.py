@@ -9,17 +9,7 @@ from scipy.stats import qmc
 
 from .._data.checks import Array, Seed, as_count, as_real, as_rng
 from .._util.threads import blas_threads
-from ._optuna import (
-    CONSTRAINTS,
-    ENQUEUED,
-    Direction,
-    Distribution,
-    State,
-    Trial,
-    optuna,
-    record,
-    refuse_several_objectives,
-)
+from ._optuna import CONSTRAINTS, ENQUEUED, Distribution, State, Trial, optuna, record
 from .acquisition import Modeller
 from .history import PROPOSAL, History
 from .proposal import Proposer, clashes
@@ -37,8 +27,9 @@ class GPSampler(optuna.samplers.BaseSampler):
     r"""An Optuna sampler that picks each trial by Gaussian process regression on those so far.
 
     It maximises :math:`\log EI(x) + \log P(x \text{ succeeds}) + \sum_j \log P(c_j(x) \le 0)`.
-    It takes every kind of parameter, conditional spaces, noisy objectives and parallel workers,
-    and does not repeat a point while new ones remain. The study must have one objective.
+    With several objectives, EI is the expected improvement of their hypervolume. It takes every
+    kind of parameter, conditional spaces, noisy objectives and parallel workers, and does not
+    repeat a point while new ones remain.
 
     Parameters
     ----------
@@ -93,7 +84,6 @@ class GPSampler(optuna.samplers.BaseSampler):
         self, study: optuna.Study, trial: Trial, search_space: dict[str, Distribution]
     ) -> dict[str, Any]:
         """Choose the parameters together, and tell other workers of the choice."""
-        refuse_several_objectives(study, "GPSampler")
         if not search_space:
             return {}
         for attempt in range(_ATTEMPTS):
@@ -106,7 +96,7 @@ class GPSampler(optuna.samplers.BaseSampler):
             )
             setting = proposer.space.decode(x)
             record(study, trial, PROPOSAL, setting)
-            if not _was_taken(proposer, x, _others(study, trial), study.direction):
+            if not _was_taken(proposer, x, study, trial):
                 break
         return {name: value for name, value in setting.items() if name in search_space}
 
@@ -114,7 +104,6 @@ class GPSampler(optuna.samplers.BaseSampler):
         self, study: optuna.Study, trial: Trial, param_name: str, param_distribution: Distribution
     ) -> Any:
         """Choose an unforeseen parameter, or one with a new range, to suit those already chosen."""
-        refuse_several_objectives(study, "GPSampler")
         proposer = self._proposer(study, trial, {param_name: param_distribution}, needed=param_name)
         x = self._choose(proposer, trial.number, study.study_name)
         return proposer.space.decode(x)[param_name]
@@ -146,7 +135,7 @@ class GPSampler(optuna.samplers.BaseSampler):
         held = {name: t.params[name] for name in withheld for t in trials if name in t.params}
         fixed = space.encode([held | _enqueued(trial, space) | trial.params])[0]
         rng = self._rng(trial.number, crc32(repr(needed).encode()))
-        return Proposer(space, History.read(trials, space, study.direction), fixed, rng, needed)
+        return Proposer(space, History.read(trials, space, study.directions), fixed, rng, needed)
 
     def _choose(self, proposer: Proposer, number: int, study_name: str) -> Array:
         space = proposer.space
@@ -193,9 +182,11 @@ def _others(study: optuna.Study, trial: Trial) -> list[Trial]:
     return [other for other in study.get_trials(deepcopy=False) if other.number != trial.number]
 
 
-def _was_taken(proposer: Proposer, x: Array, trials: list[Trial], direction: Direction) -> bool:
+def _was_taken(proposer: Proposer, x: Array, study: optuna.Study, trial: Trial) -> bool:
     """Whether another worker took this spot during the search. It may even have finished."""
+    trials = _others(study, trial)
     if sum(t.state != State.WAITING for t in trials) == len(proposer.history.X):
         return False
-    now, point = History.read(trials, proposer.space, direction), proposer.space.filled(x[None])
+    now = History.read(trials, proposer.space, study.directions)
+    point = proposer.space.filled(x[None])
     return clashes(point, now)[0] > clashes(point, proposer.history)[0]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import product
 from math import inf, prod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from .._data.checks import Array
 from ._optuna import Distribution, Trial, optuna
 
 _RECENT = 10  # a range that none of this many uses of a parameter had is forgotten
+_FEW_LEVELS = 12  # of a number that is better searched level by level than by its gradient
 
 
 def recent_distributions(trials: Sequence[Trial]) -> dict[str, list[Distribution]]:
@@ -27,6 +28,10 @@ def widest(distributions: Sequence[Distribution]) -> Distribution:
     if is_categorical(distributions[-1]):
         return distributions[-1]
     return max(distributions, key=lambda d: d.high - d.low)
+
+
+def widest_distributions(trials: Sequence[Trial]) -> dict[str, Distribution]:
+    return {name: widest(each) for name, each in recent_distributions(trials).items()}
 
 
 def is_categorical(distribution: Distribution) -> bool:
@@ -107,9 +112,17 @@ class Space:
         self.axes = [
             (Categories if is_categorical(d) else Interval)(d) for d in distributions.values()
         ]
-        self.is_categorical = np.array([isinstance(axis, Categories) for axis in self.axes])
-        self.is_continuous = np.array([axis.count == inf for axis in self.axes])
+        self.is_categorical = np.array([isinstance(axis, Categories) for axis in self.axes], bool)
+        counts = np.array([axis.count for axis in self.axes], float)
+        self.is_continuous = counts == inf
+        self.is_coarse = self.is_categorical | (counts <= _FEW_LEVELS)
+        self.cells = 1 / counts  # the mean width of a level
         self._stand_ins = np.array([axis.stand_in for axis in self.axes])
+
+    @classmethod
+    def of(cls, trials: Sequence[Trial]) -> Self:
+        """Of the parameters that can vary."""
+        return cls({name: d for name, d in widest_distributions(trials).items() if not d.single()})
 
     def __len__(self) -> int:
         return len(self.axes)
@@ -148,6 +161,16 @@ class Space:
         for column in np.flatnonzero(~self.is_continuous):
             X[:, column] = self.axes[column].snap(X[:, column])
         return X
+
+    def with_neighbours(self, X: Array) -> Array:
+        """The rows, and copies with one coarse parameter at a time set to each other level."""
+        blocks = [X]
+        for column in np.flatnonzero(self.is_coarse):
+            levels = self.axes[column].levels()
+            copies = np.tile(X, (len(levels), 1))
+            copies[:, column] = levels.repeat(len(X))
+            blocks.append(copies)
+        return np.unique(np.vstack(blocks), axis=0)
 
     def grid(self, limit: int) -> Array | None:
         """Every point, unless there are more than `limit`."""

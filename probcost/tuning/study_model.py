@@ -7,30 +7,37 @@ from typing import Any
 
 import numpy as np
 
+from .._data.checks import Array, as_count
 from .._util.optional import require
 from ..gp.estimators.regressor import GPRegressor
 from ..kernels import Categorical, Fixed, Kernel, Matern
 from ..kernels.log_matern import LogMatern
-from ._optuna import Distribution, State, Trial, optuna, refuse_several_objectives
-from .history import without_penalty
-from .space import Interval, is_categorical, recent_distributions, widest
+from ._optuna import Distribution, State, Trial, optuna
+from .history import History, finished, sign_of
+from .learner import fit_once
+from .space import Interval, Space, is_categorical, widest_distributions
 
 _ABSENT = "(absent)"
+# If half the values lie within this share of their range from the least, the study has converged.
+# A learnt power would then magnify their last digits, and ruin predictions everywhere else.
+_CONVERGED = 0.01
 
 
-def surrogate(study: optuna.Study) -> GPRegressor:
-    """A `GPRegressor` fitted to a study's complete trials, whichever sampler chose them.
+def surrogate(study: optuna.Study, objective: int | None = None) -> GPRegressor:
+    """A `GPRegressor` fitted to a study's trials, whichever sampler chose them.
 
-    With a noisy objective the best trial is partly the luckiest. This model pools neighbouring
-    trials to tell which setting is really best, and how sure that is.
+    It reads the trials as `GPSampler` does. Pruned ones count at their projected values, failures
+    are left out, wild values are discounted, and the objective goes through a learnt power. Its
+    ``sensitivity()`` tells which parameters matter.
 
     Its columns are those of `parameter_table`. They take raw values: the kernel itself takes the
-    logarithm of log-scale parameters. Trials that gave infinity or a huge penalty are left out.
+    logarithm of log-scale parameters.
 
     Parameters
     ----------
     study : optuna.Study
-        With one objective.
+    objective : int, optional
+        The position of the objective to model. It is needed if the study has several.
 
     Returns
     -------
@@ -48,16 +55,29 @@ def surrogate(study: optuna.Study) -> GPRegressor:
     >>> pc.tuning.surrogate(study).predict([[1e-5], [1e-2]]).round()
     array([4., 1.])
     """
-    refuse_several_objectives(study, "surrogate")
-    trials, distributions = _complete(study)
-    values = np.array([trial.value for trial in trials])
-    values = without_penalty(np.where(np.isfinite(values), values, np.nan), study.direction)
-    usable = ~np.isnan(values)
-    if not usable.any():
+    distributions, trials = _complete(study)[1], finished(study.get_trials(deepcopy=False))
+    space = Space.of(trials)
+    history = History.read(trials, space, study.directions)
+    usable = ~history.failed
+    if not (usable & history.is_complete).any():
         raise ValueError("No complete trial of the study has a finite value.")
-    table = _table([trial.params for trial in trials], distributions)
-    kernel = _kernel(distributions, float(values[usable].var()) or 1.0)
-    return GPRegressor(kernel, solver="exact").fit(table[usable], values[usable])
+    table = _table([trial.params for trial in trials], distributions)[usable]
+    if objective is None and len(study.directions) > 1:
+        raise ValueError(
+            f"The study has {len(study.directions)} objectives. Say which to model, by its "
+            "position, as in surrogate(study, objective=0)."
+        )
+    objective = as_count(objective or 0, "objective", minimum=0)
+    if objective >= len(study.directions):
+        raise ValueError(f"objective must be below {len(study.directions)}, not {objective}.")
+    values = history.values[usable, objective]
+    weights = _weights(space, space.filled(history.X[usable]), values)
+    kernel = _kernel(distributions, float(values.var()) or 1.0)
+    y = sign_of(study.directions[objective]) * values
+    middle, high = np.quantile(y - y.min(), [0.5, 0.9])
+    transform = "power" if middle > _CONVERGED * high else None
+    gp = GPRegressor(kernel, transform=transform, solver="exact")
+    return gp.fit(table, y, sample_weight=weights)
 
 
 def parameter_table(
@@ -103,10 +123,18 @@ def parameter_table(
 
 def _complete(study: optuna.Study) -> tuple[list[Trial], dict[str, Distribution]]:
     trials = study.get_trials(deepcopy=False, states=[State.COMPLETE])
-    distributions = {name: widest(ds) for name, ds in recent_distributions(trials).items()}
+    distributions = widest_distributions(trials)
     if not distributions:
         raise ValueError("The study has no complete trial with parameters yet.")
     return trials, distributions
+
+
+def _weights(space: Space, X: Array, values: Array) -> Array:
+    """Below 1 for the trials to which the sampler's model gives more than the usual noise."""
+    if not len(space):
+        return np.ones(len(X))
+    noise = fit_once(space.is_categorical, X, values)[0].posterior.noise
+    return np.minimum(np.median(noise) / noise, 1.0)
 
 
 def _table(settings: Sequence[Mapping[str, Any]], distributions: dict[str, Distribution]) -> Any:

@@ -13,6 +13,12 @@ def run(objective, trials, seed=0, direction="minimize", pruner=None, catch=(), 
     return study
 
 
+def random_study(objective, trials, seed=0, **options):
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed), **options)
+    study.optimize(objective, n_trials=trials)
+    return study
+
+
 def points(study):
     return np.array([list(trial.params.values()) for trial in study.trials])
 

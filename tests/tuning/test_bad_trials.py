@@ -37,6 +37,16 @@ def test_failures_at_random_do_not_hide_the_minimum():
     assert study.best_value < 1e-2
 
 
+def test_wild_values_at_random_do_not_hide_the_minimum():
+    rng = np.random.default_rng(0)
+
+    def objective(trial):
+        value = bowl(trial)
+        return 9.0 if rng.random() < 0.2 else value
+
+    assert np.median([run(objective, 35, seed).best_value for seed in range(3)]) < 1e-3
+
+
 def test_a_study_that_only_fails_keeps_looking():
     assert count_distinct(run(lambda trial: bowl(trial) * np.nan, 12).trials) == 12
 
@@ -109,9 +119,9 @@ def test_a_pruned_trial_keeps_its_distance_from_the_nearest_finisher():
     finishers = [trial({0: 10}, 1), trial({0: 20}, 5)]
     pruned = [trial({0: 22}), trial({0: 3}), trial({7: 2}), trial({0: np.nan})]
     history = History.read(
-        finishers + pruned, Space(distributions), optuna.study.StudyDirection.MINIMIZE
+        finishers + pruned, Space(distributions), [optuna.study.StudyDirection.MINIMIZE]
     )
-    np.testing.assert_array_equal(history.values, [1, 5, 7, 1, 5, np.nan])
+    np.testing.assert_array_equal(history.values[:, 0], [1, 5, 7, 1, 5, np.nan])
 
 
 @pytest.mark.parametrize("unused", [{"degree": None}, {"rate": 0}, {"loss": "none"}, {"other": 1}])

@@ -25,11 +25,13 @@ def differences(function, x, columns, h=1e-5):
     return np.transpose([(function(x + step) - function(x - step)) / (2 * h) for step in steps])
 
 
-def test_the_acquisitions_gradient_matches_differences():
+@pytest.mark.parametrize("objectives", [1, 3])
+def test_the_acquisitions_gradient_matches_differences(objectives):
     X = draw(25, 0)
     values = np.sin(7 * X[:, 0]) + X[:, 1] * X[:, 2] + np.random.default_rng(1).normal(0, 0.1, 25)
     values[X[:, 0] > 0.8] = np.nan
-    history = History(X, values, ~np.isnan(values), {"c": np.cos(19 * X[:, 2])}, draw(2, 2))
+    table = np.column_stack([values, np.exp(-3 * values), np.cos(23 * X[:, 0])])[:, :objectives]
+    history = History(X, table, ~np.isnan(values), {"c": np.cos(19 * X[:, 2])}, draw(2, 2))
     acquisition, at = Modeller(SPACE).acquisition(history, std_scale=0.5), draw(6, 3)
     value, gradient = acquisition.with_gradient(at)
     assert len(acquisition.terms) == 3

@@ -129,12 +129,6 @@ def test_noise_is_averaged_rather_than_chased():
     assert np.median(late) < 0.1  # one standard deviation of the noise
 
 
-def test_several_objectives_are_refused():
-    study = optuna.create_study(directions=["minimize"] * 2, sampler=pc.tuning.GPSampler())
-    with pytest.raises(ValueError, match="handles one objective, but this study has 2"):
-        study.optimize(lambda trial: (bowl(trial), 0), n_trials=1)
-
-
 @pytest.mark.parametrize(
     "options", [{"seed": -1}, {"n_startup_trials": 2.5}, {"constraints_func": 1}]
 )

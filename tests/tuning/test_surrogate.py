@@ -6,12 +6,7 @@ import pytest
 import probcost as pc
 from probcost.kernels import Matern
 from probcost.kernels.log_matern import LogMatern
-
-
-def random_study(objective, trials, **options):
-    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0), **options)
-    study.optimize(objective, n_trials=trials)
-    return study
+from tests.tuning.studies import random_study
 
 
 def truth(rate, depth, kind):
@@ -66,6 +61,46 @@ def test_a_choice_that_was_seldom_tried_is_not_assumed_to_be_harmless():
     assert lower[0] < np.sin(0.5) + 0.3 < upper[0]
 
 
+def test_pruned_trials_tell_of_the_region_where_all_were_pruned():
+    def objective(trial):
+        value = np.cos(5 * (x := trial.suggest_float("x", 0, 1))) + 9 * max(x - 0.6, 0)
+        trial.report(value + 1, 0)
+        if x > 0.6:
+            raise optuna.TrialPruned
+        return value
+
+    gp = pc.tuning.surrogate(random_study(objective, 30))
+    assert gp.predict([[0.9]])[0] == pytest.approx(np.cos(4.5) + 2.7, abs=0.05)
+
+
+def test_wild_values_are_discounted():
+    def objective(trial):
+        value = (trial.suggest_float("x", 0, 1) - 0.4) ** 2
+        return -5 if trial.number % 6 == 0 else -value
+
+    gp = pc.tuning.surrogate(random_study(objective, 50, direction="maximize"))
+    np.testing.assert_allclose(gp.predict([[0.2], [0.4]], latent=True), [-0.04, 0], atol=0.02)
+
+
+def test_sensitivity_tells_which_parameters_matter_to_each_objective():
+    def objective(trial):
+        rate = np.log(trial.suggest_float("rate", 1e-6, 1, log=True))
+        trial.suggest_int("idle", 1, 9)
+        return rate**2, float(trial.suggest_categorical("kind", ["a", None]) is None)
+
+    study = random_study(objective, 40, directions=["minimize", "maximize"])
+    for position, shares in enumerate([[1, 0, 0], [0, 0, 1]]):
+        found = pc.tuning.surrogate(study, position).sensitivity()
+        assert found.names == ["rate", "idle", "kind"]
+        np.testing.assert_allclose(found.total, shares, atol=0.05)
+
+
+def test_few_trials_of_many_parameters_give_no_advice_that_cannot_be_taken(recwarn):
+    study = random_study(lambda t: sum(t.suggest_float(f"x{i}", 0, 1) for i in range(15)), 12)
+    assert pc.tuning.surrogate(study).n_features_in_ == 15
+    assert not recwarn.list
+
+
 def test_the_table_is_indexed_by_trial_number():
     study = random_study(lambda t: t.suggest_float("x", 0, 1) * (np.nan if t.number == 1 else 1), 3)
     table = pc.tuning.parameter_table(study)
@@ -93,5 +128,7 @@ def test_studies_without_one_usable_objective_are_refused():
         pc.tuning.surrogate(optuna.create_study())
     with pytest.raises(ValueError, match="finite value"):
         pc.tuning.surrogate(random_study(lambda t: t.suggest_int("x", 1, 3) * np.inf, 2))
-    with pytest.raises(ValueError, match="one objective"):
-        pc.tuning.surrogate(optuna.create_study(directions=["minimize"] * 2))
+    with pytest.raises(ValueError, match="Say which"):
+        pc.tuning.surrogate(
+            random_study(lambda t: [t.suggest_float("x", 0, 1)] * 2, 3, directions=["minimize"] * 2)
+        )
