@@ -10,7 +10,7 @@ from ..._data.table import Schema
 from ..._util.optional import require
 from ..prediction.design import most_informative
 from ..prediction.functions import Functions, draw_functions
-from ..prediction.sensitivity import Sensitivity, sobol_indices
+from ..prediction.sensitivity import Sensitivity, doubted_indices
 from ..solvers.workers import using_jobs
 from .distributions import read_quantiles
 
@@ -101,7 +101,7 @@ class Surrogate:
         fits, rng = self._fitted(), as_rng(random_state)
         with using_jobs(self.n_jobs):
             each = [
-                sobol_indices(fit, read_quantiles(inputs, self._inputs, fit.inputs.X), rng)
+                doubted_indices(fit, read_quantiles(inputs, self._inputs, fit.inputs.X), rng)
                 for fit in fits
             ]
         return Sensitivity([*self._inputs.names], *self._stack(each))

@@ -17,6 +17,7 @@ from ..._data.checks import Array
 from ...sampling.points import sobol_points
 from ..inference.fit import Fit
 from .functions import Functions
+from .noise_free import noise_free_rival
 from .rows import Rows
 
 Quantile: TypeAlias = Callable[[Array], Array]  # a column's values at some probabilities
@@ -88,6 +89,14 @@ def sobol_indices(fit: Fit, quantiles: Sequence[Quantile], rng: np.random.Genera
             break
     main, total = indices.mean(axis=-1).clip(0, 1)
     return np.array([np.minimum(main, total), total, *np.hypot(indices.std(axis=-1), error)])
+
+
+def doubted_indices(fit: Fit, quantiles: Sequence[Quantile], rng: np.random.Generator) -> Array:
+    """The same, with sds that take in how far a noise-free reading of few rows would move them."""
+    found = sobol_indices(fit, quantiles, rng)
+    if rival := noise_free_rival(fit):
+        found[2:] = np.hypot(found[2:], sobol_indices(rival, quantiles, rng)[:2] - found[:2])
+    return found
 
 
 def explained_shares(fit: Fit) -> Array:
