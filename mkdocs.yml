@@ -9,6 +9,8 @@ nav:
       - Kernels: kernels.md
       - Kernel search: kernel-search.md
       - Components: components.md
+      - Several outputs: several-outputs.md
+      - Surrogates: surrogates.md
       - Outliers and counts: likelihoods.md
       - Classification: classification.md
       - Hyperparameter uncertainty: hyperparameters.md

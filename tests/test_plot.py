@@ -444,3 +444,18 @@ def test_the_wrong_subject_or_a_missing_extra_is_named(sine, far_fit, monkeypatc
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ModuleNotFoundError, match=r"\[plot\]"):
         pc.plot.fit(sine)
+
+
+def test_a_map_is_true_to_scale_and_fades_far_from_the_rows():
+    rows = np.column_stack([X, 55 + OTHER])[(X < 3) | (OTHER > 8)]
+    y = np.sin(2 * rows[:, 0]) + np.cos(2 * rows[:, 1])
+
+    def drawn(kernel, units=1):
+        return pc.plot.fit(pc.GPRegressor(kernel).fit(rows * units, y), Figure().subplots())
+
+    ax = drawn(Matern())
+    opacity = ax.collections[0].get_alpha()
+    assert opacity[0, -1] < 0.2 < 0.99 < opacity[40, 10]
+    assert ax.get_aspect() == 1
+    assert drawn(Matern(), [1, 100]).get_aspect() == "auto"
+    assert drawn(Matern(sphere=(0, 1))).get_aspect() == pytest.approx(2, rel=0.02)

@@ -107,6 +107,9 @@ def _conditioned(stack: Stack, optimum: Optimum) -> Fit:
     values, data = optimum.objective.hyperparameters, stack.data
     values = replace(values, noise=replace(values.noise, tunes_pattern=False))
     choose = Chooser(stack.settings.solver, values, data)
+    if not choose.requested and choose(len(data), values).name == "neighbors":
+        choose = Chooser("inducing", values, data)
+        choose.reason = "since neighbours would seldom be of another output"
     member = Member.of(stack.mean, choose.objective(values, data).untuned().conditioned())
     inputs, places = InputTransform(stack.schema, data.X), np.arange(len(data))
     ensemble = Ensemble.single(values.theta)

@@ -13,11 +13,10 @@ import numpy as np
 from ..._data.checks import Array
 from ..._data.columns import Column
 from ..._data.table import Schema
-from ...kernels import Categorical, Coregion, Fixed, Kernel, Matern, Sum
+from ...kernels import Categorical, Coregion, Fixed, Kernel, Linear, Matern, Sum
 from ...kernels.base import Leaf
 from ...kernels.correlations import odds_of
 from ...kernels.hyperparameters import unwrap
-from ..inference.choice import keeps_effects
 from ..inference.fit import Fit
 from ..model.data import Data
 from ..model.hyperprior import is_series
@@ -63,6 +62,8 @@ class Stack:
     def kernel(self) -> Kernel:
         """With starts for the correlations, and for the leader's length scales and periods."""
         terms, matrix = [*self._leading_terms(), self._rough_term()], self._correlations()
+        if self.settings.mean == "linear" and (sloped := self._sloped()):
+            terms.append(Linear(columns=sloped))  # least squares gave each output only rough slopes
         starts = [matrix] * len(terms)
         if self._as_copies:
             signs, unrelated = np.where(matrix[self.leader] < 0, -1, 1), np.eye(len(matrix))
@@ -109,16 +110,16 @@ class Stack:
             return leaf if is_factor else leaf.replacing(variance=None, **self._columns(leaf))
 
         kernel = leader.kernel.map(opened)
-        if not isinstance(kernel, Sum):
-            return [kernel]
-        if leader.is_automatic and not keeps_effects(self.settings.solver, *self.data.X.shape):
-            return [kernel.left]
-        return [kernel.left, kernel.right]
+        return [kernel.left, kernel.right] if isinstance(kernel, Sum) else [kernel]
 
     def _columns(self, leaf: Leaf) -> dict:
         """A kernel that reads all columns must not read the marks too."""
         positions = leaf.select_columns(self.alone[self.leader].inputs.schema)
         return {"columns": [*map(self.schema.key, positions)]} if positions else {}
+
+    def _sloped(self) -> list:
+        columns = self.alone[0].inputs.table.columns
+        return [self.schema.key(i) for i, column in enumerate(columns) if not column.is_categorical]
 
     def _rough_term(self) -> Kernel:
         leader = self.alone[self.leader]

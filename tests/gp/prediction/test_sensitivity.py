@@ -79,3 +79,14 @@ def test_every_model_has_indices_near_the_truth(name):
         assert (np.abs(found.main - [0.736, 0.264]) < 0.03 + 3 * found.main_std).all()
     assert (found.main <= found.total).all()
     assert (found.total_std > 0).all()
+
+
+def test_intervals_from_few_runs_allow_for_an_interaction_that_passed_for_noise():
+    truth, covered = np.array([[0.314, 0.442, 0], [0.558, 0.442, 0.244]]), []
+    for seed in range(3):
+        X = np.pi * (2 * stats.qmc.LatinHypercube(3, seed=seed).random(40) - 1)
+        y = np.sin(X[:, 0]) * (1 + 0.1 * X[:, 2] ** 4) + 7 * np.sin(X[:, 1]) ** 2
+        found = pc.GPRegressor().fit(X, y).sensitivity(stats.uniform(-np.pi, 2 * np.pi))
+        stds = np.array([found.main_std, found.total_std])
+        covered.append(np.abs([found.main, found.total] - truth) < 1.96 * stds)
+    assert np.mean(covered) > 0.85
