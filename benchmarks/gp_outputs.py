@@ -34,7 +34,7 @@ def exchange(folder):
 
 
 TARGETS = {jura: 0.42, eeg: 0.49, exchange: 0.19}
-PATIENCE = 12  # times our fit, after which a peer is stopped
+PATIENCE = 8  # times our fit, after which a peer is stopped
 
 
 def task(read, folder):

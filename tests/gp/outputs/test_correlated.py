@@ -101,7 +101,7 @@ def test_the_methods_describe_one_distribution(gp):
     assert_allclose(
         gp.mean_, np.nanmean(pair()[1], axis=0), atol=2 * np.nanstd(pair()[1], axis=0).max()
     )
-    assert gp.sensitivity().total.shape == (1, 2)
+    assert_allclose(gp.sensitivity().total, [[1, 1]], atol=0.02)
     assert len(set(gp.suggest(GRID, 3))) == 3
     assert gp.log_marginal_likelihood(gp.theta_) == pytest.approx(gp.log_marginal_likelihood())
     with pytest.raises(ValueError, match="outputs='independent'"):

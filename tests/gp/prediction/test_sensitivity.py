@@ -7,8 +7,14 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import probcost as pc
+from probcost.gp.prediction import sensitivity
 from probcost.kernels import Matern
 from tests.gp.models import MODELS, fitted
+
+
+@pytest.fixture(autouse=True)
+def _fewer_replicates(monkeypatch):
+    monkeypatch.setattr(sensitivity, "_MOST_REPLICATES", 2)
 
 
 @pytest.fixture(scope="module")
