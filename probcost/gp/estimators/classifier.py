@@ -16,6 +16,8 @@ from ..solvers.workers import using_jobs
 from .base import GPEstimator
 from .observations import by_output, read_labels
 
+_FEW_CLASSES = 20  # so many are taken whatever the number of rows
+
 
 class GPClassifier(ClassifierMixin, GPEstimator):
     r"""Gaussian process classification, tuned by the ELBO.
@@ -28,7 +30,7 @@ class GPClassifier(ClassifierMixin, GPEstimator):
     ----------
     kernel, mean, optimize, average, n_jobs, progress, random_state
         As for `GPRegressor`, on the scale of log odds. `mean` cannot be "linear".
-    solver : {"auto", "exact", "inducing", "state_space"} or Solver, default "auto"
+    solver : {"auto", "exact", "full_scale", "inducing", "state_space"} or Solver, default "auto"
 
     Attributes
     ----------
@@ -88,7 +90,8 @@ class GPClassifier(ClassifierMixin, GPEstimator):
         ----------
         X : array, list or data frame of shape (n, d) or (n,)
         y : labels of shape (n,)
-            Text, whole numbers, booleans, or anything else that can be sorted.
+            Text, whole numbers, booleans, or anything else that can be sorted. There may be up to
+            20 classes, or twice the square root of n if that is more.
         sample_weight : array of shape (n,), optional
             A row of weight w counts w times.
         """
@@ -99,6 +102,7 @@ class GPClassifier(ClassifierMixin, GPEstimator):
             )
         inputs, X = Schema.read(X, gaps=True)
         outputs, classes, codes = read_labels(y, len(X))
+        _refuse_too_many(len(classes), len(X))
         settings = Settings.of(self, inputs, for_classes(len(classes)))
         self._fit(
             settings, outputs, by_output(X, codes[:, None], np.zeros((len(X), 1)), sample_weight)
@@ -164,3 +168,12 @@ class GPClassifier(ClassifierMixin, GPEstimator):
         X = self._encode(X)[1]
         with using_jobs(self.n_jobs):
             return Query(self._fits[0], X).marginals()
+
+
+def _refuse_too_many(classes: int, rows: int) -> None:
+    """Each class costs a function of its own, and the classes of a numeric y grow with the rows."""
+    if classes > (limit := max(_FEW_CLASSES, int(2 * rows**0.5))):
+        raise ValueError(
+            f"y has {classes:,} classes, but {rows:,} rows support at most {limit:,}. "
+            "If y holds numbers, use GPRegressor; otherwise merge the rare classes."
+        )

@@ -146,3 +146,9 @@ def test_bad_labels_are_refused_and_lose_nothing(y, message):
     with pytest.raises(ValueError, match=message):
         gp.fit(np.arange(9), y)
     assert gp.predict([0, 3]).tolist() == [5, 6]
+
+
+def test_numbers_passed_as_classes_are_refused_with_the_limit():
+    x = np.arange(2500)
+    with pytest.raises(ValueError, match=r"101 classes, but 2,500 rows support at most 100"):
+        pc.GPClassifier().fit(x, x % 101)
