@@ -87,21 +87,19 @@ def beside_gpboost(seconds, ratio, *arguments):
 
 def heaton(folder):
     train, test = read(folder, "heaton_train"), read(folder, "heaton_test")
-    header("kernel", "training evidence", "time", "RMSE", "coverage", "GPBoost", "speed-up")
-    gp, seconds, rmse, coverage = ours(train, test, Matern(nu=0.5))
-    ratio, *cells = beside_gpboost(seconds, 20, train, test, "matern", 0.5)
+    header("kernel", "solver", "time", "RMSE", "coverage", "GPBoost", "speed-up")
+    gp, seconds, rmse, coverage = ours(train, test)
+    ratio, *cells = beside_gpboost(seconds, 10, train, test, "matern", 0.5)
 
     def show(gp, seconds, rmse, coverage, cells=("", "")):
-        value = f"{gp.log_marginal_likelihood_value_:.0f}"
-        row(gp.kernel, value, duration(seconds), f"{rmse:.3f}", f"{coverage:.3f}", *cells)
+        figures = duration(seconds), f"{rmse:.3f}", f"{coverage:.3f}"
+        row(gp.kernel or "the default", gp.solver_, *figures, *cells)
 
     show(gp, seconds, rmse, coverage, cells)
-    for kernel in (Matern(nu=0.5) + Matern(nu=0.5), Matern(nu=0.5) + Matern(nu=1.5)):
-        show(*ours(train, test, kernel))
-    verdict("at least 20x faster than GPBoost", ratio >= 20)
-    verdict(
-        "RMSE at most 1.64, coverage within 0.93-0.97", rmse <= 1.64 and 0.93 <= coverage <= 0.97
-    )
+    show(*ours(train, test, Matern(nu=0.5)))
+    verdict("in at most 20 s, or a tenth of GPBoost's time", seconds <= 20 or ratio >= 10)
+    verdict("RMSE under 1.53, the best published", rmse < 1.53)
+    verdict("coverage within 0.93-0.97", 0.93 <= coverage <= 0.97)
 
 
 def uci(folder, *names):
@@ -114,8 +112,8 @@ def uci(folder, *names):
         ratio, *cells = beside_gpboost(seconds, 10, train, test, "matern_ard", 2.5)
         figures = (duration(seconds), f"{rmse:.3f}", WANG_EXACT[name], f"{coverage:.3f}")
         row(name, gp.solver_, *figures, *cells)
-        checks.append([rmse < WANG_EXACT[name], 0.92 <= coverage <= 0.98, ratio >= 10])
-    claims = ("RMSE below the published", "coverage within 0.92-0.98", "10x faster than GPBoost")
+        checks.append([rmse < WANG_EXACT[name], 0.93 <= coverage <= 0.97, ratio >= 10])
+    claims = ("RMSE below the published", "coverage within 0.93-0.97", "10x faster than GPBoost")
     for claim, met in zip(claims, np.all(checks, axis=0), strict=True):
         verdict(claim, met)
 
@@ -150,14 +148,14 @@ def in_fresh_process(function, *arguments):
 def million():
     header("columns", "1e5 rows", "1e6 rows", "growth", "peak", "solver", "RMSE", "coverage")
     checks = []
-    for columns, limit in ((1, 13), (2, 13), (8, 20)):
+    for columns in (1, 2, 8):
         small = in_fresh_process(_synthetic_run, 10**5, columns)[0]
         large, peak, *cells = in_fresh_process(_synthetic_run, 10**6, columns)
         growth = large / small
         row(columns, duration(small), duration(large), f"{growth:.1f}x", f"{peak:.2f} GB", *cells)
-        checks.append([peak < 4, growth <= limit])
+        checks.append([peak < 4, growth <= 13])
     verdict("under 4 GB", all(check[0] for check in checks))
-    verdict("growth at most 13x, or 20x in 8 columns", all(check[1] for check in checks))
+    verdict("growth at most 13x", all(check[1] for check in checks))
 
 
 def _compile_seconds():

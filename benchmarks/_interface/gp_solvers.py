@@ -20,10 +20,12 @@ SOLVERS = {  # each one's setting, columns, and largest number of rows to tune a
     "state_space": (pc.solvers.StateSpace(), 1, 100_000, 200_000),
     "inducing": (pc.solvers.Inducing(POINTS), 2, 10_000, 50_000),
     "neighbors": (pc.solvers.Neighbors(NEIGHBORS), 2, 3000, 20_000),
+    "full_scale": (pc.solvers.FullScale(POINTS), 2, 3000, 20_000),
 }
 GPBOOST = {
     "inducing": {"gp_approx": "fitc", "num_ind_points": POINTS},
     "neighbors": {"gp_approx": "vecchia", "num_neighbors": NEIGHBORS},
+    "full_scale": {"gp_approx": "vif", "num_ind_points": POINTS, "num_neighbors": NEIGHBORS},
 }
 
 
