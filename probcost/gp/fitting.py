@@ -25,12 +25,13 @@ from .model.repeats import refuse_contradictions, without_copies
 from .model.settings import Settings
 from .model.space import Space
 from .prediction.rows import Rows, unknown_inputs
+from .structure import many_rows
 from .structure.automatic import automatic_model, smoother_rival
 from .structure.cycles import with_cycles
 from .structure.residuals import with_tails
 from .structure.search import Found, choose_kernel
 from .structure.series import Model, has_only_dates, series_model, time_column
-from .structure.shape import Shape, given_shape, learn_shape, tune_shaped
+from .structure.shape import Shape, given_shape, learn_shape
 from .structure.wording import TOO_LITTLE, UNBEATEN
 
 _CLEAR = 3.0  # nats by which a smoother kernel must win, since it is the bolder one
@@ -185,10 +186,10 @@ class _Fitter(NamedTuple):
             return Found(self.template, Optimum(objective), choose.reason)
         if shape.point and shape.rows == len(space.data) and isinstance(self.settings.mean, str):
             objective = choose.objective(space.start.at(shape.point.theta), space.data)
-            optimum = Optimum(objective, shape.converged, shape.point)  # it is exact already
+            tuned = self.template, Optimum(objective, shape.converged, shape.point)  # it is exact
         else:
-            optimum = tune_shaped(kernel, space, shape, choose, self.optimise)
-        found = Found(self.template, optimum, choose.reason)
+            tuned = many_rows.tune(self.template, kernel, space, shape, choose, self.optimise)
+        found = Found(*tuned, choose.reason)
         return choose_kernel(settings, found, self.optimise) if settings.searches else found
 
     def _widened(self, fit: Fit, optimum: Optimum, shape: Shape) -> Fit:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebvander
 from scipy.special import ndtr
 
 from .._data.checks import Array
@@ -83,11 +84,10 @@ class MainEffects(Leaf):
 
     def formula(self, pairs: Pairs) -> tuple[Array, dict[str, Partial]]:
         """Features have shape (columns * orders, ...), with each column's orders together."""
-        count, shares = len(self.positions), ORDERS ** (-2 * self.decay)
-        shares /= shares.sum()
-        sizes = np.outer(np.broadcast_to(self.variance, count), shares).ravel()
+        count = len(self.positions)
+        sizes = np.outer(np.broadcast_to(self.variance, count), self.shares).ravel()
         key = (self.positions.tobytes(), self.center.tobytes(), self.scale.tobytes())
-        left, right = pairs.features(self.positions, self._features, key)
+        left, right = pairs.features(self.positions, self.features, key)
         sums: list = []
 
         def by_feature(weights: Weights, over: Contraction, left: Array = left) -> Array:
@@ -100,8 +100,7 @@ class MainEffects(Leaf):
             return sums[2]
 
         def decay(weights: Weights, over: Contraction) -> list:
-            slopes = -2 * self.decay * (np.log(ORDERS) - shares @ np.log(ORDERS))
-            return [slopes @ once(weights, over).sum(axis=0)]
+            return [self.share_slopes @ once(weights, over).sum(axis=0)]
 
         def inputs(weights: Weights, over: Contraction) -> Array:
             slopes = pairs.features(self.positions, self._slopes)[0]
@@ -119,9 +118,23 @@ class MainEffects(Leaf):
             scale=np.where(scale > 0, scale, 1.0) if self.scale is None else self.scale,
         )
 
-    def _features(self, x: Array) -> Array:
-        z = ((x.T - self.center) / self.scale)[..., None]
-        return cosines(z, ORDERS).reshape(*z.shape[:-2], -1).T
+    @property
+    def shares(self) -> Array:
+        """The weights of the orders."""
+        shares = ORDERS ** (-2 * self.decay)
+        return shares / shares.sum()
+
+    @property
+    def share_slopes(self) -> Array:
+        """The derivatives of their logs in the log of the decay."""
+        return -2 * self.decay * (np.log(ORDERS) - self.shares @ np.log(ORDERS))
+
+    def features(self, x: Array) -> Array:
+        """Of columns that lie along the first axis."""
+        z = (x.T - self.center) / self.scale
+        # These are the `cosines`, by a recurrence that takes a fifth of the time.
+        waves = -(2**0.5) * chebvander(np.cos(np.pi * ndtr(z)), len(ORDERS))[..., 1:]
+        return waves.reshape(*z.shape[:-1], -1).T
 
     def _slopes(self, x: Array) -> Array:
         z = ((x.T - self.center) / self.scale)[..., None]

@@ -205,7 +205,7 @@ def _coregion(leaf: Any, X: Array) -> Array:
 
 def _main_effect(leaf: Any, X: Array) -> Array:
     shares = ORDERS ** (-2 * leaf.decay)
-    return leaf._features(X.T[leaf.positions]).T * np.sqrt(leaf.variance * shares / shares.sum())
+    return leaf.features(X.T[leaf.positions]).T * np.sqrt(leaf.variance * shares / shares.sum())
 
 
 def _exact(features: Callable[[Any, Array], Array]) -> Callable[..., Features]:

@@ -51,8 +51,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, Predicting, Surrogate):
         `noise` is its squared scale. "poisson" is for counts, and f is the log of their rate.
         "binomial" is for successes out of `trials`; f is the log odds, and predictions are of the
         probability.
-    solver : {"auto", "exact", "state_space", "inducing", "neighbors"} or Solver, default "auto"
-        "auto" chooses from the rows, the columns and the kernel; `summary` says why.
+    solver : {"auto", "exact", "state_space", "full_scale", "inducing", "neighbors"} or Solver
+        The default, "auto", chooses from the rows and the kernel; `summary` says why.
     optimize : bool, default True
         If False, hyperparameters stay as given, and any that are None stay at their starts.
     average : "auto" or bool, default "auto"

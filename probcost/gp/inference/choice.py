@@ -6,6 +6,7 @@ from sklearn.base import clone
 
 from .. import solvers
 from ..model.data import Data
+from ..model.hyperprior import is_series
 from ..model.parameters import Hyperparameters
 from ..solvers.base import Solver
 from ..solvers.exact import Exact
@@ -14,14 +15,19 @@ from .objective import Objective
 
 CLASSES = {
     "exact": "Exact",
+    "full_scale": "FullScale",
     "neighbors": "Neighbors",
     "inducing": "Inducing",
     "state_space": "StateSpace",
 }
 QUICK_ROWS = 1500  # so quick to solve exactly that nothing else is worth loading
-_EXACT_ROWS = 5000
-_INDUCING_POINTS = 500  # with more, neighbours are much faster
-_ROWS_PER_POINT = 50  # with fewer, neighbours can average out the noise just as well
+# Up to here an exact solve takes at most about twice as long as a full-scale one. Other likelihoods
+# solve many times for each kernel, so for them that holds only up to QUICK_ROWS.
+EXACT_ROWS = 2000
+_SERIES_ROWS = 5000  # of a series with no short state; more would take minutes to solve exactly
+_INDUCING_POINTS = 250  # with more, the full-scale solver is faster
+_ROWS_PER_POINT = 50  # with fewer, the points would be too easily satisfied
+_TUNING_ROWS = 20_000  # more would move the hyperparameters too little to matter to predictions
 _STATE_SIZE = 128
 
 
@@ -36,7 +42,7 @@ class Chooser:
         if self._is_latent and self.requested and not self.requested.serves_sites:
             raise ValueError(
                 f"The {self.requested.name} solver needs Gaussian noise. "
-                "Use solver='auto' or 'inducing'."
+                "Use solver='auto' or 'full_scale'."
             )
         if self.requested:
             self.requested.check(len(data), start.kernel)
@@ -55,36 +61,38 @@ class Chooser:
         """The evidence of some or all of the rows, on the solver for that many."""
         return objective_type(data).prepare(best, data, self(len(data), best))
 
+    def tuning_rows(self, start: Hyperparameters) -> int:
+        """How many rows to tune on. A named solver, a series and the state space get all."""
+        total, rows = len(self.data), rows_worth(self.data, _TUNING_ROWS)
+        if rows == total or self.requested or is_series(start.kernel):
+            return total
+        return total if _suits_state_space(start, total) else rows
+
     def _automatic(self, rows: int, best: Hyperparameters) -> tuple[Solver, str]:
         total = len(self.data)
         if total > QUICK_ROWS and _suits_state_space(best, total):
             return solvers.StateSpace(), "since the kernel has a short state in one column"
-        if self._is_latent and total > QUICK_ROWS:
-            return self._for_many_solves(rows, best)
-        if total <= _EXACT_ROWS:
-            return Exact(), f"since there are at most {_EXACT_ROWS:,} rows"
+        if rows <= (QUICK_ROWS if self._is_latent else EXACT_ROWS):
+            return Exact(), "since an approximation would save little time on so few rows"
+        if is_series(best.kernel) and total <= _SERIES_ROWS and not self._is_latent:
+            return Exact(), "since a forecast rests on distant rows, and these are few enough"
         limit = min(_INDUCING_POINTS, total // _ROWS_PER_POINT)
-        # Subsets use neighbours, which see detail that inducing points would put down to noise.
+        # Subsets keep the local part, which inducing points alone would put down to noise.
         if rows == total and (points := _points_needed(best, self.data, limit)):
-            return solvers.Inducing(), f"since about {points} points capture the kernel"
-        return solvers.Neighbors(), "since the kernel has too much detail for inducing points"
-
-    def _for_many_solves(self, rows: int, best: Hyperparameters) -> tuple[Solver, str]:
-        """Other likelihoods cannot use neighbours, and their noisy sites need few points."""
-        total = len(self.data)
-        if rows > (_EXACT_ROWS if rows == total else _EXACT_ROWS / 2):
-            return solvers.Inducing(), f"since there are over {_EXACT_ROWS:,} rows"
-        if points := _points_needed(best, self.data, rows // 6):
-            return solvers.Inducing(), f"since about {points} points capture the kernel"
-        return Exact(), "since the kernel has too much detail for inducing points"
+            return solvers.Inducing(), f"since about {points} points capture 99% of the posterior"
+        reason = f"since {limit} inducing points alone would miss over 1% of the posterior"
+        return solvers.FullScale(), f"{reason}, and an exact solve would take far longer"
 
 
-def keeps_effects(setting: Any, rows: int, columns: int) -> bool:
+def rows_worth(data: Data, rows: int) -> int:
+    """How many of these rows tell as much as so many ordinary ones. Rare classes need more."""
+    return min(len(data), int(rows / data.likelihood.informative_share(data.y)))
+
+
+def keeps_effects(setting: Any, rows: int, is_one_number: bool) -> bool:
     """Whether the solver that such a table will get can serve terms that relate distant rows."""
     solver = _read(setting)
-    return rows <= (QUICK_ROWS if columns == 1 else _EXACT_ROWS) and (
-        not solver or solver.keeps_effects
-    )
+    return not (is_one_number and rows > QUICK_ROWS) and (not solver or solver.keeps_effects)
 
 
 def _suits_state_space(best: Hyperparameters, rows: int) -> bool:

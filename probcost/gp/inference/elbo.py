@@ -108,7 +108,8 @@ class LatentObjective(Objective):
         return longer.untuned().conditioned()
 
     def conditioned(self) -> Conditioned:
-        best = self._ascend(self.hyperparameters, self._noise(), _FINAL)
+        tolerance = _CLIMBING if self.solver.evidence_is == "an approximation" else _FINAL
+        best = self._ascend(self.hyperparameters, self._noise(), tolerance)
         final = replace(self, latest=[best.sites], is_final=True)
         return Conditioned(final, final.posteriors(), best.elbo)
 

@@ -37,7 +37,8 @@ def automatic_model(
     A column of `time` gets no effect of its own here, since a series' terms give it one.
     """
     table = settings.inputs
-    has_effects = keeps_effects(settings.solver, *X.shape)
+    is_one_number = len(table.columns) == 1 and not table.columns[0].is_categorical
+    has_effects = keeps_effects(settings.solver, len(X), is_one_number)
     inputs = InputTransform.automatic(table, X, not reads_columns(settings.mean), has_effects)
     varying = [c for c in range(len(table.columns)) if c not in inputs.constant]
     if not varying:

@@ -9,7 +9,9 @@ import probcost as pc
 from probcost.kernels import Matern
 from tests.gp.problems import FIVE_X, FIVE_Y, GRID, rmse, sine
 
-pytestmark = pytest.mark.parametrize("solver", ["neighbors", "inducing", "state_space"])
+pytestmark = pytest.mark.parametrize(
+    "solver", ["full_scale", "neighbors", "inducing", "state_space"]
+)
 
 
 @pytest.mark.parametrize(("a", "b", "c"), [(1.7e9, 3369600, 1), (0, 1000, 1e6), (0, 1e-6, 1e-6)])

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import probcost as pc
 from probcost.kernels import RBF, Constant, Linear, Matern, Periodic
-from probcost.solvers import Inducing, Neighbors, StateSpace
+from probcost.solvers import FullScale, Inducing, Neighbors, StateSpace
 from tests.gp.problems import KERNELS, central_differences, plain, rmse, table
 
 ONE_COLUMN = [
@@ -35,7 +35,13 @@ def results(gp, new):
     }
 
 
-@pytest.mark.parametrize(("solver", "kernel"), cases(Neighbors(40), Inducing(40)), ids=repr)
+# The full-scale solver factorises the posterior of labels' effects, which has its own tests.
+IN_ONE_BLOCK = [(FullScale(5, 40), k) for k in KERNELS if "+ LabelEffects" not in repr(k)]
+
+
+@pytest.mark.parametrize(
+    ("solver", "kernel"), cases(Neighbors(40), Inducing(40)) + IN_ONE_BLOCK, ids=repr
+)
 def test_equals_exact_in_the_limit(solver, kernel):
     (X, y), new, y_var = table(24), table(5, seed=1)[0], np.linspace(0, 0.1, 24)
     X[1] = X[0]
@@ -52,7 +58,9 @@ def test_equals_exact_in_the_limit(solver, kernel):
 
 
 @pytest.mark.filterwarnings("ignore::probcost.AccuracyWarning")
-@pytest.mark.parametrize(("solver", "kernel"), cases(Neighbors(5), Inducing(6)), ids=repr)
+@pytest.mark.parametrize(
+    ("solver", "kernel"), cases(Neighbors(5), Inducing(6), FullScale(6, 9)), ids=repr
+)
 def test_gradients_match_finite_differences(solver, kernel):
     gp = pc.GPRegressor(kernel, solver=solver, optimize=False)
     gp.fit(*table(70), y_var=np.linspace(0, 0.1, 70))
@@ -66,7 +74,7 @@ def test_gradients_match_finite_differences(solver, kernel):
     assert_allclose(gradient, expected, rtol=1e-5, atol=1e-4)
 
 
-@pytest.mark.parametrize("solver", ["neighbors", "inducing", "state_space"])
+@pytest.mark.parametrize("solver", ["full_scale", "neighbors", "inducing", "state_space"])
 class TestTunedFits:
     @pytest.fixture
     def fits(self, solver):
@@ -94,7 +102,7 @@ class TestTunedFits:
         assert (np.abs(np.cov(draws) - cov) < 4 * error).all()
 
 
-@pytest.mark.parametrize("solver", ["neighbors", "inducing"])
+@pytest.mark.parametrize("solver", ["full_scale", "neighbors", "inducing"])
 def test_a_short_length_scale_gets_the_right_variance(solver):
     x = np.linspace(0, 1, 400)
     kernel = RBF(variance=1, lengthscale=0.005)

@@ -128,7 +128,7 @@ def test_too_many_neighbours_or_none_are_refused():
         (300, 1, 9, "exact"),
         (3000, 1, 300, "state_space"),
         (12000, 2, 2, "inducing"),
-        (6000, 2, 30, "neighbors"),
+        (6000, 2, 30, "full_scale"),
     ],
 )
 def test_auto_picks_a_solver_says_why_and_is_calibrated(rows, columns, frequency, expected):

@@ -11,13 +11,14 @@ import time
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 import probcost as pc
 from probcost.gp.solvers.workers import Shared, using_jobs
-from probcost.kernels import RBF, Radial
+from probcost.kernels import RBF, LabelEffects, Radial
 
 SOLVERS = ["inducing", "neighbors"]
 
@@ -203,6 +204,7 @@ import multiprocessing
 import warnings
 
 import numpy as np
+import pandas as pd
 import probcost as pc
 from probcost.gp.solvers import Inducing
 
@@ -240,3 +242,21 @@ def test_ctrl_c_stops_a_long_fit_which_never_loaded_dask(solver):
             process.kill()
     assert int(calls) < 60  # the chunks under way; one pass over the rows makes hundreds
     assert loaded_dask == "False"
+
+
+def test_counts_with_ids_are_the_same_on_any_workers(client):
+    X, f = rows(1800)
+    table = pd.DataFrame(X, columns=["a", "b"]).assign(id=(np.arange(1800) % 90).astype(str))
+    y = np.random.default_rng(0).poisson(np.exp(f))
+    kernel = RBF(lengthscale=0.3, columns=["a", "b"]) + LabelEffects(variance=0.1, columns=["id"])
+
+    def results(n_jobs):
+        options = {"likelihood": "poisson", "optimize": False, "n_jobs": n_jobs}
+        gp = pc.GPRegressor(kernel, 0.01, solver=pc.solvers.FullScale(20, 50), **options)
+        gradient = gp.fit(table, y).log_marginal_likelihood(eval_gradient=True)[1]
+        return np.concatenate([gradient, *gp.predict(table, return_std=True)])
+
+    expected = results(1)
+    assert_array_equal(results(2), expected)
+    with client.as_current():
+        assert_array_equal(results(1), expected)

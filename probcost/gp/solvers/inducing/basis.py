@@ -13,7 +13,7 @@ from scipy.linalg import lapack
 from ...._data.checks import Array
 from ...._util.chunks import row_chunks
 from ....kernels import Kernel
-from ....kernels.pairs import Diagonal, Points
+from ....kernels.pairs import Grid, Points
 from ..base import NEGLIGIBLE, NOT_POSITIVE_DEFINITE
 from ..parts import Part
 
@@ -96,7 +96,7 @@ def beyond_jitter(residual: Array, prior: Array) -> Array:
 
 def label_columns(kernel: Kernel, X: Array) -> list[int]:
     """The columns in which the kernel has no derivative."""
-    pairs = Diagonal(X[:1])
+    pairs = Grid(Points(X[:1], X[0]), Points(X[:1], X[0]))
     discrete = (leaf for leaf in kernel.leaves() if "inputs" not in leaf.formula(pairs)[1])
     return sorted({int(column) for leaf in discrete for column in leaf.positions})
 

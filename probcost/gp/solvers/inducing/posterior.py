@@ -142,7 +142,7 @@ class InducingPosterior(Posterior):
             fault = "found nothing but noise, which may hide a signal too fine for them"
         else:
             return ""
-        return f"{count:,} inducing points {fault}. Use more points, or solver='neighbors'."
+        return f"{count:,} inducing points {fault}. Use more points, or solver='full_scale'."
 
 
 def _chunk_errors(rows: Rows, chunk: slice, basis: Basis, mean_weights: Array) -> Array:

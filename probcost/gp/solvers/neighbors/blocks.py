@@ -72,16 +72,27 @@ class Blocks:
     """The factorised covariances of a batch of blocks.
 
     `points` has shape (size, batch, columns) and `noise` (size, batch). Places that are `absent`
-    get so much noise that their weight is 0, which lets blocks of any size share a batch.
+    get so much noise that their weight is 0, which lets blocks of any size share a batch. The
+    products of any `features`, of shape (batch, size, features), are taken off the kernel.
     """
 
-    def __init__(self, kernel: Kernel, points: Array, noise: Array, absent: np.ndarray) -> None:
+    def __init__(
+        self,
+        kernel: Kernel,
+        points: Array,
+        noise: Array,
+        absent: np.ndarray,
+        features: Array | None = None,
+    ) -> None:
         self.pairs = _Triangles(points)
         values, self._pullback = kernel.evaluate(self.pairs)
         if values.shape != self.pairs.shape:
             values = np.full(self.pairs.shape, values)
         noise = np.where(absent, 1e40 * (values[-1] + noise[-1]), noise)
-        self.factor = np.empty_like(values)
+        if features is not None and features.size:
+            left, right = _triangle(len(points))
+            values = values - (features @ features.swapaxes(1, 2))[:, left, right].T
+        self.factor = np.empty(values.shape)
         loops.cholesky(np.ascontiguousarray(values), np.ascontiguousarray(noise), self.factor)
         if not np.isfinite(self.factor[-1]).all():
             raise np.linalg.LinAlgError(NOT_POSITIVE_DEFINITE)

@@ -16,6 +16,7 @@ from ....kernels import Kernel
 from ..base import Choices, Evidence, Noise, Plan, Posterior, Solver, residual_weights
 from ..workers import Shared, added
 from .blocks import Blocks, batches, tasks
+from .kriging import Kriging
 from .nearness import ABSENT, Embedding, Indices, earlier_neighbours
 from .posterior import NeighborsPosterior
 from .predictor import Predictor
@@ -62,7 +63,8 @@ class Neighbors(Solver):
     def prepare(self, X: Array, targets: Array, kernel: Kernel, noise: Array) -> Plan:
         count = self._least()
         if self.neighbors is None and 2 * count < len(X) <= _GROWING_ROWS:
-            predictor, last = Predictor(kernel, X, targets, noise), np.eye(targets.shape[1])[-1]
+            predictor = Predictor(Kriging(kernel, X, targets, noise), targets)
+            last = np.eye(targets.shape[1])[-1]
             gains = predictor.log_scores(2 * count, last) - predictor.log_scores(count, last)
             observed, expected, _ = gains.mean(axis=1)
             count *= 2 if min(observed, expected) > _LARGE_GAIN else 1

@@ -1,0 +1,130 @@
+"""Tuning on a large table, which need not be seen in full, and can show more than one scale."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._data.checks import Array
+from ..._numerics.trust_region import Climb
+from ...kernels import Kernel, Matern
+from ..hyperparameters.optimize import Optimiser
+from ..hyperparameters.starts import subset_order
+from ..hyperparameters.surface import Optimum, Surface
+from ..inference.choice import EXACT_ROWS, Chooser, rows_worth
+from ..inference.objective import Objective
+from ..model.data import Data
+from ..model.hyperprior import AUTOMATIC, Hyperprior
+from ..model.noise import Pattern
+from ..model.parameters import Hyperparameters
+from ..model.space import Space
+from .shape import Shape, tune_shaped
+
+_PILOT_ROWS, _TRIAL_ROWS = 1500, 6000  # on which optima are sought; and a rough term is tried
+_TRIAL_VARIANCES = np.array([0.5, 5.0, 50.0])  # of that term, in variances of the noise
+_CLEAR = 10.0  # nats that a signal must gain over noise alone, and a rough term over none
+_TOLERANCE = 5e-4  # nats a row; what a climb gains below that does not show in predictions
+
+
+def tune(
+    template: Kernel,
+    kernel: Kernel,
+    space: Space,
+    shape: Shape,
+    choose: Chooser,
+    optimise: Optimiser,
+) -> tuple[Kernel, Optimum]:
+    """The template of a bound `kernel`, perhaps with a rough term, and its optimum for all rows."""
+    data, rows = space.data, choose.tuning_rows(space.start)
+    is_brisk = optimise.preset == AUTOMATIC and rows > EXACT_ROWS
+    first = rows_worth(data, _TRIAL_ROWS) if is_brisk else rows
+    if is_brisk:
+        optimise = _Brisk(optimise.preset, optimise.rng, optimise.tick)
+    if first < len(data):
+        order = subset_order(space, _TRIAL_ROWS // 2, optimise.rng)
+        space = Space(kernel, shape.noise, data.subset(order[:first]))
+    optimum = tune_shaped(kernel, space, shape, choose, optimise)
+    if is_brisk and (rougher := _with_rough_term(optimum, optimise)):
+        columns = template.leaves()[0].get_params()["columns"]
+        template, optimum = template + Matern(nu=0.5, columns=columns), rougher
+    if first < rows:
+        subset = data if rows == len(data) else data.subset(order[:rows])
+        values = _borne_out(optimum.objective.hyperparameters, subset, choose)
+        optimum = optimise(Space(values.kernel, values.noise, subset), choose, values.theta, first)
+    return template, optimum if rows == len(data) else _on_all_rows(optimum, choose)
+
+
+def _borne_out(values: Hyperparameters, data: Data, choose: Chooser) -> Hyperparameters:
+    """Without the noise's pattern, if these further rows are likelier under its average."""
+    if not len(values.noise.pattern):
+        return values
+    level = values.noise.variance(data.X).mean()
+    constant = replace(values, noise=replace(values.noise, level=level, pattern=Pattern()))
+    objective = choose.objective(values, data)
+    return max(values, constant, key=lambda x: replace(objective, hyperparameters=x)(x.theta).value)
+
+
+def _on_all_rows(optimum: Optimum, choose: Chooser) -> Optimum:
+    values = optimum.objective.hyperparameters.with_headroom()
+    objective = choose.objective(values, choose.data)
+    values = values.without_headroom(choose.data, objective.solver)  # more rows raise the floor
+    return optimum._replace(objective=replace(objective, hyperparameters=values).untuned())
+
+
+class _Brisk(Optimiser):
+    """For the automatic model, whose priors leave few optima: one climb from that of fewer rows."""
+
+    def __call__(
+        self, space: Space, choose: Chooser, start: Array | None = None, seen: int = 0
+    ) -> Optimum:
+        if start is None:
+            data, size = space.data, rows_worth(space.data, _PILOT_ROWS)
+            data = data.subset(subset_order(space, size, self.rng)[:size])
+            blank = space.blank().start
+            pilot = super().__call__(Space(blank.kernel, blank.noise, data), choose)
+            if pilot.point.value < data.null_evidence() + _CLEAR:
+                return super().__call__(space, choose)  # the pilot showed only noise
+            start = pilot.point.theta
+        values = space.start.at(start)
+        surface = _surface(values, choose.objective(values, space.data), self)
+        return _optimum(surface, surface.climb(start))
+
+
+def _surface(values: Hyperparameters, objective: Objective, optimise: Optimiser) -> Surface:
+    space = Space(values.kernel, values.noise, objective.data)
+    objective = replace(objective, hyperparameters=values.with_headroom())
+    return Surface(space, objective, optimise.tick, Hyperprior.of(space, optimise.preset))
+
+
+def _optimum(surface: Surface, climb: Climb) -> Optimum:
+    tolerance = _TOLERANCE * len(surface.objective.data)
+    top = surface.objective.moved(climb.run(tolerance).here.theta)
+    if replanned := top.replanned():  # as inducing points are, when they have become too few
+        surface.objective = replanned
+        return _optimum(surface, surface.climb(climb.here.theta))
+    values = top.hyperparameters.without_headroom(top.data, top.solver)
+    point, converged = climb.here._replace(theta=values.theta), climb.predicted_increase < tolerance
+    return Optimum(replace(top, hyperparameters=values), converged, point, surface.prior)
+
+
+def _with_rough_term(smooth: Optimum, optimise: Optimiser) -> Optimum | None:
+    """The optimum with a Matern 1/2 as the last term, if that is clearly higher.
+
+    It has detail at every scale. Without it the interaction takes fine detail for noise, or
+    shortens until it forgets the long range; either way intervals are too narrow.
+    """
+    objective, found = smooth.objective, smooth.objective.hyperparameters
+    interaction, data = found.kernel.leaves()[0], objective.data
+    if not (isinstance(interaction, Matern) and data.likelihood.is_conjugate):
+        return None
+    lengths = Space(found.kernel, found.noise, data).robust_spreads[interaction.positions]
+    rough = interaction.replacing(nu=0.5, lengthscale=lengths)
+    starts = [
+        replace(found, kernel=found.kernel + rough.replacing(variance=variance))
+        for variance in _TRIAL_VARIANCES * found.noise.level
+    ]
+    if objective.solver.is_sequential:  # the others keep their plan, or they could not be compared
+        objective = objective.prepare(starts[0], data, objective.solver)
+    surface, target = _surface(starts[0], objective, optimise), smooth.point.value + _CLEAR
+    climb = surface.climb(surface.ranked(start.theta for start in starts)[0])
+    climb.run(_TOLERANCE * len(data), target)
+    return _optimum(surface, climb) if climb.here.value > target else None
