@@ -82,7 +82,8 @@ def test_the_information_is_the_average_information():
 
 class TestBesideExact:
     @pytest.fixture(scope="class")
-    def fits(self):
+    @classmethod
+    def fits(cls):
         (X, _, y), kernel = table(900, levels=(120, 6)), LOCAL + CURVES + LABELS
         solvers = "exact", FullScale(60, 60)
         return [pc.GPRegressor(kernel, 0.09, solver=s, optimize=False).fit(X, y) for s in solvers]

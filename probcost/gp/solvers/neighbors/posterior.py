@@ -123,7 +123,7 @@ class NeighborsPosterior(KrigingPosterior):
     def predict_part(self, X: Array, part: Part) -> tuple[Array, Array | None]:
         raise ValueError(
             "The neighbors solver cannot predict components: nearby rows tell the sum of the "
-            "terms, but not each one's share. Fit with solver='auto'."
+            "terms, but not each one's share. Fit with solver='inducing', 'full_scale' or 'auto'."
         )
 
     def covariance(self, X: Array) -> Array:
