@@ -96,8 +96,8 @@ class HypervolumeGain(NamedTuple):
     def over(
         cls, front: Array, models: Sequence[Process], warps: Sequence[Warped], std_scale: float
     ) -> Self:
-        reference = np.max([front.max(axis=0), [each.values.max() for each in warps]], axis=0)
-        lower, upper = open_boxes(front, reference + _MARGIN)
+        worst: Array = np.maximum(front.max(axis=0), [each.values.max() for each in warps])
+        lower, upper = open_boxes(front, worst + _MARGIN)
         return cls(models, list(map(Sides.of, lower.T, upper.T, warps)), std_scale)
 
     def __call__(self, X: Array) -> Array:
