@@ -8,6 +8,8 @@ import pandas as pd
 import probcost as pc
 from probcost.kernels import Matern, Periodic
 
+_SOLVERS = ("inducing", "neighbors", "full_scale", "state_space")
+
 
 def _table(rows, seed):
     rng = np.random.default_rng(seed)
@@ -26,7 +28,7 @@ def _plane(rows, seed):
 
 @cache
 def fitted(name):
-    X, y = _plane(300 if name in ("inducing", "neighbors", "state_space") else 40, 0)
+    X, y = _plane(300 if name in _SOLVERS else 40, 0)
     new, rng = _plane(8, 1)[0], np.random.default_rng(2)
     match name:
         case "automatic":
@@ -50,5 +52,5 @@ def fitted(name):
 
 MODELS = [
     *("exact", "automatic", "averaged", "linear mean", "poisson", "binomial", "student_t"),
-    *("inducing", "neighbors", "state_space"),
+    *_SOLVERS,
 ]

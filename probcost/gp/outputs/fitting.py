@@ -30,6 +30,7 @@ _MOST_OUTPUTS = 24  # the correlations to tune grow with the square of their num
 # The joint model is tuned on at most so many observed values, and so many more for each output.
 _TUNED_VALUES, _TUNED_EACH = 500, 40
 _FEW_VALUES = 400  # up to here, a second tuning is cheap, and the outputs' own powers are unsure
+_EXACT_VALUES = 5000  # up to here, exact solves beat planning an approximation for each output
 _TAIL_ROWS = 500  # of each output, that its tails are judged from
 
 
@@ -107,9 +108,9 @@ def _conditioned(stack: Stack, optimum: Optimum) -> Fit:
     values, data = optimum.objective.hyperparameters, stack.data
     values = replace(values, noise=replace(values.noise, tunes_pattern=False))
     choose = Chooser(stack.settings.solver, values, data)
-    if not choose.requested and choose(len(data), values).name == "neighbors":
-        choose = Chooser("inducing", values, data)
-        choose.reason = "since neighbours would seldom be of another output"
+    if not choose.requested and len(data) <= _EXACT_VALUES:
+        choose = Chooser("exact", values, data)
+        choose.reason = f"since there are at most {_EXACT_VALUES:,} values"
     member = Member.of(stack.mean, choose.objective(values, data).untuned().conditioned())
     inputs, places = InputTransform(stack.schema, data.X), np.arange(len(data))
     ensemble = Ensemble.single(values.theta)

@@ -145,6 +145,7 @@ def test_the_summary_and_the_plots_show_each_output(gp):
         {"kernel": Matern(), "likelihood": "student_t"},
         {"kernel": Matern(), "solver": "inducing"},
         {"kernel": Matern(), "solver": "neighbors"},
+        {"kernel": Matern(), "solver": "full_scale"},
         {"kernel": "auto"},
     ],
     ids=str,
