@@ -6,6 +6,7 @@ nav:
   - Gaussian processes:
       - Regression: gp-regression.md
       - The automatic model: automatic-model.md
+      - Forecasting: forecasting.md
       - Kernels: kernels.md
       - Kernel search: kernel-search.md
       - Components: components.md

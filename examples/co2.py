@@ -1,4 +1,4 @@
-"""Forecast atmospheric CO2 at Mauna Loa with a tuned Gaussian process.
+"""Forecast atmospheric CO2 at Mauna Loa with the default Gaussian process.
 
 The weekly record (Keeling and Whorf, Scripps Institution of Oceanography) ships with statsmodels.
 Usage: python examples/co2.py [picture.png]
@@ -6,23 +6,18 @@ Usage: python examples/co2.py [picture.png]
 
 import sys
 import time
-from datetime import timedelta
 
 import matplotlib.pyplot as plt
 from statsmodels.datasets import co2
 
 import probcost as pc
 from probcost import costs
-from probcost.kernels import RBF, Matern, Periodic
 
 monthly = co2.load_pandas().data["co2"].resample("MS").mean().dropna()
 train, test = monthly[:"1995"], monthly["1996":]
 
-trend, weather = Matern(nu=1.5), Matern(nu=0.5)
-season = RBF() * Periodic(period=pc.Fixed(timedelta(days=365.2425)))
-
 start = time.perf_counter()
-gp = pc.GPRegressor(trend + season + weather).fit(train.index, train)
+gp = pc.GPRegressor().fit(train.index, train)
 print(f"Tuned {len(gp.theta_)} hyperparameters in {time.perf_counter() - start:.2f} s.\n")
 print(gp.summary())
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from .._data.checks import Array, as_rng
 from .._util.warnings import warn_accuracy
@@ -13,9 +14,8 @@ from .hyperparameters.optimize import Optimiser
 from .hyperparameters.series import SeriesOptimiser
 from .hyperparameters.surface import Optimum, Tick
 from .inference import diagnostics
-from .inference.choice import Chooser
+from .inference.choice import Chooser, has_short_state
 from .inference.fit import Ensemble, Fit, Member
-from .model import ties
 from .model.data import Data
 from .model.hyperprior import tuning_preset
 from .model.inputs import InputTransform
@@ -24,17 +24,28 @@ from .model.means import Mean, read_mean
 from .model.repeats import refuse_contradictions, without_copies
 from .model.settings import Settings
 from .model.space import Space
+from .prediction.query import Query
 from .prediction.rows import Rows, unknown_inputs
 from .structure import many_rows
 from .structure.automatic import automatic_model, smoother_rival
 from .structure.cycles import with_cycles
+from .structure.panel import Panel
 from .structure.residuals import with_tails
 from .structure.search import Found, choose_kernel
-from .structure.series import Model, has_only_dates, series_model, time_column
+from .structure.series import (
+    Model,
+    has_only_dates,
+    is_long,
+    series_model,
+    tamed_out_of_season,
+    time_column,
+)
 from .structure.shape import Shape, given_shape, learn_shape
 from .structure.wording import TOO_LITTLE, UNBEATEN
 
 _CLEAR = 3.0  # nats by which a smoother kernel must win, since it is the bolder one
+_PILOT_ROWS = 600  # of the back-test that decides whether a long table is a series
+_TABLE_MARGIN = 0.1  # nats a row by which it must do better as none; so few rows show no trend
 
 
 class Observed(NamedTuple):
@@ -48,33 +59,18 @@ class Observed(NamedTuple):
 
 def fit_output(settings: Settings, observed: Observed, tick: Tick) -> Fit:
     """Choose what the settings leave open, tune, and condition on the data."""
-    X, y, y_var, weights = observed
     # New rows have weight 1. Beside far heavier ones they are so noisy that a transform would bend
     # their mean out of all proportion.
-    if settings.transform_form == "auto" and weights.mean() > 2:
+    if settings.transform_form == "auto" and observed.weights.mean() > 2:
         settings = settings._replace(transform_form=None)
     likelihood, rng = settings.likelihood, as_rng(settings.random_state)
-    y = likelihood.read(y, y_var)
+    y = likelihood.read(observed.y, observed.y_var)
     if settings.transform == "auto":
-        y = ties.tamed(y)
-    time = None if likelihood.is_categorical else time_column(settings.inputs, X)
-    if finds_cycles := settings.searches and time is not None:
-        settings = settings._replace(kernel=None, searches=False)
-    inputs, template, power = _model(settings, X, y, time)
-    rows = inputs(X)
-    mean = read_mean(settings.mean, inputs.schema, rows, likelihood.guess(y)[0])
-    data = Data.of(mean, rows, y, y_var, likelihood, weights)
-
-    def fitter_of(template: Kernel) -> _Fitter:
-        preset = tuning_preset(likelihood, None if settings.kernel else template)
-        kind = SeriesOptimiser if not settings.kernel and has_only_dates(template) else Optimiser
-        return _Fitter(settings, inputs, template, power, mean, kind(preset, rng, tick))
-
-    fit = (fitter := fitter_of(template)).fitted(data)
-    if likelihood.is_additive and not Rows.of(fit, X).are_known:
-        fit = fitter.fitted(replace(data, unexplained=unknown_inputs(fit, X)))
-    if finds_cycles:
-        fit = with_cycles(fit, lambda template: fitter_of(template).fitted(data))
+        y = tamed_out_of_season(settings.inputs, observed.X, y)
+    tame = observed._replace(y=y)
+    fit = _fit_series(settings, tame, rng, tick) or _fit(
+        settings, tame, _table_model(settings, tame), rng, tick
+    )
     if wild := np.count_nonzero((y != observed.y) & likelihood.is_conjugate):
         fit = fit.noting(f"Wild values of y, far from all the rest, were brought in: {wild:,}.")
     if fit.notes in ((UNBEATEN,), (TOO_LITTLE,)):  # the search found nothing to add to the default
@@ -108,12 +104,65 @@ def extend_fit(fit: Fit, observed: Observed) -> Fit:
     return _flagged(fit, diagnostics.about_posterior(fit))
 
 
-def _model(settings: Settings, X: Array, y: Array, time: int | None) -> Model:
+def _table_model(settings: Settings, observed: Observed) -> Model:
     if settings.kernel:
-        return Model(InputTransform(settings.inputs, X), settings.kernel)
-    if time is None:
-        return Model(*automatic_model(settings, X, y))
-    return series_model(settings, X, y, time)
+        return Model(InputTransform(settings.inputs, observed.X), settings.kernel)
+    return Model(*automatic_model(settings, observed.X, observed.y))
+
+
+def _fit_series(settings: Settings, observed: Observed, rng: Generator, tick: Tick) -> Fit | None:
+    """The forecasting model's fit; or None if it is not asked for, or does not suit the table."""
+    is_open = (settings.searches or not settings.kernel) and not settings.likelihood.is_categorical
+    if not is_open or (time := time_column(settings.inputs, observed.X)) is None:
+        return None
+    (X, y, *_), automatic = observed, settings._replace(kernel=None, searches=False)
+    model = series_model(automatic, X, y, time, is_long(X))
+    if is_long(X) and not _suits_series(automatic, observed, model, time, rng, tick):
+        return None
+
+    def fitted(template: Kernel) -> Fit:
+        return _fit(automatic, observed, model._replace(template=template), rng, tick)
+
+    fit = fitted(model.template)
+    return with_cycles(fit, fitted) if settings.searches else fit
+
+
+def _suits_series(
+    settings: Settings, observed: Observed, model: Model, time: int, rng: Generator, tick: Tick
+) -> bool:
+    """Whether a long table is better off with seasons than with an interaction of its columns.
+
+    It cannot have both in linear time. A back-test on some of the latest rows decides.
+    """
+    if not has_short_state(model.template.bind(settings.inputs)):
+        return False
+    X = model.inputs(observed.X)
+    panel = Panel.of(settings.inputs, X, observed.y, time)
+    if X.shape[1] - len(model.inputs.constant) == 1 + len(panel.keys) or len(X) < _PILOT_ROWS:
+        return True
+    rows = panel.order[-_PILOT_ROWS:]
+    past, ahead = np.split(rows[np.argsort(X[rows, time], kind="stable")], [-_PILOT_ROWS // 6])
+    pilot = Observed(X[past], *(part[past] for part in observed[1:]))
+    if time_column(settings.inputs, pilot.X) is None:
+        return False
+    models = series_model(settings, *pilot[:2], time, True), _table_model(settings, pilot)
+    fits = (_fit(settings._replace(solver="exact"), pilot, each, rng, tick) for each in models)
+    as_series, as_table = (Query(fit, X[ahead]).log_density(observed.y[ahead]) for fit in fits)
+    return bool(np.mean(np.clip(np.nan_to_num(as_table - as_series), -5, 5)) < _TABLE_MARGIN)
+
+
+def _fit(settings: Settings, observed: Observed, model: Model, rng: Generator, tick: Tick) -> Fit:
+    (X, y, y_var, weights), (inputs, template, power) = observed, model
+    rows, likelihood = inputs(X), settings.likelihood
+    mean = read_mean(settings.mean, inputs.schema, rows, likelihood.guess(y)[0])
+    data = Data.of(mean, rows, y, y_var, likelihood, weights)
+    preset = tuning_preset(likelihood, None if settings.kernel else template)
+    kind = SeriesOptimiser if not settings.kernel and has_only_dates(template) else Optimiser
+    fitter = _Fitter(settings, inputs, template, power, mean, kind(preset, rng, tick))
+    fit = fitter.fitted(data)
+    if likelihood.is_additive and not Rows.of(fit, X).are_known:
+        return fitter.fitted(replace(data, unexplained=unknown_inputs(fit, X)))
+    return fit
 
 
 class _Fitter(NamedTuple):

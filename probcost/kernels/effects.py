@@ -17,6 +17,7 @@ from .._data.table import Schema
 from .base import Leaf, Partial, per_entry
 from .hyperparameters import Role, read_vector
 from .pairs import Contraction, Pairs, Weights
+from .state_space import MAX_STATES, EffectForm, Form, TableForm
 from .structured import Categorical
 
 ORDERS = np.arange(1.0, 9.0)  # of the cosines; finer detail is left to other terms
@@ -112,6 +113,9 @@ class MainEffects(Leaf):
             "inputs": inputs,
         }
 
+    def state_space(self) -> Form | None:
+        return EffectForm(self)
+
     def _standardised(self, center: Array, scale: Array) -> Self:
         return self.replacing(
             center=center if self.center is None else self.center,
@@ -168,6 +172,18 @@ class LabelEffects(Leaf):
     roles: ClassVar[dict[str, Role]] = {"variance": Role.EFFECT_VARIANCE}
 
     select_columns = Categorical.select_columns
+    labels: ClassVar[int]  # once bound, how many its first column has; 0 if it holds numbers
+
+    def bound_to(self, schema: Schema) -> Self:
+        bound = super().bound_to(schema)
+        column = schema.columns[bound.positions[0]]
+        return bound.replacing(labels=2 if column.kind == "booleans" else len(column.levels))
+
+    def state_space(self) -> Form | None:
+        """One further effect serves all later labels, and another the missing ones."""
+        if not 0 < self.labels < MAX_STATES:
+            return None
+        return TableForm(self, table=np.eye(self.labels + 2))
 
     def terms(self) -> list[Leaf]:
         return self.by_column("variance")

@@ -12,7 +12,7 @@ from .base import Leaf, Partial, proportional
 from .hyperparameters import Role, read_vector, unwrap
 from .metric import Metric, Sinusoids
 from .pairs import Contraction, Diagonal, Pairs, Weights
-from .state_space import DampedForm, Form, SeasonForm
+from .state_space import DampedForm, Form, SeasonForm, TableForm
 
 
 class _OverTime(Leaf):
@@ -146,7 +146,7 @@ class Season(_OverTime):
         return np.tile(weights / weights.sum(), 2)
 
     @property
-    def log_slopes(self) -> Array:
+    def share_slopes(self) -> Array:
         """Of the `shares`' logs, in the log of the decay."""
         logs = np.tile(np.log(self.orders), 2)
         return -2 * self.decay * (logs - self.shares @ logs / 2)
@@ -173,7 +173,7 @@ class Season(_OverTime):
         values = pairs.dot(left, right, sizes)
 
         def decay(weights: Weights, over: Contraction) -> list:
-            return [over.total(weights, pairs.dot(left, right, sizes * self.log_slopes))]
+            return [over.total(weights, pairs.dot(left, right, sizes * self.share_slopes))]
 
         def inputs(weights: Weights, over: Contraction) -> list:
             slopes = pairs.features(self.positions, lambda x: self.wave_slopes(x[0]))[0]
@@ -242,3 +242,6 @@ class Sizes(Leaf):
 
     def metric(self, X: Array, weight: float) -> Metric:
         return Metric(np.zeros(X.shape[1]))
+
+    def state_space(self) -> Form | None:
+        return TableForm(self, table=np.append(self.sizes, [1.0, 1.0])[None])

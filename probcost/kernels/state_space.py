@@ -1,4 +1,4 @@
-"""State-space forms of the basic kernels over one column, which is called time.
+"""State-space forms of the basic kernels, each over one column, which is called time here.
 
 Each form writes the process as a sum of *features*, known functions of time, times independent
 copies of a latent process of variance 1. The latent process is a Matérn (Hartikainen and Särkkä
@@ -18,6 +18,8 @@ from . import matern_sde
 
 MAX_STATES = 1024  # in a whole kernel's state; each row costs the square of their number
 
+APART = 1e30  # the gap between rows of different series, after which nothing is remembered
+
 _NEGLIGIBLE = 1e-16  # the share of a periodic kernel's variance that its series may leave out
 
 
@@ -27,6 +29,11 @@ class Form:
 
     leaf: Any  # bound
     nu: float | None = None  # of the latent Matérn process; None if it does not change
+
+    @property
+    def column(self) -> int:
+        """The one that its features read."""
+        return int(self.leaf.positions[0]) if len(self.leaf.positions) else 0
 
     @property
     def changes(self) -> bool:
@@ -70,7 +77,7 @@ class Form:
         return self.features(times)
 
     def time_derivative(self, times: Array) -> Array:
-        return np.zeros((1, 1))
+        return np.zeros((self.feature_count, 1))
 
     def log_derivative(self, name: str, times: Array, origin: float) -> Array:
         """The features' derivative in the log of a hyperparameter; by default, of the variance."""
@@ -122,21 +129,63 @@ class SeasonForm(Form):
 
     @property
     def feature_count(self) -> int:
-        return 2 * len(self.leaf.orders)
+        return len(self.leaf.shares)
 
     def features(self, times: Array) -> Array:
-        return self._amplitudes * self.leaf.waves(times)
+        return self._amplitudes * self._waves(times)
 
     def time_derivative(self, times: Array) -> Array:
         return self._amplitudes * self.leaf.wave_slopes(times)
 
     def log_derivative(self, name: str, times: Array, origin: float) -> Array:
-        slopes = self.leaf.log_slopes[:, None] if name == "decay" else 1.0
+        slopes = self.leaf.share_slopes[:, None] if name == "decay" else 1.0
         return 0.5 * slopes * self.features(times)
+
+    def _waves(self, times: Array) -> Array:
+        return self.leaf.waves(times)
 
     @property
     def _amplitudes(self) -> Array:
         return self.std * np.sqrt(self.leaf.shares)[:, None]
+
+
+class SeriesForm(Form):
+    """1 within a series and 0 between two: a state that is drawn anew for each."""
+
+    changes = True
+
+    def drift(self) -> Array:
+        return np.zeros((1, 1))
+
+    def transition(self, gaps: Array) -> Array:
+        return (gaps < APART).astype(float)[None, None]
+
+    def process_noise(self, gaps: Array) -> Array:
+        return 1 - self.transition(gaps)
+
+
+@dataclass(frozen=True)
+class TableForm(Form):
+    """A label's features, looked up by its code. The last two serve later and missing labels."""
+
+    table: Any = None  # (features, labels + 2)
+
+    @property
+    def feature_count(self) -> int:
+        return len(self.table)
+
+    def features(self, times: Array) -> Array:
+        return self.std * self.table[:, np.minimum(times, self.table.shape[1] - 2).astype(int)]
+
+
+class EffectForm(SeasonForm):
+    """The cosines of `MainEffects`."""
+
+    def _waves(self, times: Array) -> Array:
+        return self.leaf.features(times[None])
+
+    def time_derivative(self, times: Array) -> Array:
+        return self._amplitudes * self.leaf._slopes(times[None])
 
 
 class _Harmonics(NamedTuple):

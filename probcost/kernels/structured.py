@@ -14,9 +14,10 @@ from .base import Constant, Leaf, Partial, per_entry, proportional
 from .hyperparameters import Role, read_vector, unwrap
 from .metric import Metric, Sinusoids
 from .pairs import Contraction, Pairs, Weights, times
-from .state_space import Form, FourierForm, LinearForm
+from .state_space import Form, FourierForm, LinearForm, SeriesForm
 
 _HASH = np.array([1009.0, 7919.0, 104729.0])  # frequencies so high that they scatter whole numbers
+_APART = 0.025  # a length scale at which labels share less than rounding error
 _UNRELATED = 4  # 1 / lengthscale at which labels share under 2%, and can be no farther apart
 
 
@@ -230,3 +231,8 @@ class Categorical(Leaf):
         variances = weight * self.variance * np.minimum(1 / self.lengthscale, _UNRELATED)
         terms = np.broadcast(self.positions, variances**0.5)
         return Metric(np.zeros(X.shape[1]), tuple(Sinusoids(c, s, _HASH, _HASH) for c, s in terms))
+
+    def state_space(self) -> Form | None:
+        """Only labels that are known to be unrelated have one."""
+        are_apart = "lengthscale" not in self.tuned and self.lengthscale.max() <= _APART
+        return SeriesForm(self) if are_apart and len(self.positions) <= 3 else None

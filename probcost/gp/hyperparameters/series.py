@@ -1,9 +1,9 @@
-"""Tuning a model of dates alone, whose prior leaves one optimum that matters."""
+"""Tuning a series' model with no interaction term, whose prior leaves one optimum that matters."""
 
 import numpy as np
 
 from ..._data.checks import Array
-from ...kernels import DampedTrend
+from ...kernels import DampedTrend, Sizes
 from ..inference.choice import Chooser
 from ..model.hyperprior import Hyperprior
 from ..model.repeats import first_equal
@@ -39,7 +39,7 @@ class SeriesOptimiser(Optimiser):
         if len(X) <= ROWS:
             return np.arange(len(X))
         (column,) = next(k for k in kernel.leaves() if isinstance(k, DampedTrend)).positions
-        keys = [c for c in kernel.read_columns() if c != column]
+        keys = sorted({leaf.positions[0] for leaf in kernel.leaves() if isinstance(leaf, Sizes)})
         series = first_equal(X[:, keys]) if keys else np.zeros(len(X), dtype=int)
         # Of many series take some, evenly spread in the order of their mean y.
         firsts, which, counts = np.unique(series, return_inverse=True, return_counts=True)

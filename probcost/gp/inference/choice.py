@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
+from ...kernels import Kernel
 from .. import solvers
 from ..model.data import Data
 from ..model.hyperprior import is_series
@@ -28,7 +30,7 @@ _SERIES_ROWS = 5000  # of a series with no short state; more would take minutes 
 _INDUCING_POINTS = 250  # with more, the full-scale solver is faster
 _ROWS_PER_POINT = 50  # with fewer, the points would be too easily satisfied
 _TUNING_ROWS = 20_000  # more would move the hyperparameters too little to matter to predictions
-_STATE_SIZE = 128
+_STATE_SIZE, _SERIES_STATE_SIZE = 128, 400
 
 
 class Chooser:
@@ -71,7 +73,7 @@ class Chooser:
     def _automatic(self, rows: int, best: Hyperparameters) -> tuple[Solver, str]:
         total = len(self.data)
         if total > QUICK_ROWS and _suits_state_space(best, total):
-            return solvers.StateSpace(), "since the kernel has a short state in one column"
+            return solvers.StateSpace(), "since the kernel has a short state along one column"
         if rows <= (QUICK_ROWS if self._is_latent else EXACT_ROWS):
             return Exact(), "since an approximation would save little time on so few rows"
         if is_series(best.kernel) and total <= _SERIES_ROWS and not self._is_latent:
@@ -95,9 +97,18 @@ def keeps_effects(setting: Any, rows: int, is_one_number: bool) -> bool:
     return not (is_one_number and rows > QUICK_ROWS) and (not solver or solver.keeps_effects)
 
 
+def has_short_state(kernel: Kernel) -> bool:
+    """Whether a series' kernel suits the state space, as on many rows it does no other solver."""
+    from ..solvers.state_space import state_size
+
+    return (state_size(kernel) or np.inf) <= _SERIES_STATE_SIZE
+
+
 def _suits_state_space(best: Hyperparameters, rows: int) -> bool:
     from ..solvers.state_space import state_size
 
+    if is_series(best.kernel) and rows > EXACT_ROWS:
+        return has_short_state(best.kernel)
     size = state_size(best.kernel)
     return size is not None and size <= _STATE_SIZE and 3 * size**3 < rows**2
 

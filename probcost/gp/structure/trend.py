@@ -29,7 +29,7 @@ def with_wandering_slope(judge: Judge, best: Scored) -> Structure:
     (column,), X, y = table.varying, table.data.X, table.data.residual
     periods = [head(season).period for season in structure.of_kind(Periodic)]
     calendar = Calendar.of(table.inputs, X, column, periods)
-    change = Panel.of(table.inputs, X, y, column).sizes(X, y, calendar.unit)[0]
+    change = Panel.of(table.inputs, X, y, column).sizes(X, y, calendar.unit, calendar.step).change
     terms = (term for term in structure.terms if not isinstance(head(term), Linear))
     start = replace(structure, terms=tuple(terms), wandering=calendar.trend(change))
     tuned = _tuned(judge, start)

@@ -331,7 +331,7 @@ class Tapered(Matern):
         (Cauchy(columns=[0]), "Cauchy"),
         (Tapered(columns=[0]), "Tapered"),
         (Matern(), "Matern over 2 columns"),
-        (Matern(columns=[0]) * Linear(columns=[1]), r"Matern \* Linear over 2 columns"),
+        (Matern(columns=[0]) * Matern(columns=[1]), r"Matern \* Matern over 2 columns"),
         (Periodic(lengthscale=1e-9, columns=[0]), "Periodic.*too short a periodic length scale"),
     ],
 )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 from math import isqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ...._data.checks import Array
 from ...._util.memory import refuse_if_too_large
 from ..base import NOT_POSITIVE_DEFINITE, Evidence, residual_weights
+from .ordering import gaps_between
 from .recursion import UNROLLED_COLUMNS, UNROLLED_SIZES, sweep
 from .system import System
 
@@ -26,15 +27,29 @@ _FEW_GAPS = 1024  # up to this many distinct gaps share their transitions
 
 
 class Timeline:
-    """Sorted times, with the gap before each and a gap of 0 after the last."""
+    """Rows in time order, and perhaps the time `since` which they follow."""
 
-    def __init__(self, times: Array, since: float | None = None) -> None:
-        self.times = times
-        self.gaps = np.diff(times, prepend=times[0] if since is None else since, append=times[-1])
-        distinct = np.unique(self.gaps)
-        self.repeating = len(distinct) <= _FEW_GAPS
-        if self.repeating:
-            self.distinct, self.which = distinct, np.searchsorted(distinct, self.gaps)
+    def __init__(self, X: Array, times: Array, since: Any = None) -> None:
+        self.X, self.times, self._since = X, times, times[:1] if since is None else since
+
+    @cached_property
+    def gaps(self) -> Array:
+        """Before each row, and a gap of 0 after the last."""
+        ends = np.r_[self._since, self.times, self.times[-1]]
+        return gaps_between(ends[:-1], ends[1:])
+
+    @cached_property
+    def distinct(self) -> Array:
+        return np.unique(self.gaps)
+
+    @cached_property
+    def which(self) -> NDArray[np.intp]:
+        """Each gap's place among the `distinct` ones."""
+        return np.searchsorted(self.distinct, self.gaps)
+
+    @property
+    def repeating(self) -> bool:
+        return len(self.distinct) <= _FEW_GAPS
 
 
 class Steps(NamedTuple):
@@ -163,7 +178,7 @@ class Chain:
     def _matrices(self, rows: slice) -> tuple[Steps, Array]:
         memo, key = {} if self._memo is None else self._memo, (rows.start, rows.stop)
         if key not in memo:
-            memo[key] = self._steps(rows), self.system.loadings(self.timeline.times[rows])
+            memo[key] = self._steps(rows), self.system.loadings(self.timeline.X[rows])
         return memo[key]
 
     def _steps(self, rows: slice) -> Steps:

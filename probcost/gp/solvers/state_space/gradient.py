@@ -33,7 +33,7 @@ class _Stretch:
     def __init__(self, forward: ForwardPass, filtered: Filtered, smoothed: Smoothed) -> None:
         timeline, weights = forward.chain.timeline, forward.weights
         size, rows = len(filtered.gains), filtered.rows
-        self.times, self.origin = timeline.times[rows], timeline.times[len(timeline.times) // 2]
+        self.X, self.origin = timeline.X[rows], timeline.X[len(timeline.X) // 2]
         self.gaps = timeline.gaps[rows.start + 1 : rows.stop + 1]
         self.gains, self.alpha = filtered.gains, weights @ smoothed.solved[: len(weights)]
 
@@ -56,8 +56,9 @@ class _Stretch:
             if (place, name) in rates:
                 gradient[entry] = -np.einsum("pjk,jk->p", in_drift, term.drift(place))
             elif place in term.factors:
-                factor = term.factors[place].log_derivative(name, self.times, self.origin)
-                slopes = term.features(self.times, {place: factor})
+                form = term.factors[place]
+                factor = form.log_derivative(name, self.X[:, form.column], self.origin[form.column])
+                slopes = term.features(self.X, {place: factor})
                 gradient[entry] = [np.einsum("jn,jn->", part, slopes) for part in in_loadings]
         return gradient
 

@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 from ...._data.checks import Array
 from ...._util.chunks import row_chunks
 from .chain import Chain, Timeline
+from .ordering import gaps_between
 from .smoother import KalmanSmoother
 from .system import System
 from .terms import Term
@@ -17,15 +18,15 @@ _DRAWN = 2**22  # prior draws that are conditioned together
 _CHUNK = 2**18  # states of a path that are held at once
 
 
-def covariance(smoother: KalmanSmoother, times: Array) -> Array:
+def covariance(smoother: KalmanSmoother, new: Timeline) -> Array:
     """For s <= t it is (h - N P h)(t)' L (P h)(s), where the filter moves an error in m by L."""
-    chain, system = smoother.chain, smoother.chain.system
+    chain, system, times = smoother.chain, smoother.chain.system, new.times
     result = np.zeros((len(times), len(times)))
     carried = np.empty((system.size, len(times)))  # L P h, for each earlier time
     previous = None
-    for at in smoother.brackets(times):
+    for at in smoother.brackets(new):
         moments = smoother.moments(at)
-        each = zip(at.cuts, moments.P, moments.N, system.loadings(at.times).T, strict=True)
+        each = zip(at.cuts, moments.P, moments.N, system.loadings(at.X).T, strict=True)
         for i, (cut, P, N, h) in enumerate(each, at.places.start):
             if previous is not None:
                 passage = _passage(
@@ -44,40 +45,49 @@ def _passage(chain: Chain, rows: slice, P: Array, start: float, stop: float) -> 
     for part in row_chunks(len(times), system.size, _CHUNK):
         t = times[part]
         zeros = np.zeros((system.size, len(t)))
-        between = Chain(system, Timeline(t, start), chain.noise[rows][part], zeros)
+        between = Chain(
+            system, Timeline(chain.timeline.X[rows][part], t, start), chain.noise[rows][part], zeros
+        )
         known, start = between.filter(slice(0, len(t)), known, every=0).last, t[-1]
-    return system.dense(system.transitions(np.array([stop - start])))[0] @ known[:, system.size :]
+    return (
+        system.dense(system.transitions(gaps_between(start, np.array([stop]))))[0]
+        @ known[:, system.size :]
+    )
 
 
-def draw(chain: Chain, times: Array, count: int, rng: np.random.Generator) -> Array:
+def draw(chain: Chain, new: Timeline, count: int, rng: np.random.Generator) -> Array:
     """The simulation smoother of Durbin and Koopman (2002), also called Matheron's rule.
 
     Each draw is one from the prior, less its conditional mean given its own noisy observations.
     """
     rows = len(chain.noise)
-    union, places = np.unique(np.concatenate([chain.timeline.times, times]), return_inverse=True)
-    draws = np.empty((len(times), count))
-    for batch in row_chunks(count, max(len(union), rows, _DRAWN // 64), _DRAWN):
+    order = np.argsort(times := np.append(chain.timeline.times, new.times), kind="stable")
+    union, places = (
+        Timeline(np.vstack([chain.timeline.X, new.X])[order], times[order]),
+        order.argsort(),
+    )
+    draws = np.empty((len(new.X), count))
+    for batch in row_chunks(count, max(len(times), _DRAWN // 64), _DRAWN):
         prior = _prior_draws(chain.system, union, draws[:, batch].shape[1], rng)[:, places]
         seen = prior[:, :rows] + np.sqrt(chain.noise) * rng.normal(size=(len(prior), rows))
         simulated = Chain(chain.system, chain.timeline, chain.noise, seen)
         smoother = KalmanSmoother(simulated)
-        means = smoother.predict(times, variance=False)[0]
+        means = smoother.predict(new, variance=False)[0]
         draws[:, batch] = prior[:, rows:].T - means
     return draws
 
 
-def _prior_draws(system: System, times: Array, count: int, rng: np.random.Generator) -> Array:
-    draws, gaps = np.zeros((count, len(times))), np.diff(times, prepend=times[0])
+def _prior_draws(system: System, at: Timeline, count: int, rng: np.random.Generator) -> Array:
+    draws, gaps = np.zeros((count, len(at.X))), at.gaps[:-1]
     for term in system.terms:
         state = rng.normal(size=(term.order, term.copies * count))
-        for rows in row_chunks(len(times), state.size + term.order**2, _CHUNK):
+        for rows in row_chunks(len(gaps), state.size + term.order**2, _CHUNK):
             values = state[:1]
             if term.changing:
                 path = _simulate(term, gaps[rows], state, rng)
                 state, values = path[-1], path[:, 0]
             values = values.reshape(-1, term.copies, count)
-            draws[:, rows] += np.einsum("cn,nck->kn", term.features(times[rows]), values)
+            draws[:, rows] += np.einsum("cn,nck->kn", term.features(at.X[rows]), values)
     return draws
 
 

@@ -12,30 +12,27 @@ from ....kernels import Kernel
 from ..base import Evidence, Marginals, Noise, Plan, Posterior, Smoother
 from .chain import Chain, ForwardPass, Timeline
 from .gradient import gradients
-from .ordering import Order, read_times, time_order, unsorted
+from .ordering import Axis, Order, time_order, unsorted
 from .posterior import StateSpacePosterior
 from .system import System
-from .terms import tuned_slots
+from .terms import axis_of, tuned_slots
 
 _STEP = 1e-3  # in a log hyperparameter; large, so that rounding cannot swamp the differences
 
 
 @dataclass(frozen=True)
 class StateSpacePlan(Plan):
-    columns: list[int]  # the one that holds time, or none if the kernel is constant
+    axis: Axis
     order: Order  # puts the rows in time order
     timeline: Timeline
     targets: Array  # (c, rows), in time order
 
     @classmethod
     def of(cls, X: Array, targets: Array, kernel: Kernel) -> Self:
-        columns = kernel.read_columns()
-        return cls.sorting(columns, read_times(X, columns), targets)
-
-    @classmethod
-    def sorting(cls, columns: list[int], times: Array, targets: Array) -> Self:
+        times = (axis := axis_of(kernel)).times(X)
         order = time_order(times)
-        return cls(columns, order, Timeline(times[order]), np.ascontiguousarray(targets[order].T))
+        timeline = Timeline(X[order], times[order])
+        return cls(axis, order, timeline, np.ascontiguousarray(targets[order].T))
 
     def evidence(self, kernel: Kernel, noise: Noise, order: int) -> Evidence:
         with blas_threads(1):
@@ -95,8 +92,10 @@ class StateSpacePlan(Plan):
     def _nearby(self, kernel: Kernel, noise: Noise) -> Iterator[tuple[float, Kernel, Array]]:
         """For each log hyperparameter, a small step, and the kernel and noise after it."""
         values = np.append(kernel.tuned_values(), 1.0)
-        is_period = [name == "period" for _, name in tuned_slots(kernel)] + [False]
-        cycles = np.ptp(self.timeline.times) / np.where(is_period, values, np.inf)
+        leaves, spans = kernel.leaves(), np.ptp(self.timeline.X, axis=0)
+        slots = tuned_slots(kernel)
+        cycles = np.r_[[spans[leaves[i].positions].sum() * (x == "period") for i, x in slots], 0]
+        cycles /= values
         for shift in np.diag(_STEP / (1 + cycles)):  # a period's change adds up over its cycles
             variance = noise.variance + shift[-len(noise.jacobian) :] @ noise.jacobian
             yield shift.sum(), kernel.with_values(values * np.exp(shift)), variance

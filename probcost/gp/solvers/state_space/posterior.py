@@ -9,8 +9,8 @@ from ...._util.threads import blas_threads
 from ..base import Posterior
 from ..parts import Part
 from . import joint
-from .chain import Chain
-from .ordering import Order, read_times, time_order, unsorted
+from .chain import Chain, Timeline
+from .ordering import Order, time_order, unsorted
 from .smoother import Brackets, KalmanSmoother
 from .terms import noise_floor
 
@@ -43,38 +43,37 @@ class StateSpacePosterior(Posterior):
     def predict(
         self, X: Array, variance: bool, part: Part | None = None
     ) -> tuple[Array, Array | None]:
-        times, order = self._sorted(X)
-        means, variances = self.smoother.predict(times, variance, part)
+        new, order = self._sorted(X)
+        means, variances = self.smoother.predict(new, variance, part)
         return unsorted(means, order), None if variances is None else unsorted(variances, order)
 
     def predict_part(self, X: Array, part: Part) -> tuple[Array, Array | None]:
         return self.predict(X, True, part)
 
     def covariance(self, X: Array) -> Array:
-        times, order = self._sorted(X)
-        return unsorted(unsorted(joint.covariance(self.smoother, times), order).T, order)
+        new, order = self._sorted(X)
+        return unsorted(unsorted(joint.covariance(self.smoother, new), order).T, order)
 
     def draw(self, X: Array, count: int, rng: np.random.Generator) -> Array:
         # The covariance takes one pass over the rows; Matheron's rule takes one for each draw.
         if len(X) <= _DENSE_ROWS and len(X) ** 2 <= len(self.solved) * count:
             return super().draw(X, count, rng)
-        times, order = self._sorted(X)
+        new, order = self._sorted(X)
         with blas_threads(1):
-            return unsorted(joint.draw(self.chain, times, count, rng), order)
+            return unsorted(joint.draw(self.chain, new, count, rng), order)
 
     def gradients(self, X: Array, first: Array, second: Array) -> tuple[Array, Array]:
-        times, order = self._sorted(X)
-        means, variances = np.zeros((len(X), len(first))), np.zeros(len(X))
-        # At a row's own time a rough kernel has a kink, which gets the mean of its two slopes.
-        for early in (False, True):
-            for at in self.smoother.brackets(times, early):
-                of_means, of_variance = self._slopes(at)
-                means[at.places] += of_means / 2
-                variances[at.places] += of_variance / 2
-        means, variances = unsorted(means, order), unsorted(variances, order)
-        gradients = np.zeros((2, *X.shape))
-        gradients[0][:, self.plan.columns] = (means @ first)[:, None]
-        gradients[1][:, self.plan.columns] = (variances + (means * second).sum(axis=1))[:, None]
+        (new, order), gradients = self._sorted(X), np.zeros((2, *X.shape))
+        for column in self.kernel.read_columns():
+            means, variances = np.zeros((len(X), len(first))), np.zeros(len(X))
+            # At a row's own time a rough kernel has a kink, which gets the mean of its two slopes.
+            for early in (False, True):
+                for at in self.smoother.brackets(new, early):
+                    of_means, of_variance = self._slopes(at, column)
+                    means[at.places] += of_means / 2
+                    variances[at.places] += of_variance / 2
+            means, variances = unsorted(means, order), unsorted(variances, order)
+            gradients[:, :, column] = means @ first, variances + (means * second).sum(axis=1)
         return gradients[0], gradients[1]
 
     def inverse_diagonal(self) -> Array:
@@ -83,36 +82,35 @@ class StateSpacePosterior(Posterior):
     def extended(self, X: Array, targets: Array, noise: Array) -> Posterior:
         """Every row's smoothed state changes, so this is a new pass over all of them."""
         plan = self.plan
-        times = np.append(unsorted(plan.timeline.times, plan.order), read_times(X, plan.columns))
-        targets = np.vstack([unsorted(plan.targets.T, plan.order), targets])
-        longer = plan.sorting(plan.columns, times, targets)
+        X = np.vstack([unsorted(plan.timeline.X, plan.order), X])
+        longer = plan.of(X, np.vstack([unsorted(plan.targets.T, plan.order), targets]), self.kernel)
         return longer.posterior(self.kernel, np.append(self.noise, noise))
 
     def _is_spoilt_by_rounding(self) -> bool:
         """Whether rounding adds many degrees of freedom. An interpolant has all of them anyway."""
-        noise, times = self.chain.noise, self.plan.timeline.times
+        noise, X = self.chain.noise, self.plan.timeline.X
         freedom = np.sum(1 - noise * self.smoother.diagonal)
         if self.smoother.rounding <= _ROUNDING_SHARE * max(freedom, 1.0):
             return False
-        X = np.broadcast_to(times[:, None], (len(times), max(self.plan.columns, default=0) + 1))
         floor = noise_floor(len(X)) * self.kernel.diagonal(X).max()
         return bool(noise.max() > _NOISE_FREE * floor)
 
-    def _sorted(self, X: Array) -> tuple[Array, Order]:
-        times = read_times(X, self.plan.columns)
+    def _sorted(self, X: Array) -> tuple[Timeline, Order]:
+        times = self.plan.axis.times(X)
         order = time_order(times)
-        return times[order], order
+        return Timeline(X[order], times[order]), order
 
-    def _slopes(self, at: Brackets) -> tuple[Array, Array]:
-        """The derivatives in time of the means and of the variance.
+    def _slopes(self, at: Brackets, column: int) -> tuple[Array, Array]:
+        """The derivatives in one column of the means and of the variance.
 
         With W = -(F + F'), the smoothed mean x moves by F x + W r, and its covariance V by
         F V + V F' + W - W N P - P N W.
         """
         system = self.chain.system
         P, m, N, r = self.smoother.moments(at)
-        F, h = system.dense(system.drift())[0], system.loadings(at.times).T[:, None]
-        slope, rough = system.loading_slopes(at.times).T[:, None] + h @ F, -h @ (F + F.T)
+        F = system.dense(system.drift())[0] * (column == self.plan.axis.column)
+        h = system.loadings(at.X).T[:, None]
+        slope, rough = system.loading_slopes(at.X, column).T[:, None] + h @ F, -h @ (F + F.T)
         of_means = slope @ m + (slope @ P + rough) @ r
         p = P @ h.mT
         of_variance = 2 * slope @ p + rough @ h.mT - 2 * (slope @ P + rough) @ (N @ p)

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from ...._data.checks import Array
 from ...._util.chunks import row_chunks
 from ..parts import Part
-from .chain import Chain, ForwardPass
+from .chain import Chain, ForwardPass, Timeline
+from .ordering import gaps_between
 from .recursion import ROUNDING
 
 _CHUNK = 2**16  # numbers known at the times of one chunk; more for large states, to save calls
@@ -24,7 +25,7 @@ class Brackets(NamedTuple):
     """Some times, each with the rows on either side."""
 
     places: slice  # among the times asked for
-    times: Array
+    X: Array
     cuts: NDArray[np.intp]
     since: Array  # the gap from the row before
     until: Array  # the gap to the row after
@@ -66,28 +67,28 @@ class KalmanSmoother:
         P, N = (part[:, : self.chain.system.size, 1:] for part in (self._before, self._after))
         return ROUNDING * self.stride * np.einsum("jjn,jjn->", P, N)
 
-    def brackets(self, times: Array, early: bool = False) -> Iterator[Brackets]:
+    def brackets(self, new: Timeline, early: bool = False) -> Iterator[Brackets]:
         """Sorted times, in chunks. One that equals a row's comes after it, unless it is `early`."""
-        known = self.chain.timeline.times
+        known, times = self.chain.timeline.times, new.times
         cuts = np.searchsorted(known, times, "left" if early else "right")
         length = max(_CHUNK // self.chain.numbers, _CHUNK // self.chain.system.size // 16)
         for run, first, before, after in self._runs(cuts):
             for chunk in row_chunks(run.stop - run.start, 1, length):
                 places = slice(run.start + chunk.start, min(run.start + chunk.stop, run.stop))
                 t, cut = times[places], cuts[places]
-                since = np.maximum(t - known.take(cut - 1, mode="clip"), 0.0)
-                until = np.maximum(known.take(cut, mode="clip") - t, 0.0)
+                since = np.maximum(gaps_between(known.take(cut - 1, mode="clip"), t), 0.0)
+                until = np.maximum(gaps_between(t, known.take(cut, mode="clip")), 0.0)
                 stored = (_taken(part, cut - first) for part in (before, after))
-                yield Brackets(places, t, cut, since, until, *stored)
+                yield Brackets(places, new.X[places], cut, since, until, *stored)
 
     def predict(
-        self, times: Array, variance: bool, part: Part | None = None
+        self, new: Timeline, variance: bool, part: Part | None = None
     ) -> tuple[Array, Array | None]:
         """Means and variances at sorted times. Only vectors move, so each costs O(d^2)."""
         system, size = self.chain.system, self.chain.system.size
-        means, variances = np.empty((self.chain.columns, len(times))), np.empty(len(times))
-        for at in self.brackets(times):
-            h = system.part_loadings(part, at.times) if part else system.loadings(at.times)
+        means, variances = np.empty((self.chain.columns, len(new.X))), np.empty(len(new.X))
+        for at in self.brackets(new):
+            h = system.part_loadings(part, at.X) if part else system.loadings(at.X)
             A = system.transitions(at.since)
             past = np.einsum("jn,jkn->kn", system.multiply(system.transposed(A), h), at.before)
             here = system.multiply(A, past[:size])  # the covariance of x with f, given the past

@@ -35,29 +35,31 @@ class System:
         self._rows = np.arange(self.size)[:, None]
         self._columns = self.starts[:, None] + np.arange(self.bandwidth)
 
-    def loadings(self, times: Array) -> Array:
-        """h, with shape (size, times)."""
-        loadings = np.zeros((self.size, len(times)))
+    def loadings(self, X: Array) -> Array:
+        """h, with shape (size, rows)."""
+        loadings = np.zeros((self.size, len(X)))
         for term in self.terms:
-            loadings[term.observed] = term.features(times)
+            loadings[term.observed] = term.features(X)
         return loadings
 
-    def part_loadings(self, part: Part, times: Array) -> Array:
+    def part_loadings(self, part: Part, X: Array) -> Array:
         """The h that picks out one part of the function."""
-        loadings = np.zeros((self.size, len(times)))
+        loadings = np.zeros((self.size, len(X)))
         for piece, term in product(part.pieces, self.terms):
             if piece.places >= term.factors.keys():
                 factors = term.factors.items() if piece.is_level else ()
-                levels = {place: form.level_features(times) for place, form in factors}
-                loadings[term.observed] += piece.sign * term.features(times, levels)
+                levels = {i: form.level_features(X[:, form.column]) for i, form in factors}
+                loadings[term.observed] += piece.sign * term.features(X, levels)
         return loadings
 
-    def loading_slopes(self, times: Array) -> Array:
-        """The derivative of h in time."""
-        slopes = np.zeros((self.size, len(times)))
+    def loading_slopes(self, X: Array, column: int) -> Array:
+        """The derivative of h in one column."""
+        slopes = np.zeros((self.size, len(X)))
         for term in self.terms:
-            for place, form in term.factors.items():
-                slopes[term.observed] += term.features(times, {place: form.time_derivative(times)})
+            for i, form in term.factors.items():
+                if form.column == column:
+                    slope = form.time_derivative(X[:, column])
+                    slopes[term.observed] += term.features(X, {i: slope})
         return slopes
 
     def transitions(self, gaps: Array) -> Array:

@@ -8,8 +8,9 @@ import numpy as np
 
 from ...._data.checks import Array
 from ....kernels import Kernel
-from ....kernels.state_space import MAX_STATES, Form
+from ....kernels.state_space import MAX_STATES, Form, SeriesForm
 from ..exact import Exact
+from .ordering import Axis
 
 
 def state_size(kernel: Kernel) -> int | None:
@@ -34,10 +35,11 @@ def objection(kernel: Kernel) -> str:
     if unsupported:
         reason = (
             f"{type(unsupported[0]).__name__}: it takes sums and products of Matern, Periodic, "
-            "Season, DampedTrend, Linear and Constant"
+            "Linear, Constant and the kernels for series and effects"
         )
-    elif len(columns := kernel.read_columns()) > 1:
-        reason = f"{_formula(kernel)} over {len(columns)} columns: it takes kernels over one"
+    elif not _follows_one_axis(kernel):
+        count = len(kernel.read_columns())
+        reason = f"{_formula(kernel)} over {count} columns: it takes kernels that vary along one"
     elif _size(kernel.with_defaults()) > MAX_STATES:
         reason = (
             f"{_formula(kernel)}: its state would have over {MAX_STATES} numbers, from too many "
@@ -46,6 +48,29 @@ def objection(kernel: Kernel) -> str:
     else:
         return ""
     return f"The state-space solver cannot use {reason}. Use solver='exact' or 'neighbors'."
+
+
+def axis_of(kernel: Kernel) -> Axis:
+    """That of the kernel's changing factors; if it has none, any column serves."""
+    forms = [form for leaf in kernel.leaves() if (form := leaf.state_space()) and form.changes]
+    keys = [form.leaf.positions.tolist() for form in forms if isinstance(form, SeriesForm)]
+    columns = [form.column for form in forms if not isinstance(form, SeriesForm)]
+    return Axis([*columns, *kernel.read_columns(), 0][0], [*keys, []][0])
+
+
+def _follows_one_axis(kernel: Kernel) -> bool:
+    """Each leaf must read one column, and all that changes must do so along the same series."""
+    column, keys = axis_of(kernel)
+    for leaves in kernel.products():
+        forms: Any = [leaf.state_space() for leaf in leaves.values()]
+        splits = [form.leaf.positions.tolist() for form in forms if isinstance(form, SeriesForm)]
+        others = [form for form in forms if not isinstance(form, SeriesForm)]
+        changing = [form.column for form in others if form.changes]
+        if any(len(form.leaf.positions) > 1 for form in others) or set(changing) - {column}:
+            return False
+        if any(split != keys for split in splits) or (keys and changing and not splits):
+            return False
+    return True
 
 
 def tuned_slots(kernel: Kernel) -> list[tuple[int, str]]:
@@ -68,10 +93,13 @@ class Term:
         self.states = slice(start, start + self.copies * self.order)
         self.observed = slice(start, self.states.stop, self.order)  # each copy's function value
 
-    def features(self, times: Array, replaced: dict[int, Array] | None = None) -> Array:
+    def features(self, X: Array, replaced: dict[int, Array] | None = None) -> Array:
         """Every product of the factors' features, or of what has `replaced` some of them."""
         given = replaced or {}
-        parts = (given[i] if i in given else f.features(times) for i, f in self.factors.items())
+        parts = (
+            given[i] if i in given else form.features(X[:, form.column])
+            for i, form in self.factors.items()
+        )
         return reduce(lambda a, b: (a[:, None] * b).reshape(len(a) * len(b), -1), parts)
 
     def transition(self, gaps: Array) -> Array:
