@@ -88,13 +88,28 @@ class Prediction(_OfFits):
 
 
 class _Pullback(_OfFits):
-    """The gradient in the rows of a weighted sum of the moments, by one batch of differences."""
+    """The gradient in the rows of a weighted sum of the moments."""
 
     def make_node(self, *inputs: Any) -> Apply:
         return Apply(self, inputs, [inputs[0].type()])
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
-        (X, weights), spreads = inputs, self.fits[0].inputs.spreads
+        X, weights = inputs
+        is_exact = all(fit.is_plain for fit in self.fits) and np.abs(X).max() <= LARGEST
+        output_storage[0][0] = (self._exactly if is_exact else self._by_differences)(X, weights)
+
+    def _exactly(self, X: Array, weights: Array) -> Array:
+        gradient, stds = np.zeros(X.shape), self.moments(X)[1]
+        for fit, (of_mean, of_std), std in zip(
+            self.fits, weights.transpose(2, 0, 1), stds.T, strict=True
+        ):
+            d_mean, d_var = Query(fit, X).gradients()
+            of_var = of_std / np.where(std > 0, 2 * std, np.inf)
+            gradient += of_mean[:, None] * d_mean + of_var[:, None] * d_var
+        return gradient
+
+    def _by_differences(self, X: Array, weights: Array) -> Array:
+        spreads = self.fits[0].inputs.spreads
         gradient, moved = np.zeros(X.shape), np.flatnonzero(spreads)
         if len(moved):
             ahead, behind, spans = zip(
@@ -104,4 +119,4 @@ class _Pullback(_OfFits):
             values = values.reshape(2, 2, len(moved), len(X), -1)
             changes = np.einsum("mcro,mro->cr", values[:, 0] - values[:, 1], weights)
             gradient[:, moved] = np.where(np.isnan(spans), 0.0, changes / spans).T
-        output_storage[0][0] = gradient
+        return gradient
