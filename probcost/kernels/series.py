@@ -133,7 +133,7 @@ class Season(_OverTime):
                 f"not {self.period!r}."
             )
         days = calendar.DAYS[self.period] if is_named else self._duration("period")
-        orders = np.unique(given) if given.ndim else np.arange(1, given + 1)
+        orders = np.unique(given) if given.ndim else np.arange(1, given.item() + 1)
         return bound.replacing(cycle=days, orders=orders)
 
     cycle: ClassVar[float]  # once bound, the period in the column's unit

@@ -12,7 +12,7 @@ from ..gp.prediction import components as parts
 from ..gp.solvers.parts import Part
 from ..gp.solvers.workers import using_jobs
 from ..kernels import Periodic, Season
-from .canvas import PLAIN, add_legend, palette, stack
+from .canvas import PLAIN, Legend, add_legend, palette, stack
 from .curves import draw_curve
 from .scales import Scale
 from .subject import Curve, Subject
@@ -70,7 +70,9 @@ def components(
         terms = _largest(subject, parts.named_parts(subject.fit, subject.fit.optimum))
         panels = stack(ax, len(terms))
         for panel, (name, part) in zip(panels, terms.items(), strict=True):
-            _draw(panel, view, name, part, rows, level)
+            entries = _draw(panel, view, name, part, rows, level)
+            if entries and panel is panels[0]:
+                add_legend(panel, entries, ncols=3)
     return panels[0]
 
 
@@ -83,11 +85,11 @@ def _largest(subject: Subject, terms: dict[str, Part]) -> dict[str, Part]:
     return {name: part for name, part in terms.items() if name in names}
 
 
-def _draw(ax: Axes, view: View, name: str, part: Part, X: Array | None, level: float) -> None:
+def _draw(ax: Axes, view: View, name: str, part: Part, X: Array | None, level: float) -> Legend:
     fit, (scale, labels) = view.subject.fit, _axes_of(view, part)
     width = fit.tails.quantile((1 + level) / 2) / fit.tails.variance**0.5
     groups: Any = [None] if labels is None else labels.most_common(_MOST_LINES).codes
-    entries = []
+    entries: Legend = []
     for code, color in zip(groups, palette(len(groups)), strict=True):
         if X is None:
             rows = view.along((scale, scale.grid(_POINTS)), *([(labels, code)] if labels else []))
@@ -103,8 +105,7 @@ def _draw(ax: Axes, view: View, name: str, part: Part, X: Array | None, level: f
             entries += [(artists, labels.describe(code))] if labels else []
     scale.label(ax.xaxis)
     ax.set_ylabel(name, **PLAIN)
-    if labels and entries and ax.figure.axes[0] is ax:
-        add_legend(ax, entries, labels.name, ncols=3)
+    return entries
 
 
 def _axes_of(view: View, part: Part) -> tuple[Scale, Scale | None]:

@@ -121,7 +121,7 @@ def noise_sizes(kernel: Kernel) -> Pattern:
     pattern = Pattern()
     for leaf in kernel.products()[0].values():
         if isinstance(leaf, Sizes):
-            own = Pattern.of(leaf.positions[0], 0.0, np.arange(len(leaf.sizes)), 0.0, 1.0)
+            own = Pattern.of(leaf.positions[0], 0.0, np.arange(float(len(leaf.sizes))), 0.0, 1.0)
             pattern += replace(own, weights=2 * np.log(leaf.sizes))
     return pattern
 

@@ -45,7 +45,7 @@ class Shape(NamedTuple):
 def given_shape(settings: Settings, kernel: Kernel, data: Data, power: float | None) -> Shape:
     """The shape before any tuning, with what is to be learnt marked as tuned."""
     noise, y = settings.noise, data.y
-    can_learn = len(data) > 2 and np.ptp(y) > 0
+    can_learn = len(data) > 2 and bool(np.ptp(y))
     varies = can_learn and settings.varies_noise
     learns = can_learn and settings.transform in ("auto", "power")
     if varies or learns:
