@@ -5,6 +5,7 @@ every row tells something of every column's effect.
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,9 +15,10 @@ from scipy.special import ndtr
 from .._data.checks import Array
 from .._data.columns import Kind
 from .._data.table import Schema
+from .._util.chunks import row_chunks
 from .base import Leaf, Partial, per_entry
 from .hyperparameters import Role, read_vector
-from .pairs import Contraction, Pairs, Weights
+from .pairs import Contraction, Diagonal, Pairs, Weights
 from .state_space import MAX_STATES, EffectForm, Form, TableForm
 from .structured import Categorical
 
@@ -88,16 +90,23 @@ class MainEffects(Leaf):
         count = len(self.positions)
         sizes = np.outer(np.broadcast_to(self.variance, count), self.shares).ravel()
         key = (self.positions.tobytes(), self.center.tobytes(), self.scale.tobytes())
-        left, right = pairs.features(self.positions, self.features, key)
+        sides = cache(lambda: pairs.features(self.positions, self.features, key))
         sums: list = []
+        if isinstance(pairs, Diagonal):  # the features of a million rows would take gigabytes
+            chunks = (
+                pairs.X[rows].T[self.positions] for rows in row_chunks(len(pairs.X), len(sizes))
+            )
+            values = np.concatenate([[], *(sizes @ self.features(x) ** 2 for x in chunks)])
+        else:
+            values = pairs.dot(*sides(), sizes)
 
-        def by_feature(weights: Weights, over: Contraction, left: Array = left) -> Array:
-            totals = (over.products(weights, left, right).T * sizes).T
+        def by_feature(weights: Weights, over: Contraction, left: Array) -> Array:
+            totals = (over.products(weights, left, sides()[1]).T * sizes).T
             return totals.reshape(count, len(ORDERS), *totals.shape[1:])
 
         def once(weights: Weights, over: Contraction) -> Array:
             if not (sums and sums[0] is weights and sums[1] is over):
-                sums[:] = weights, over, by_feature(weights, over)
+                sums[:] = weights, over, by_feature(weights, over, sides()[0])
             return sums[2]
 
         def decay(weights: Weights, over: Contraction) -> list:
@@ -107,7 +116,7 @@ class MainEffects(Leaf):
             slopes = pairs.features(self.positions, self._slopes)[0]
             return by_feature(weights, over, slopes).sum(axis=1)
 
-        return pairs.dot(left, right, sizes), {
+        return values, {
             "variance": lambda *at: per_entry(once(*at).sum(axis=1), self.variance),
             "decay": decay,
             "inputs": inputs,

@@ -30,6 +30,7 @@ _SERIES_ROWS = 5000  # of a series with no short state; more would take minutes 
 _INDUCING_POINTS = 250  # with more, the full-scale solver is faster
 _ROWS_PER_POINT = 50  # with fewer, the points would be too easily satisfied
 _TUNING_ROWS = 20_000  # more would move the hyperparameters too little to matter to predictions
+_TUNING_SHARE = 16  # but at least one row in so many, or detail that all show would pass for noise
 _STATE_SIZE, _SERIES_STATE_SIZE = 128, 400
 
 
@@ -65,7 +66,8 @@ class Chooser:
 
     def tuning_rows(self, start: Hyperparameters) -> int:
         """How many rows to tune on. A named solver, a series and the state space get all."""
-        total, rows = len(self.data), rows_worth(self.data, _TUNING_ROWS)
+        total = len(self.data)
+        rows = rows_worth(self.data, max(_TUNING_ROWS, total // _TUNING_SHARE))
         if rows == total or self.requested or is_series(start.kernel):
             return total
         return total if _suits_state_space(start, total) else rows

@@ -22,6 +22,7 @@ from .shape import Shape, tune_shaped
 _PILOT_ROWS, _TRIAL_ROWS = 1500, 6000  # on which optima are sought; and a rough term is tried
 _TRIAL_VARIANCES = np.array([0.5, 5.0, 50.0])  # of that term, in variances of the noise
 _CLEAR = 10.0  # nats that a signal must gain over noise alone, and a rough term over none
+_CLUSTERED_SHARE = 25  # one row in so many comes with its neighbours, which show the finest detail
 _TOLERANCE = 5e-4  # nats a row; what a climb gains below that does not show in predictions
 
 
@@ -40,7 +41,8 @@ def tune(
     if is_brisk:
         optimise = _Brisk(optimise.preset, optimise.rng, optimise.tick)
     if first < len(data):
-        order = subset_order(space, _TRIAL_ROWS // 2, optimise.rng)
+        clustered = max(_TRIAL_ROWS // 2, len(data) // _CLUSTERED_SHARE)
+        order = subset_order(space, clustered, optimise.rng)
         space = Space(kernel, shape.noise, data.subset(order[:first]))
     optimum = tune_shaped(kernel, space, shape, choose, optimise)
     if is_brisk and (rougher := _with_rough_term(optimum, optimise)):

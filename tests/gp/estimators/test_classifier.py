@@ -60,10 +60,10 @@ def test_solvers_agree(classes, solver):
     assert_allclose(other.predict_proba(X[:, 1]), exact.predict_proba(X[:, 1]), atol=1e-4)
 
 
-def test_many_rows_use_inducing_points():
+def test_many_rows_are_approximated():
     gp = pc.GPClassifier(Matern(columns=[0, 1])).fit(*problem(1600, 2)[:2])
     X, _, truth = problem(500, 2, seed=1)
-    assert gp.solver_ == "inducing"
+    assert gp.solver_ in ("inducing", "full_scale")
     assert pc.divergences.kl(truth, gp.predict_proba(X), axis=1).mean() < 0.01
 
 

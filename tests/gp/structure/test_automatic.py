@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.special import expit
 
 import probcost as pc
-from probcost.gp.structure import shape
+from probcost.gp.hyperparameters.optimize import Optimiser
 from probcost.kernels import Matern
 from tests.gp.problems import plain, rmse
 
@@ -71,8 +71,7 @@ def test_noise_that_swells_in_the_middle_is_followed(rng):
 @seeds
 @pytest.mark.parametrize("varying_rows", [100, 600])
 def test_a_pattern_from_a_subset_must_hold_on_all_rows(rng, varying_rows, monkeypatch):
-    monkeypatch.setattr(shape, "_MOST_ROWS", 100)
-    monkeypatch.setattr(shape, "subset_order", lambda space, *_: np.arange(len(space.data)))
+    monkeypatch.setattr(Optimiser, "subset", lambda *_: np.arange(100))
     x = rng.uniform(-1, 1, 600)
     sd = np.where(np.arange(600) < varying_rows, 0.03 * np.exp(2 * x), 0.2)
     gp = pc.GPRegressor().fit(x, rng.normal(np.sin(3 * x), sd))
