@@ -3,6 +3,7 @@
 It calls the fits themselves, so it serves every model and agrees with `predict` to the last digit.
 """
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -61,6 +62,13 @@ class _OfFits(Op):
     def __init__(self, fits: Sequence[Fit], latent: bool) -> None:
         self.fits, self.latent = tuple(fits), latent
 
+    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
+        output_storage[0][0] = self.batched(*(each[None] for each in inputs))[0]
+
+    @abstractmethod
+    def batched(self, *inputs: Array) -> Array:
+        """The operation with a leading batch axis, by which `fit_vi` takes many points at once."""
+
     def moments(self, X: Array) -> Array:
         """Means and sds, of shape (2, rows, outputs). They are NaN where a sampler went astray."""
         is_sane = ~(np.abs(X) > LARGEST).any(axis=1)
@@ -78,8 +86,10 @@ class Prediction(_OfFits):
         shape = (2, inputs[0].type.shape[0], len(self.fits))
         return Apply(self, inputs, [pt.tensor(dtype="float64", shape=shape)])
 
-    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
-        output_storage[0][0] = self.moments(inputs[0])
+    def batched(self, *inputs: Array) -> Array:
+        (X,) = inputs
+        moments = self.moments(X.reshape(-1, X.shape[2]))
+        return moments.reshape(2, *X.shape[:2], len(self.fits)).swapaxes(0, 1)
 
     def pullback(self, inputs: Any, outputs: Any, output_grads: Any) -> list[Any]:
         return [_Pullback(self.fits, self.latent)(inputs[0], output_grads[0])]
@@ -93,10 +103,12 @@ class _Pullback(_OfFits):
     def make_node(self, *inputs: Any) -> Apply:
         return Apply(self, inputs, [inputs[0].type()])
 
-    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
-        X, weights = inputs
+    def batched(self, *inputs: Array) -> Array:
+        count = max(map(len, inputs))
+        X, weights = (np.broadcast_to(each, (count, *each.shape[1:])) for each in inputs)
         is_exact = all(fit.is_plain for fit in self.fits) and np.abs(X).max() <= LARGEST
-        output_storage[0][0] = (self._exactly if is_exact else self._by_differences)(X, weights)
+        pull_back = self._exactly if is_exact else self._by_differences
+        return pull_back(np.vstack(X), np.hstack(weights)).reshape(X.shape)
 
     def _exactly(self, X: Array, weights: Array) -> Array:
         gradient, stds = np.zeros(X.shape), self.moments(X)[1]

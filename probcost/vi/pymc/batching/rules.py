@@ -41,7 +41,9 @@ def is_built_in(op: Any) -> bool:
 
 
 def find_kernel(node: Any, examples: list[Any], varying: list[bool]) -> Kernel | None:
-    """The kernel from the rule for this operation, if one applies."""
+    """The kernel from the rule for this operation, if one applies. Our own ops bring theirs."""
+    if type(node.op).__module__.startswith("probcost."):
+        return node.op.batched
     if is_built_in(node.op) and not any(scipy.sparse.issparse(e[0]) for e in examples):
         for kind in type(node.op).__mro__:
             make = _RULES.get(kind.__name__)
