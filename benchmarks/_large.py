@@ -24,7 +24,7 @@ class Problem(NamedTuple):
         codes = [rng.integers(count, size=rows) for count in self.levels]
         table = pd.DataFrame(X).add_prefix("x")
         for i, code in enumerate(codes):
-            table[f"label{i}"] = code.astype(str)
+            table[f"label{i}"] = pd.Categorical(code)
         f = self.function(X, *codes)
         return table, f, f + rng.normal(0, self.noise, rows)
 

@@ -54,6 +54,7 @@ def through_the_year(days: Array) -> tuple[Array, Array]:
     Every month counts as a twelfth, so that monthly rows are evenly spaced in every year.
     """
     months = np.floor(days).astype("datetime64[D]").astype("datetime64[M]")
-    start, stop = ((months + i).astype("datetime64[D]").astype(float) for i in (0, 1))
+    firsts = months, months + np.timedelta64(1, "M")
+    start, stop = (first.astype("datetime64[D]").astype(float) for first in firsts)
     rates = 1 / (12 * (stop - start))
     return months.astype(int) % 12 / 12 + (days - start) * rates, rates

@@ -21,7 +21,8 @@ from .shape import Shape, tune_shaped
 
 _PILOT_ROWS, _TRIAL_ROWS = 1500, 6000  # on which optima are sought; and a rough term is tried
 _TRIAL_VARIANCES = np.array([0.5, 5.0, 50.0])  # of that term, in variances of the noise
-_CLEAR = 10.0  # nats that a signal must gain over noise alone, and a rough term over none
+_CLEAR = 10.0  # nats that a signal must gain over noise alone
+_REFUTED = 3.0  # nats that a rough term must lose to be left out
 _CLUSTERED_SHARE = 25  # one row in so many comes with its neighbours, which show the finest detail
 _TOLERANCE = 5e-4  # nats a row; what a climb gains below that does not show in predictions
 
@@ -109,10 +110,11 @@ def _optimum(surface: Surface, climb: Climb) -> Optimum:
 
 
 def _with_rough_term(smooth: Optimum, optimise: Optimiser) -> Optimum | None:
-    """The optimum with a Matern 1/2 as the last term, if that is clearly higher.
+    """The optimum with a Matern 1/2 as the last term, unless the rows speak against one.
 
     It has detail at every scale. Without it the interaction takes fine detail for noise, or
-    shortens until it forgets the long range; either way intervals are too narrow.
+    shortens until it forgets the long range; either way intervals are too narrow. The rows tell
+    such detail from noise only faintly, so it has the benefit of the doubt.
     """
     objective, found = smooth.objective, smooth.objective.hyperparameters
     interaction, data = found.kernel.leaves()[0], objective.data
@@ -126,7 +128,7 @@ def _with_rough_term(smooth: Optimum, optimise: Optimiser) -> Optimum | None:
     ]
     if objective.solver.is_sequential:  # the others keep their plan, or they could not be compared
         objective = objective.prepare(starts[0], data, objective.solver)
-    surface, target = _surface(starts[0], objective, optimise), smooth.point.value + _CLEAR
+    surface, target = _surface(starts[0], objective, optimise), smooth.point.value - _REFUTED
     climb = surface.climb(surface.ranked(start.theta for start in starts)[0])
     climb.run(_TOLERANCE * len(data), target)
     return _optimum(surface, climb) if climb.here.value > target else None
