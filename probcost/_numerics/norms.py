@@ -1,4 +1,4 @@
-"""Euclidean norms that neither overflow nor underflow."""
+"""Euclidean norms that neither overflow nor underflow, and inner products."""
 
 import math
 
@@ -19,3 +19,9 @@ def norm(vector: Array) -> float:
 def column_norms(matrix: Array) -> Array:
     """Each column's norm, or 1 for a column of zeros."""
     return np.array([norm(column) or 1.0 for column in matrix.T])
+
+
+@np.errstate(all="ignore")
+def gram(rows: Array) -> Array:
+    """``rows @ rows.T``, which may overflow. On a few long rows, BLAS's own product is slow."""
+    return np.vecdot(rows[:, None], rows) if len(rows) < 8 else rows @ rows.T

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.checks import Array, as_finite
+from .._util.memory import warm_allocator
 from .._util.warnings import warn_accuracy
 from ..costs.classification import softmax_loss
 from ..costs.errors import half_mse, l2_error, mse, sup_error
@@ -115,6 +116,7 @@ def fit_function(
     start = as_finite(w0, "w0")
     if not start.size:
         raise ValueError("w0 is empty: there is nothing to fit.")
+    warm_allocator()
     with np.errstate(all="ignore"):  # The search may try parameters that overflow.
         model = Model(f, x, start, () if cost == "softmax" else np.shape(z))
         targets = _as_targets(z, model.first, cost, classes)

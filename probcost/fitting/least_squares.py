@@ -1,24 +1,26 @@
 """Least squares: a projection for a linear model, and Gauss-Newton steps for any other.
 
-Those are SciPy's: a trust region first, and if that fails Levenberg-Marquardt (Moré 1978).
+Cheap steps on the normal equations come first. Where they fail, SciPy's take over: a trust region,
+and then Levenberg-Marquardt (Moré 1978).
 """
 
 import numpy as np
 from scipy import optimize
 
 from .._data.checks import Array
-from .._numerics.norms import column_norms, norm
+from .._numerics.norms import column_norms, gram, norm
 from .model import STALLED, Model, Solution, idle_parameters, tangent
+from .newton import newton
 
 
 def least_squares(model: Model, z: Array, weights: Array) -> Solution:
     """Minimise ``sum weights (model(w) - z)^2``."""
     root = np.sqrt(weights / weights.max())
     if model.design is not None:
-        plane, w = tangent(root[:, None] * model.design), np.zeros(len(model.start))
-        for _ in range(2):  # The second pass removes the first's rounding error.
-            w = w + plane.steps @ (root * (z - model(w)) @ plane.basis)
-        return _judge(model, w, z, root)
+        return _judge(model, projection(model, z, root), z, root)
+    quick = _judge(model, _gauss_newton(model, z, root), z, root, tolerance=1e-7)
+    if not quick.problem and quick.rank == len(quick.w):
+        return quick
     attempts = []
     for cautious in (True, False):
         w = model.start
@@ -29,6 +31,35 @@ def least_squares(model: Model, z: Array, weights: Array) -> Solution:
             if not best.problem:
                 return best
     return best
+
+
+def projection(model: Model, z: Array, root: Array) -> Array:
+    """The solution for a linear model. `root` holds the square roots of the weights."""
+    plane, w = tangent(root[:, None] * model.jacobian(model.start)), np.zeros(len(model.start))
+    for _ in range(2):  # The second pass removes the first's rounding error.
+        w = w + plane.steps @ (root * (z - model(w)) @ plane.basis)
+    return w
+
+
+def _gauss_newton(model: Model, z: Array, root: Array) -> Array:
+    """A cautious search on forward differences, which suit most parameters."""
+    sizes, rows = np.abs(model.start), np.empty((len(model.start) + 1, len(z)))
+
+    def cost(w: Array) -> float:
+        return float(np.square(norm(root * (model(w) - z)))) / 2
+
+    def derivatives(w: Array) -> tuple[Array, Array]:
+        values, steps = model(w), w + 1e-8 * np.where(w == 0, 1, np.maximum(np.abs(w), sizes)) - w
+        np.subtract(values, z, out=rows[-1])
+        for row, move in zip(rows, np.diag(steps), strict=False):
+            np.subtract(model(w + move), values, out=row)
+        products = gram(np.multiply(rows, root, out=rows))[:-1] / steps[:, None]
+        return products[:, -1], products[:, :-1] / steps
+
+    reach = np.where(sizes == 0, np.inf, sizes)
+    return newton(
+        cost, derivatives, model.start, tolerance=1e-13, least_unit=0, max_steps=50, reach=reach
+    ).w
 
 
 def _descend(model: Model, start: Array, z: Array, root: Array, cautious: bool) -> Array:
@@ -58,17 +89,17 @@ def _descend(model: Model, start: Array, z: Array, root: Array, cautious: bool) 
     return origin + units * result.x
 
 
-def _judge(model: Model, w: Array, z: Array, root: Array) -> Solution:
+def _judge(model: Model, w: Array, z: Array, root: Array, tolerance: float = 1e-4) -> Solution:
     """At a minimum, the residual is orthogonal to the derivative in every parameter."""
     values, jacobian = root * model(w), root[:, None] * model.jacobian(w)
     residual, rounding = values - root * z, model.rounding(w, values, jacobian)
-    plane = tangent(jacobian)
+    plane, size = tangent(jacobian), norm(residual)
     rank = model.rank(plane)
     removable = norm(residual @ plane.basis[:, :rank])
-    problem = None if removable <= 1e-4 * norm(residual) + 100 * rounding else STALLED
-    if model.design is None and norm(residual) > 100 * rounding:
+    problem = None if removable <= tolerance * size + 100 * rounding else STALLED
+    if size <= 100 * rounding:  # The direction of such a residual means nothing.
+        return Solution(w, rank, problem, 0.0)
+    if model.design is None:
         problem = idle_parameters(jacobian) or problem
-    along = float(np.abs(residual @ jacobian / column_norms(jacobian)).max())
-    # The direction of a residual that is only rounding error means nothing.
-    cosine = along / norm(residual) if norm(residual) > 100 * rounding else 0.0
+    cosine = float(np.abs(residual @ jacobian / column_norms(jacobian)).max()) / size
     return Solution(w, rank, problem, cosine)

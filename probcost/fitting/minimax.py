@@ -8,13 +8,22 @@ import numpy as np
 from scipy import optimize
 
 from .._data.checks import Array
-from .least_squares import least_squares
+from .least_squares import least_squares, projection
 from .model import STALLED, Model, Solution, idle_parameters, tangent
+
+# So small and dense a program leaves presolving nothing to remove.
+_HIGHS = {
+    "primal_feasibility_tolerance": 1e-9,
+    "dual_feasibility_tolerance": 1e-9,
+    "presolve": False,
+}
 
 
 def minimax(model: Model, z: Array) -> Solution:
     """Minimise ``max |model(w) - z|``, starting from the least-squares fit."""
-    solution = _linear_programs(model, least_squares(model, z, np.ones(len(z))).w, z)
+    ones = np.ones(len(z))
+    start = least_squares(model, z, ones).w if model.design is None else projection(model, z, ones)
+    solution = _linear_programs(model, start, z)
     for _ in range(5):
         if solution.problem != STALLED:
             break
@@ -40,7 +49,8 @@ def _linear_programs(model: Model, w: Array, z: Array) -> Solution:
         trial = w + plane.steps @ u * (size * worst)
         gain = 1 - np.abs(model(trial) - z).max() / worst
         w = trial if gain > 0 else w
-        if predicted <= 1e-10 + rounding / worst:
+        solved = model.design is not None and abs(gain - predicted) < 1e-10
+        if solved or predicted <= 1e-10 + rounding / worst:
             problem = idle_parameters(jacobian) if model.design is None else None
             return Solution(w, model.rank(plane), problem)
         if not gain > predicted / 4:
@@ -91,7 +101,7 @@ def _chebyshev_step(basis: Array, errors: Array, limits: Array) -> tuple[Array, 
             A_ub=np.column_stack([np.vstack([basis[rows], -basis[rows]]), -np.ones(2 * len(rows))]),
             b_ub=np.concatenate([-errors[rows], errors[rows]]),
             bounds=[*zip(-limits, limits, strict=True), (0, None)],
-            options={"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9},
+            options=_HIGHS,
         )
         if not result.success:
             raise RuntimeError(f"The linear program of a minimax fit failed: {result.message}")

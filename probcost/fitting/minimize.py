@@ -1,22 +1,26 @@
 """Minimising a cost that has no gradient, unknown units, and perhaps kinks and walls.
 
-SciPy's solvers assume that parameters and cost are of order 1. So each round measures their
-scales afresh, and runs BFGS in those units. Where BFGS stalls, Nelder-Mead takes over at a kink,
-and differential evolution at a wall.
+Newton's method settles a smooth cost in the fewest evaluations. Any other goes to SciPy's solvers,
+which assume that parameters and cost are of order 1. So each round measures their scales afresh,
+and runs BFGS in those units. Where BFGS stalls, Nelder-Mead takes over at a kink, and differential
+evolution at a wall.
 """
 
 from collections.abc import Callable
+from itertools import combinations
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from .._data.checks import Array
 from .._numerics.differences import hessian
+from .newton import newton
 
 Cost: TypeAlias = Callable[[Array], float]  # infinite wherever it is not defined
 
 _ROUNDS = 40  # of rescaling; a cost that still falls after so many is taken to have no minimum
 _PROBE = 1e-3  # the change in the cost, in its own units, by which a scale is measured
+_STEP = 1e-4  # of Newton's finite differences, in those scales
 _CEILING = 10.0  # in the cost's units; a line search backs off better from this than from infinity
 _EVOLUTION: dict[str, Any] = {
     "maxiter": 150,
@@ -44,7 +48,7 @@ class _Tracked:
         self.cost, self.theta, self.value = cost, theta, cost(theta)
 
     def __call__(self, theta: Array) -> float:
-        value = self.cost(theta)
+        value = self.value if np.array_equal(theta, self.theta) else self.cost(theta)
         if value < self.value:
             self.theta, self.value = theta, value
         return value
@@ -52,6 +56,8 @@ class _Tracked:
 
 def minimize(cost: Cost, start: Array, least_unit: float) -> Minimum:
     """A local minimum. Changes in the cost are judged against its size, or `least_unit`."""
+    if best := _by_newton(cost, start, least_unit):
+        return best
     best = _by_rounds(cost, start, least_unit)
     if best.problem:
         return best
@@ -60,6 +66,36 @@ def minimize(cost: Cost, start: Array, least_unit: float) -> Minimum:
     if best.value < cost(start) - 1e-6 * unit and cost(2 * best.theta - start) <= best.value:
         return best._replace(problem=_UNBOUNDED)
     return best
+
+
+def _by_newton(cost: Cost, start: Array, least_unit: float) -> Minimum | None:
+    """The minimum, if Newton's method ends where the cost is plainly a quadratic bowl."""
+    record, scales, bowl = _Tracked(cost, start), np.where(start == 0, 1, np.abs(start)), False
+
+    def derivatives(theta: Array) -> tuple[Array, Array]:
+        nonlocal scales, bowl
+        steps = theta + _STEP * scales - theta
+        value, gradient, matrix = _differences(record, theta, steps)
+        sizes = np.sqrt(np.abs(matrix.diagonal()))
+        scales = np.sqrt(max(abs(value), least_unit)) / sizes
+        # Steps that the curvature does not bear out have met a kink, or only rounding.
+        bowl = all(np.abs(np.log(_STEP * scales / steps)) < 0.5) and all(np.isfinite(matrix.flat))
+        bowl = bowl and np.linalg.eigvalsh(matrix / sizes / sizes[:, None])[0] > 10 * _STEP
+        return gradient, matrix if sizes.all() else matrix * np.nan  # which ends the search
+
+    end = newton(record, derivatives, start, tolerance=1e-8, least_unit=least_unit, max_steps=20)
+    return Minimum(record.theta, record.value, scales) if end.settled and bowl else None
+
+
+def _differences(cost: Cost, theta: Array, steps: Array) -> tuple[float, Array, Array]:
+    """The cost, its gradient and its Hessian, from the fewest points that determine a quadratic."""
+    value, moves = cost(theta), np.diag(steps)
+    ahead, behind = np.array([[cost(theta + move), cost(theta - move)] for move in moves]).T - value
+    matrix = np.diag(ahead + behind)
+    for i, j in combinations(range(len(theta)), 2):
+        corner = cost(theta + moves[i] + moves[j]) - value
+        matrix[i, j] = matrix[j, i] = corner - ahead[i] - ahead[j]
+    return value, (ahead - behind) / (2 * steps), matrix / steps / steps[:, None]
 
 
 def _by_rounds(cost: Cost, start: Array, least_unit: float) -> Minimum:

@@ -9,7 +9,7 @@ import numpy as np
 from .._data.checks import Array, as_finite, as_real
 from .._numerics.constants import EPSILON
 from .._numerics.differences import AdaptiveJacobian
-from .._numerics.norms import column_norms, norm
+from .._numerics.norms import column_norms, gram, norm
 
 STALLED = "the search stopped before it reached a minimum. Try another w0"
 
@@ -33,20 +33,21 @@ class Tangent(NamedTuple):
 
 
 def tangent(jacobian: Array) -> Tangent:
-    scales = column_norms(jacobian)
-    basis, strengths, axes = _decomposed(jacobian / scales)
-    rank = np.count_nonzero(strengths > 8 * len(scales) * EPSILON * strengths[0])
+    scales, negligible = column_norms(jacobian), 8 * jacobian.shape[1] * EPSILON
+    basis, strengths, axes = _decomposed(jacobian / scales, negligible)
+    rank = np.count_nonzero(strengths > negligible * strengths.max(initial=0))
     steps = axes[:rank].T / strengths[:rank] / scales[:, None]
     return Tangent(basis[:, :rank], steps, strengths[:rank])
 
 
-def _decomposed(matrix: Array) -> tuple[Array, Array, Array]:
-    """The thin SVD. Far from singular, the Gram matrix gives it ten times as fast."""
-    squares, axes = (part[..., ::-1] for part in np.linalg.eigh(matrix.T @ matrix))
-    if not squares[-1] > 1e-4 * squares[0]:
+def _decomposed(matrix: Array, negligible: float) -> tuple[Array, Array, Array]:
+    """The thin SVD. If each direction is strong or null, the Gram matrix gives it far faster."""
+    squares, axes = (part.T[::-1] for part in np.linalg.eigh(gram(matrix.T)))
+    strong = squares > 1e-4 * squares[0]
+    if not norm((axes[~strong] @ matrix.T).ravel()) <= negligible * math.sqrt(squares[0]):
         return np.linalg.svd(matrix, full_matrices=False)
-    strengths = np.sqrt(squares)
-    return matrix @ (axes / strengths), strengths, axes.T
+    strengths, axes = np.sqrt(squares[strong]), axes[strong]
+    return (axes / strengths[:, None] @ matrix.T).T, strengths, axes
 
 
 def idle_parameters(jacobian: Array) -> str | None:
@@ -83,13 +84,19 @@ class Model:
         if self.first.shape in {(), (1,)} and math.prod(z_shape) > 1:  # one constant for all rows
             self._repeats, self.first = math.prod(z_shape), np.full(z_shape, self.first.item())
         self.start = w0.ravel()
+        self._last = self.start.tobytes(), self.first.flatten()
         self._differences = AdaptiveJacobian(self, self.start)
         self._offset = self(np.zeros(w0.size))
         self.design = self._find_design()
         self.confirm_linear(self.start)
 
     def __call__(self, w: Array) -> Array:
-        """The predictions; NaN where w is outside the function's domain."""
+        """The predictions; NaN where w is outside the function's domain. The last are kept."""
+        if w.tobytes() != self._last[0]:
+            self._last = w.tobytes(), self._evaluate(w)
+        return self._last[1]
+
+    def _evaluate(self, w: Array) -> Array:
         try:
             values = self._f(w.reshape(self._w_shape).copy(), self._x)
             values = as_real(values, "f(w, x)")
@@ -99,22 +106,22 @@ class Model:
 
     def _find_design(self) -> Array | None:
         design = np.empty((self.first.size, len(self.start)), order="F")
-        for j, unit in enumerate(np.eye(len(self.start))):
-            # The huge step drowns the offset, whose rounding would otherwise blur the column.
-            step = 2.0**100 if self._offset.any() else 1.0
-            design[:, j] = (self(step * unit) - self._offset) / step
-            if not np.isfinite(design[:, j]).all():
-                return None
-        return design
+        # The huge step drowns the offset, whose rounding would otherwise blur the column.
+        step = 2.0**100 if self._offset.any() else 1.0
+        for column, unit in zip(design.T, np.eye(len(self.start)), strict=True):
+            np.subtract(self(step * unit), self._offset, out=column)
+        design /= step
+        return design if np.isfinite(design).all() else None
 
     def confirm_linear(self, w: Array) -> bool:
         """Whether f is linear at w and at scattered points around it. If not, forget the design."""
         if self.design is None:
             return False
-        reach = np.abs(w) + (norm(self.first.ravel()) or 1) / column_norms(self.design)
+        effects, offset = np.array([norm(column) for column in self.design.T]), norm(self._offset)
+        reach = np.abs(w) + (norm(self.first.ravel()) or 1) / np.where(effects, effects, 1)
         scatter = reach * np.random.default_rng(0).uniform(0.5, 2, len(w))
         for point in (w, w + scatter, w - scatter):
-            slack = 64 * self.rounding(point, self._offset, self.design)
+            slack = 64 * EPSILON * (offset + effects @ np.abs(point))
             if not norm(self(point) - self._offset - self.design @ point) <= slack < np.inf:
                 self.design = None
                 return False

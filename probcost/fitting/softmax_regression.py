@@ -1,12 +1,14 @@
 """Softmax regression, by trust-region steps on the Gauss-Newton Hessian."""
 
 import numpy as np
-from scipy import optimize
 
 from .._data.checks import Array, Numbers
+from .._data.probabilities import softmax_rows
 from .._numerics.norms import column_norms
-from ..costs.classification import softmax, softmax_loss
+from .._util.chunks import CHUNK_SIZE, row_chunks
+from ..costs.classification import softmax_loss
 from .model import Model, Solution, tangent
+from .newton import newton
 
 _STILL_FALLING = (
     "the loss is still falling. If some classes can be told apart without error, it has no "
@@ -15,10 +17,9 @@ _STILL_FALLING = (
 
 
 def softmax_regression(model: Model, targets: Numbers, shares: Array) -> Solution:
-    linear = model.design is not None
     # From zero, no linear model starts with saturated probabilities, and so with no curvature.
-    w = np.zeros(len(model.start)) if linear else model.start
-    for _ in range(1 if linear else 3):  # A restart measures the scales anew.
+    w = model.start if model.design is None else np.zeros(len(model.start))
+    for _ in range(3):  # A restart measures the scales anew.
         solution = _ScaledLoss(model, w, targets, shares).minimize()
         if not solution.problem:
             break
@@ -32,24 +33,24 @@ class _ScaledLoss:
     def __init__(self, model: Model, start: Array, targets: Numbers, shares: Array) -> None:
         self.model, self.start, self.targets, self.shares = model, start, targets, shares
         self.linear = model.design is not None
+        classes = np.arange(model.first.shape[1])
+        self._wanted = (targets.T if targets.ndim == 2 else classes[:, None] == targets)[1:]
         contrasts = self._contrasts(start)
         # Whitening cures a linear model's ill-conditioning for good. Elsewhere it would not last.
-        scaling = np.diag(1 / column_norms(contrasts))
-        self.steps = tangent(contrasts).steps if self.linear else scaling
-        self.steps *= np.sqrt(len(targets))
-        self._slopes_at, self._slopes = np.zeros(self.steps.shape[1]), contrasts @ self.steps
+        if self.linear:
+            self.slopes, self.steps, _ = tangent(contrasts)
+        else:
+            self.steps = np.diag(1 / column_norms(contrasts))
 
     def _contrasts(self, w: Array) -> Array:
-        """Derivatives of logits less the first class's, since a shift of them all has no effect."""
-        jacobian = self.model.jacobian(w).reshape(*self.model.first.shape, -1)
-        contrasts = jacobian - jacobian[:, :1]
-        contrasts[self.shares == 0] = 0
-        return contrasts.reshape(-1, len(w))
+        """Derivatives of logits less the first class's, since a shift of them all has no effect.
 
-    def slopes(self, u: Array) -> Array:
-        if not self.linear and not np.array_equal(u, self._slopes_at):
-            self._slopes_at, self._slopes = u.copy(), self._contrasts(self.w(u)) @ self.steps
-        return self._slopes
+        Each parameter has a column, which holds one class after another.
+        """
+        jacobian = self.model.jacobian(w).T.reshape(len(w), *self.model.first.shape).mT
+        contrasts = np.subtract(jacobian[:, 1:], jacobian[:, :1], order="C")
+        contrasts[..., self.shares == 0] = 0
+        return contrasts.reshape(len(w), -1).T
 
     def w(self, u: Array) -> Array:
         return self.start + self.steps @ u
@@ -57,36 +58,39 @@ class _ScaledLoss:
     def logits(self, u: Array) -> Array:
         return self.model(self.w(u)).reshape(self.model.first.shape)
 
-    def loss(self, u: Array) -> tuple[float, Array]:
+    def loss(self, u: Array) -> float:
         logits = self.logits(u)
         if not np.isfinite(logits).all():
-            return np.inf, np.zeros(len(u))
-        value, gradient = softmax_loss(self.targets, logits, sample_weight=self.shares, grad=True)
-        return value, gradient.ravel() @ self.slopes(u)
+            return np.inf
+        return softmax_loss(self.targets, logits, sample_weight=self.shares)
 
-    def hessian(self, u: Array) -> Array:
-        chances = softmax(np.nan_to_num(self.logits(u)))
-        slopes = self.slopes(u).reshape(*chances.shape, -1)
-        spread = slopes - chances[:, None] @ slopes
-        spread *= np.sqrt(self.shares[:, None] * chances)[..., None]
-        rows = spread.reshape(-1, len(u))
-        return rows.T @ rows + 1e-14 * np.eye(len(u))
+    def derivatives(self, u: Array) -> tuple[Array, Array]:
+        """The gradient and the Hessian, which is the mean covariance of a row's slopes."""
+        if not self.linear:
+            self.slopes = self._contrasts(self.w(u)) @ self.steps
+        chances = softmax_rows(self.logits(u)).T[1:]
+        slopes, hessian = self.slopes.T.reshape(len(u), *chances.shape), np.zeros((len(u), len(u)))
+        for rows in row_chunks(len(self.shares), len(chances), CHUNK_SIZE // 2):
+            weighted = slopes[..., rows] * chances[:, rows]
+            spread = slopes[..., rows] - weighted.sum(axis=1, keepdims=True)
+            weighted *= self.shares[rows]
+            hessian += weighted.reshape(len(u), -1) @ spread.reshape(len(u), -1).T
+        return ((chances - self._wanted) * self.shares).ravel() @ self.slopes, hessian
 
     def minimize(self) -> Solution:
         if not self.steps.size:
             return Solution(self.start, 0)
-        result = optimize.minimize(
+        # A model that bends converges more slowly, and at first moves a typical logit by only 1.
+        u, step, settled = newton(
             self.loss,
+            self.derivatives,
             np.zeros(self.steps.shape[1]),
-            jac=True,
-            hess=self.hessian,
-            method="trust-exact",
-            options={"gtol": 1e-10, "maxiter": 300},
+            tolerance=1e-11 if self.linear else 1e-15,
+            least_unit=1,
+            max_steps=300,
+            reach=np.inf if self.linear else np.sqrt(len(self.shares)),
         )
-        u, step = result.x, -np.linalg.solve(result.hess, result.jac)
-        rank = len(u) if self.linear else self.model.rank(tangent(self.slopes(u)))
+        rank = len(u) if self.linear else self.model.rank(tangent(self.slopes))
         # On separable classes the gradient vanishes too, but Newton's step does not.
-        if not np.abs(self.slopes(u) @ step).max() < 1e-3:
-            return Solution(self.w(u), rank, _STILL_FALLING)
-        # The loss is flat to rounding near its minimum, but its gradient still points the way.
-        return Solution(self.w(u + step if self.linear else u), rank)
+        falling = not (settled and np.abs(self.slopes @ step).max() < 1e-3)
+        return Solution(self.w(u), rank, _STILL_FALLING if falling else None)
