@@ -34,7 +34,7 @@ def conditional_entropy(
     0.346574
     """
     (rows,), weights = _by_condition(as_tables([p]), given, normalize)
-    seen = weights > 0
+    seen = slice(None) if weights.all() else weights > 0  # A mask would copy the table.
     return float(weights[seen] @ table_divergence(formulas.ENTROPY, [rows[seen]], 1, True))
 
 
@@ -89,6 +89,6 @@ def _by_condition(
         raise ValueError(f"given must name some, but not all, of the table's {p.ndim} axes.")
     check_entries("p", p)
     rows, _ = as_rows(tables, tuple(i for i in range(p.ndim) if i not in fixed))
-    weights = rows[0].sum(axis=1, dtype=float)
+    weights = np.einsum("ij->i", rows[0], dtype=float, casting="same_kind")  # quick on short rows
     check_masses("p", p.ravel(), np.array(weights.sum()), normalize)
     return rows, weights / weights.sum()

@@ -18,7 +18,7 @@ from .operands import check_domain_applies, is_function, is_table
 from .scipy_objects import independent_parts
 from .sides import as_sides, check_dimensions, on_line
 from .table_arguments import as_tables
-from .tables import plain_divergence, table_divergence
+from .tables import table_divergence
 
 # Between products of independent parts, these are the sums over the parts.
 _ADDITIVE = {formulas.ENTROPY, formulas.CROSS_ENTROPY, formulas.KL, formulas.JEFFREYS}
@@ -34,10 +34,6 @@ def divergence(
     sampling: Sampling,
 ) -> Any:
     """Add up `formula` over p, or over p and q."""
-    if axis is None and domain is None and not logits:
-        value = plain_divergence(formula, operands)
-        if value is not None:
-            return value
     functions = any(map(is_function, operands))
     check_domain_applies(domain, functions)
     if all(map(is_table, operands)):

@@ -48,12 +48,13 @@ def empirical_cross_entropy(
     x = as_samples(samples, "samples")
     with np.errstate(all="ignore"):
         logs = _log_likelihoods(x, q, logits, normalize, domain)
-    if np.isnan(logs).any():
+        total = float(logs.sum())
+    if np.isnan(total) and np.isnan(logs).any():
         raise ValueError(
             f"q gives NaN for the sample{at_index(first_index(np.isnan(logs)))}. Its parameters "
             "may be outside their range."
         )
-    return np.inf if np.isneginf(logs).any() else 0.0 - float(logs.sum()) / len(x)
+    return np.inf if np.isnan(total) else 0.0 - total / len(x)  # One impossible sample decides.
 
 
 def as_samples(samples: ArrayLike, name: str) -> Array:
@@ -79,7 +80,10 @@ def _log_likelihoods(samples: Array, q: Any, logits: bool, normalize: bool, doma
         parameters = np.shape(q.support()[0])
         points = samples if len(parameters) > 1 else x
         _check_shape(parameters, points)
-        return (q.logpmf if is_discrete(q) else q.logpdf)(points)
+        log_density = q.logpmf if is_discrete(q) else q.logpdf
+        # SciPy makes a dozen passes over its input, which are quicker on pieces in the cache.
+        pieces = [points] if parameters else np.array_split(points, len(points) // 2**15 + 1)
+        return np.concatenate([log_density(piece) for piece in pieces])
     model = q if isinstance(q, Gaussian) else as_distribution(q, "q")
     if x.ndim == 1 and model.dim == len(x):
         return model.logpdf(x[None])

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy import linalg
 
 from .._data.checks import Array
 from ..gaussian import Gaussian
@@ -76,9 +77,8 @@ def _whitened(p: Gaussian, q: Gaussian) -> tuple[Array, Array]:
     if p.is_diagonal and q.is_diagonal:
         free = q.std > 0
         return (p.mean - q.mean)[free] / q.std[free], p.std[free] / q.std[free]
-    centred = Gaussian.from_factor(0, q.factor)
-    columns = centred.whiten(np.vstack([p.mean - q.mean, p.factor.T])).T
-    return columns[:, 0], columns[:, 1:]
+    whiten = q._covariance.whiten
+    return whiten((p.mean - q.mean)[None])[0], whiten(p.factor.T).T
 
 
 def _cross_entropy(p: Gaussian, q: Gaussian) -> float:
@@ -90,9 +90,10 @@ def _scales(factor: Array) -> tuple[Array, float]:
     """The logs of a triangular factor's diagonal, and the sum of its other entries' squares."""
     if factor.ndim == 1:
         return np.log(factor), 0.0
-    if np.triu(factor, 1).any():
-        factor = triangularise(factor)
-    return np.log(np.abs(factor.diagonal())), float(np.square(np.tril(factor, -1)).sum())
+    lower = np.array(triangularise(factor) if linalg.bandwidth(factor)[1] else factor)
+    log_scales = np.log(np.abs(lower.diagonal()))
+    np.fill_diagonal(lower, 0)
+    return log_scales, float(np.einsum("ij,ij->", lower, lower))
 
 
 def _spread(factor: Array) -> float:

@@ -5,7 +5,7 @@ would lose digits, or meets an infinity, does a second pass add up the exact ter
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,13 +20,11 @@ from . import formulas
 from .formulas import Formula, FromProbabilities
 from .table_arguments import as_rows, check_masses
 
-_BLOCK = 8192  # OpenBLAS would wake its threads for the dot product of anything much longer
-_LONG_BLOCK = 32768  # with those threads held back, longer blocks save Python's overhead
-_ONES = np.ones(_LONG_BLOCK)
-_TINY = np.array(SMALLEST)
-_ABOVE_MINUS_ONE = np.array(np.nextafter(-1.0, 0))
+_BLOCK = 32768  # entries; a few such arrays stay in the cache
+_ONES = np.ones(_BLOCK)
+_ABOVE_MINUS_ONE = np.nextafter(-1.0, 0)
 _SUMMING_ERROR = 2e-14  # A sum this near 1 is off by rounding alone, and is not divided out.
-_FLOAT64 = np.dtype(np.float64)
+_LONG = 8192  # entries; longer sums round more, and would wake OpenBLAS's threads
 
 
 def total(block: Array) -> Any:
@@ -47,7 +45,7 @@ def _mass(block: Array) -> Any:
 def _log_ratio_sum(p: Array, q: Array) -> Any:
     """The sum of p log(p / q). Raising the ratio to a tiny number settles 0 log 0 and 0 / 0."""
     ratio = p / q
-    return _dot(p, np.log(np.fmax(ratio, _TINY, ratio), ratio))
+    return _dot(p, np.log(np.fmax(ratio, SMALLEST, ratio), ratio))
 
 
 def _kl(p: Array, q: Array) -> Any:
@@ -58,7 +56,7 @@ def _kl(p: Array, q: Array) -> Any:
 
 
 def _entropy(p: Array) -> Any:
-    logs = np.fmax(p, _TINY)
+    logs = np.fmax(p, SMALLEST)
     return 0.0 - _dot(p, np.log(logs, logs))
 
 
@@ -113,34 +111,16 @@ SHORTCUTS = {
 
 
 @np.errstate(all="ignore")
-def plain_divergence(formula: Formula, tables: Sequence[Any]) -> float | None:
-    """The divergence of short, clean float64 vectors, with least overhead; otherwise None."""
-    for table in tables:
-        if type(table) is not np.ndarray or table.dtype is not _FLOAT64 or table.ndim != 1:
-            return None
-    size = len(table)
-    if not 0 < size <= _BLOCK or len(tables[0]) != size:
-        return None
-    ones = _ONES[:size]
-    for table in tables:
-        if not (table.item(table.argmin()) >= 0 and abs(table.dot(ones) - 1) <= _SUMMING_ERROR):
-            return None
-    add_up, floor = SHORTCUTS[formula]
-    value = float(add_up(*tables))
-    return value if floor <= value < math.inf else None
-
-
-@np.errstate(all="ignore")
 def table_divergence(formula: Formula, tables: list[Numbers], axis: Axis, normalize: bool) -> Any:
     """The divergence of tables of one shape, over `axis`."""
     rows, shape = as_rows(tables, axis)
     shortcut, floor = SHORTCUTS[formula]
     # Tables that will have to be rescaled anyway skip the shortcut on the first pass.
-    tried = [shortcut] if not normalize and all(t.dtype == _FLOAT64 for t in tables) else []
+    tried = [shortcut] if not normalize and all(t.dtype == np.float64 for t in tables) else []
     sums = add_up(lambda *blocks: [*map(_mass, blocks), *(f(*blocks) for f in tried)], rows)
     masses, values = sums[: len(rows)], sums[-1]
     divisors = None
-    slack = max(rows[0].shape[1] / _BLOCK, 1) ** 0.5  # longer sums round more
+    slack = max(rows[0].shape[1] / _LONG, 1) ** 0.5
     if not (tried and np.abs(masses - 1).max(initial=0) <= slack * _SUMMING_ERROR):
         for name, table, mass in zip("pq", tables, masses, strict=False):
             check_masses(name, table, mass.reshape(shape), normalize)
@@ -162,7 +142,7 @@ def add_up(
 ) -> Array:
     """The (k, n_rows) totals of `function`, which gives k row sums of matching float64 blocks."""
     warm_allocator()
-    with blas_threads(1 if rows[0].size > _BLOCK else None):
+    with blas_threads(1 if rows[0].size > _LONG else None):
         return _add_up(function, rows, divisors)
 
 
@@ -170,12 +150,12 @@ def _add_up(function: Callable[..., Any], rows: list[Numbers], divisors: Array |
     n_rows, n_columns = rows[0].shape
     by_column = n_rows > 1 and abs(rows[0].strides[0]) < abs(rows[0].strides[1])
     results = []
-    for band in row_chunks(n_rows, min(n_columns, 16) if by_column else n_columns, _LONG_BLOCK):
+    for band in row_chunks(n_rows, min(n_columns, 16) if by_column else n_columns, _BLOCK):
         height = len(range(n_rows)[band])
         index = band if height > 1 else band.start  # vectors take a faster route than rows
         bands, sums = [table[index] for table in rows], []
-        for columns in row_chunks(n_columns, height, _LONG_BLOCK):
-            blocks = [part[..., columns].astype(_FLOAT64, copy=False) for part in bands]
+        for columns in row_chunks(n_columns, height, _BLOCK):
+            blocks = [part[..., columns].astype(np.float64, copy=False) for part in bands]
             if divisors is not None:
                 blocks = [b / d[index, None] for b, d in zip(blocks, divisors, strict=True)]
             sums.append(function(*blocks))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import cholesky, lapack
+from scipy.linalg import bandwidth, cholesky, lapack
 
 from .._data.checks import Array, as_finite, as_real, at_index, first_index
 from .._numerics.constants import EPSILON
@@ -131,9 +131,7 @@ def as_linear_map(A: Any, dim: int) -> Array:
 
 
 def _is_diagonal(matrix: Array) -> bool:
-    if len(matrix) > 1 and matrix[1, 0]:  # Most are settled here, without a pass.
-        return False
-    return np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal())
+    return bandwidth(matrix) == (0, 0)
 
 
 def as_indices(indices: ArrayLike, dim: int) -> Indices:

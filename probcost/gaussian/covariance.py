@@ -11,6 +11,7 @@ from scipy.linalg import blas, lapack
 
 from .._data.checks import Array
 from .._numerics.constants import EPSILON, LOG_2PI
+from .._numerics.norms import gram
 from .._util.chunks import CHUNK_SIZE, row_chunks
 from .cholesky import (
     Root,
@@ -105,10 +106,6 @@ class Covariance(ABC):
                 values[rows][~np.isfinite(residuals).all(axis=1)] = np.nan
         return values
 
-    def log_density_at(self, point: Array, mean: Array) -> float:
-        """The same at one point, where the overhead of calls is most of the cost."""
-        return self.log_densities(point[None], mean).item()
-
     def chunks(self, n_points: int) -> list[slice]:
         return row_chunks(n_points, self.dim)
 
@@ -183,10 +180,15 @@ class LowRank(Covariance):
         self._std = np.sqrt(diagonal)
 
     @cached_property
-    def _axes(self) -> tuple[Array, Array]:
-        """U, and the factor by which the loadings stretch each of its columns."""
-        axes, lengths, _ = np.linalg.svd(self.loadings / self._std[:, None], full_matrices=False)
-        return axes, np.hypot(1, lengths)
+    def _axes(self) -> tuple[Array, Array, Array]:
+        """U as a product of two matrices, and the factor by which each column is stretched."""
+        scaled = self.loadings / self._std[:, None]
+        # Far from singular, the Gram matrix gives the SVD several times as fast.
+        squares, rotation = np.linalg.eigh(np.nan_to_num(gram(scaled.T)))
+        if 1e-2 * squares[-1] < squares[0] and 1e-200 < squares[-1] < 1e200:
+            return scaled, rotation / np.sqrt(squares), np.sqrt(1 + squares)
+        axes, lengths, _ = np.linalg.svd(scaled, full_matrices=False)
+        return axes, np.eye(len(lengths)), np.hypot(1, lengths)
 
     @cached_property
     def variances(self) -> Array:
@@ -198,7 +200,7 @@ class LowRank(Covariance):
 
     @cached_property
     def log_det(self) -> float:
-        return 2 * float(np.log(self._std).sum() + np.log(self._axes[1]).sum())
+        return 2 * float(np.log(self._std).sum() + np.log(self._axes[2]).sum())
 
     def matrix(self) -> Array:
         matrix = self.loadings @ self.loadings.T
@@ -206,8 +208,8 @@ class LowRank(Covariance):
         return matrix
 
     def _stretch(self, z: Array, power: int) -> Array:
-        axes, stretches = self._axes
-        return z + (z @ axes * (stretches**power - 1)) @ axes.T
+        basis, mix, stretches = self._axes
+        return z + z @ basis @ (mix * (stretches**power - 1) @ mix.T) @ basis.T
 
     def unwhiten(self, z: Array) -> Array:
         return self._stretch(z, 1) * self._std
@@ -277,12 +279,6 @@ class Dense(Covariance):
     def _inverse(self) -> Array:
         """Multiplying by a triangle is quicker than solving with one."""
         return lapack.dtrtri(self.root.lower, lower=True)[0]
-
-    def log_density_at(self, point: Array, mean: Array) -> float:
-        if self.root.order is not None:
-            return super().log_density_at(point, mean)
-        z = blas.dtrsv(self.root.lower, point - mean, lower=True)
-        return self.log_peak - 0.5 * blas.ddot(z, z)
 
     def chunks(self, n_points: int) -> list[slice]:
         return row_chunks(n_points, self.dim, max(CHUNK_SIZE, _MANY_POINTS * self.dim))

@@ -181,10 +181,6 @@ class Gaussian:
         array([-1.76551212,        -inf])
         """
         points, single = as_points(x, "x", self.dim)
-        if single and math.isfinite(
-            value := self._covariance.log_density_at(points[0], self._mean)
-        ):
-            return value
         values = self._covariance.log_densities(points, self._mean)
         if math.isnan(values.sum()):
             if np.isnan(points).any():
