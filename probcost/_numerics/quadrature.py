@@ -26,7 +26,7 @@ _TOLERANCE = 1e-11  # the relative error aimed at
 _ROUNDING = 1e-16  # the absolute error that is always accepted, so that an integral of 0 converges
 _MAX_PANELS = 100_000  # A noisy integrand would otherwise be split for ever.
 _MAX_ROUNDS = 30  # of splitting in four, after which a panel is as narrow as floats allow
-_PANELS_PER_CALL = 1024  # bounds the memory that one call of the integrand takes
+_PANELS_PER_CALL = 512  # bounds the memory that one call of the integrand takes
 
 # Clenshaw-Curtis nodes include a panel's ends, so no jump or kink hides beyond the outermost.
 _NODES = chebyshev.chebpts2(33)
@@ -71,6 +71,14 @@ def integrate_rays(f: Integrand, rays: Rays, start: Array, controlled: int) -> t
     values[:controlled] += rest[:controlled]
     errors[:controlled] += rest_errors[:controlled]
     return values, errors
+
+
+def smooth_integral(f: Callable[[Array], Array], lower: float, upper: float, n: int) -> float:
+    """The integral on even panels of about n points in all; NaN if they do not resolve `f`."""
+    cuts = np.linspace(lower, upper, n // (len(_NODES) - 1) + 1)
+    panels = np.column_stack([np.zeros(len(cuts) - 1), cuts[:-1], cuts[1:]])
+    values, errors = _apply_rule(lambda _, x: f(x.clip(lower, upper)), panels)
+    return float(values.sum()) if errors.sum() < _TOLERANCE * abs(values.sum()) else np.nan
 
 
 def _cuts(start: float, stop: float) -> Array:

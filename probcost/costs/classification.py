@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._data.checks import Array, Numbers, as_finite, refuse
 from .._data.probabilities import as_table, check_logits, odds_against, softmax_rows
-from .._util.chunks import CHUNK_SIZE, row_chunks
+from .._util.chunks import row_chunks
 from .labels import Columns, as_columns, as_targets, check_distributions
 from .rows import mean_over_rows, shape_mismatch
 
@@ -27,18 +27,14 @@ def softmax(logits: ArrayLike, axis: int = -1) -> Array:
     array([0.5, 0.5, 0. ])
     """
     array = as_table(logits, "logits")
-    table = array if axis == -1 else array.swapaxes(axis, -1)
-    if table.size <= CHUNK_SIZE or table.ndim == 1:
-        probabilities = softmax_rows(table)
-    else:
-        rows = table.reshape(-1, table.shape[-1])
-        probabilities = np.empty(table.shape)
-        for piece in row_chunks(*rows.shape):
-            probabilities.reshape(rows.shape)[piece] = softmax_rows(rows[piece])
-    first = probabilities[..., 0].ravel()  # A bad logit spoils its whole row.
-    if math.isnan(first.item(first.argmax())):
+    table = array.swapaxes(axis, -1)
+    rows = table.reshape(-1, table.shape[-1])
+    probabilities = np.empty(rows.shape)
+    for piece in row_chunks(*rows.shape):
+        probabilities[piece] = softmax_rows(rows[piece])
+    if np.isnan(probabilities[:, 0]).any():  # A bad logit spoils its whole row.
         check_logits("logits", array, axis)
-    return probabilities if axis == -1 else probabilities.swapaxes(axis, -1)
+    return probabilities.reshape(table.shape).swapaxes(axis, -1)
 
 
 @np.errstate(all="ignore")
@@ -91,7 +87,7 @@ def softmax_loss(
 def _label_losses(labels: Columns, logits: Numbers, grad: bool) -> tuple[Array, ...]:
     """With the true class as the pivot, no search for the largest logit is needed."""
     odds, against = odds_against(logits, labels)
-    if not math.isfinite(against.item(against.argmax())):
+    if not np.isfinite(against).all():
         return _soft_losses(labels[:, None] == np.arange(logits.shape[1]), logits, grad)
     if not grad:
         return (np.log1p(against),)

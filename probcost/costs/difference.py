@@ -15,6 +15,7 @@ SCAN_SIZE = 65536  # points in a scan; a spike between two of them is missed
 FAR = 1e15  # An infinite interval is scanned this far out.
 
 _PEAKS = 64  # how many of a scan's local maxima are refined
+_ZOOM = np.array(sorted(range(-7, 8), key=abs))  # steps from a peak; of equals, the nearest wins
 
 
 class Difference:
@@ -34,7 +35,8 @@ class Difference:
         true, pred = self._values("y_true", x), self._values("y_pred", x)
         if true.ndim and pred.ndim and true.shape != pred.shape:
             raise ValueError(f"y_true gives {true.shape[1]} outputs, but y_pred {pred.shape[1]}.")
-        return pred - true + np.zeros((len(x), 1))
+        gaps = pred - true
+        return gaps if gaps.ndim else np.full((len(x), 1), gaps)
 
     def largest(self, x: Array) -> Array:
         """The largest difference at each point. A lone NaN, like sin(x) / x at 0, counts as 0."""
@@ -45,7 +47,8 @@ class Difference:
         return np.where(missing, 0, sizes)
 
     def squared(self, x: Array) -> Array:
-        return np.square(self(x)).sum(axis=1)
+        gaps = self(x)
+        return np.einsum("ij,ij->i", gaps, gaps)
 
     def rounding(self, x: Array) -> Array:
         """The error that rounding in the functions could leave in their difference."""
@@ -63,30 +66,25 @@ class Difference:
         return x[(lower <= x) & (x <= upper)]
 
     def peaks(self, x: Array, sizes: Array) -> tuple[Array, Array]:
-        """The places and heights of the highest local maxima, by halving steps from the grid."""
+        """The places and heights of the highest local maxima, by zooming in from the grid."""
         padded = np.pad(sizes, 1, constant_values=-1)
         found = np.flatnonzero((sizes > padded[:-2]) & (sizes >= padded[2:]))
         found = found[np.argsort(-sizes[found])[:_PEAKS]]
         best, step = x[found], np.gradient(x)[found]
-        for _ in range(45):
-            step /= 2
-            trials = np.clip(best + np.multiply.outer([0, -1, 1], step), x[0], x[-1])
+        for _ in range(15):
+            step /= 8
+            trials = np.clip(best + np.multiply.outer(_ZOOM, step), x[0], x[-1])
             heights = self.largest(trials.ravel()).reshape(trials.shape)
-            best = np.choose(heights.argmax(axis=0), trials)
+            best = trials[heights.argmax(axis=0), np.arange(len(best))]
         return best, heights.max(axis=0)
 
     def _values(self, name: str, x: Array) -> Array:
-        return _as_outputs(
-            self._functions[name], x.reshape(len(x), -1) if self._columns else x, name
-        )
-
-
-def _as_outputs(function: Any, x: Array, name: str) -> Array:
-    """Values of shape (n, outputs), or a constant."""
-    values = evaluate(function, x, name)
-    if values.ndim and len(values) != len(x):
-        raise ValueError(
-            f"{name} must return a row for each point, but gave shape {values.shape} for points "
-            f"of shape {x.shape}."
-        )
-    return values.reshape(len(x), -1) if values.ndim else values
+        """Values of shape (n, outputs), or a constant."""
+        x = x.reshape(len(x), -1) if self._columns else x
+        values = evaluate(self._functions[name], x, name)
+        if values.ndim and len(values) != len(x):
+            raise ValueError(
+                f"{name} must return a row for each point, but gave shape {values.shape} for "
+                f"points of shape {x.shape}."
+            )
+        return values.reshape(len(x), -1) if values.ndim else values

@@ -6,10 +6,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg.blas import daxpy, ddot, idamax
 
 from .._data.checks import Array, Numbers, as_finite, as_numbers
-from .._util.chunks import CHUNK_SIZE, map_chunks, row_chunks
+from .._util.chunks import map_chunks, row_chunks
 from .difference import Difference
 from .rows import as_shares, as_weights, shape_mismatch, weigh
 
@@ -54,17 +53,14 @@ def sup_error(
 
         return supremum(Difference(y_true, y_pred, domain, on_points=grad))
     true, pred = _as_pair(y_true, y_pred)
-    if true.size <= CHUNK_SIZE:
-        value = _largest_error(true, pred)
-    else:
-        value = float(np.max(map_chunks(_largest_error, true, pred)))
+    value = float(np.max(map_chunks(_largest_error, true, pred)))
     if not math.isfinite(value):
         _refuse_nonfinite(true, pred)
     if not grad:
         return value
-    errors, gradient = _errors(true, pred), np.zeros(pred.shape)
-    worst = idamax(errors)
-    gradient.flat[worst] = np.sign(errors[worst])
+    errors, gradient = np.subtract(pred, true, dtype=np.float64), np.zeros(pred.shape)
+    worst = np.abs(errors).argmax()
+    gradient.flat[worst] = np.sign(errors.flat[worst])
     return value, gradient
 
 
@@ -174,45 +170,26 @@ def _mean_square(
     return _sum_of_squares(true, pred, as_shares(sample_weight, _n_rows(true)), scale, grad)
 
 
+@np.errstate(all="ignore")
 def _sum_of_squares(
     true: Numbers, pred: Numbers, weights: Array | None, scale: float, grad: bool
 ) -> Any:
-    if true.size <= CHUNK_SIZE and weights is None and not grad:
-        errors = _errors(true, pred)
-        total, gradient = ddot(errors, errors), None
-    else:
-        gradient = np.empty(pred.shape) if grad else None
-        total = _sum_in_pieces(true, pred, weights, 2 * scale, gradient)
+    n_rows, total, gradient = _n_rows(true), 0.0, np.empty(pred.shape if grad else 0)
+    true_rows, pred_rows = true.reshape(n_rows, -1), pred.reshape(n_rows, -1)
+    for rows in row_chunks(*true_rows.shape):
+        errors = np.subtract(pred_rows[rows], true_rows[rows], dtype=np.float64)
+        weighted = errors if weights is None else weigh(errors, weights[rows])
+        total += float(errors.ravel().dot(weighted.ravel()))
+        if grad:
+            np.multiply(weighted, 2 * scale, out=gradient.reshape(n_rows, -1)[rows])
     if not math.isfinite(total):
         _refuse_nonfinite(true, pred)
     return (scale * total, gradient) if grad else scale * total
 
 
 @np.errstate(all="ignore")
-def _sum_in_pieces(
-    true: Numbers, pred: Numbers, weights: Array | None, slope: float, gradient: Array | None
-) -> float:
-    """The weighted sum of squares. `gradient` is filled with `slope` times the weighted errors."""
-    n_rows, total = _n_rows(true), 0.0
-    true, pred = true.reshape(n_rows, -1), pred.reshape(n_rows, -1)
-    for rows in row_chunks(*true.shape):
-        errors = np.subtract(pred[rows], true[rows], dtype=np.float64)
-        weighted = errors if weights is None else weigh(errors, weights[rows])
-        total += ddot(errors.ravel(), weighted.ravel())
-        if gradient is not None:
-            np.multiply(weighted, slope, out=gradient.reshape(n_rows, -1)[rows])
-    return total
-
-
-def _errors(true: Numbers, pred: Numbers) -> Array:
-    """``pred - true``, flat. Unlike a ufunc, BLAS meets inf - inf without a warning to silence."""
-    if true.ndim != 1:
-        true, pred = true.ravel(), pred.ravel()
-    return daxpy(true, pred.astype(np.float64), true.size, -1.0)
-
-
 def _largest_error(true: Numbers, pred: Numbers) -> float:
-    sizes = np.abs(_errors(true, pred))
+    sizes = np.abs(np.subtract(pred, true, dtype=np.float64))
     return sizes.item(sizes.argmax())  # Quicker than max, and it finds NaN too.
 
 

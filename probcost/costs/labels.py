@@ -31,8 +31,7 @@ def as_columns(labels: NDArray[Any], table: Any, width: int, classes: Any) -> Co
     """The column of each label."""
     if classes is None and type(labels) is np.ndarray and labels.dtype.kind in "iub":
         columns = labels.astype(np.intp, copy=False)
-        # Seen as unsigned, negative labels are huge, so one pass checks both ends.
-        if np.maximum.reduce(columns.view(np.uintp), axis=None) < width:
+        if columns.min() >= 0 and columns.max() < width:
             return columns
     distinct, inverse = _distinct(labels)
     names = (

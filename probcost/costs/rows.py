@@ -58,8 +58,6 @@ def mean_over_rows(
     any further axes here, then their derivatives if asked.
     """
     n_rows = len(arrays[0])
-    if arrays[-1].size <= CHUNK_SIZE and sample_weight is None and not grad:
-        return float(np.add.reduce(formula(*arrays, False)[0], axis=None)) / n_rows, []
     shares = None if sample_weight is None else as_shares(sample_weight, n_rows)
     total, gradients = 0.0, list[Array]()
     row_size = sum(array.size for array in arrays) // n_rows

@@ -8,11 +8,11 @@ import numpy as np
 
 from .._data.checks import Array
 from .._numerics.constants import EPSILON
-from .._numerics.quadrature import Rays, integrate_rays
+from .._numerics.quadrature import Rays, integrate_rays, smooth_integral
 from .._util.warnings import warn_accuracy
 from ..integration import integrate
 from ..sampling.estimate import Estimate
-from .difference import ACCURACY, Difference
+from .difference import ACCURACY, SCAN_SIZE, Difference
 
 
 def squared_integral(difference: Difference) -> float | Estimate:
@@ -30,6 +30,11 @@ def squared_integral(difference: Difference) -> float | Estimate:
 @np.errstate(all="ignore")
 def _integral_on_line(difference: Difference) -> tuple[float, float, float]:
     """The integral, its error, and the error that rounding in the functions would explain."""
+    lower, upper = difference.bounds[0]
+    if math.isfinite(upper - lower):  # Only a rough difference needs its peaks found.
+        value = smooth_integral(difference.squared, lower, upper, SCAN_SIZE)
+        if not math.isnan(value):
+            return value, 0.0, 0.0
     x = difference.grid()
     sizes = difference.largest(x)
     # The quadrature's tolerance is set for integrals of order 1.
