@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from .._data.checks import Seed
 from .._data.probabilities import Axis
 from ..integration.distributions import as_distribution
+from ..integration.runs import Method
 from ..integration.scipy_families import as_gaussian, exact_entropy
 from . import formulas
 from .families import family_divergence
@@ -27,14 +29,16 @@ _ADDITIVE = {formulas.ENTROPY, formulas.CROSS_ENTROPY, formulas.KL, formulas.JEF
 def divergence(
     formula: Formula,
     operands: Sequence[Any],
-    axis: Axis,
-    logits: bool,
-    normalize: bool,
-    domain: Any,
-    sampling: Sampling,
+    axis: Axis = None,
+    logits: bool = False,
+    normalize: bool = False,
+    domain: Any = None,
+    n: int = 65536,
+    rng: Seed = 0,
+    method: Method = "auto",
 ) -> Any:
     """Add up `formula` over p, or over p and q."""
-    functions = any(map(is_function, operands))
+    functions, sampling = any(map(is_function, operands)), (n, rng, method)
     check_domain_applies(domain, functions)
     if all(map(is_table, operands)):
         tables = as_tables(operands)

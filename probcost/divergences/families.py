@@ -14,9 +14,10 @@ import numpy as np
 from scipy import linalg
 
 from .._numerics.decimals import PI, digamma, log_gamma
+from ..integration.scipy_families import family_name
 from . import formulas
 from .formulas import Formula
-from .scipy_objects import family_name, parameters
+from .scipy_objects import parameters
 
 # Significant digits, beyond the parameters' own orders of magnitude. KL between neighbouring floats
 # is 1e-32 of the terms that cancel in it, and 16 digits of it should be left.

@@ -123,14 +123,6 @@ def _series(r: Array) -> Array:
     return total * r
 
 
-def _entropy(at: Points) -> Array:
-    return _times_p(at, -at.log_p)
-
-
-def _cross_entropy(at: Points) -> Array:
-    return _times_p(at, -at.log_q)
-
-
 def _kl(at: Points) -> Array:
     """p log(p / q) - p + q. The last two sum to 0, and cancel the first-order part."""
     r = at.log_ratio
@@ -140,14 +132,6 @@ def _kl(at: Points) -> Array:
     terms = _times_p(at, r) - at.gap
     terms[close] = at.p[close] * _series(r[close])
     return terms
-
-
-def _l1(at: Points) -> Array:
-    return np.abs(at.gap)
-
-
-def _squared_l2(at: Points) -> Array:
-    return np.square(at.gap)
 
 
 def _hellinger(at: Points) -> Array:
@@ -170,11 +154,11 @@ def _jensen_shannon(at: Points) -> Array:
     return (at.p + at.q) * shape / 4
 
 
-ENTROPY = Formula("entropy", _entropy)
-CROSS_ENTROPY = Formula("cross_entropy", _cross_entropy, divides_by=(1,))
+ENTROPY = Formula("entropy", lambda at: _times_p(at, -at.log_p))
+CROSS_ENTROPY = Formula("cross_entropy", lambda at: _times_p(at, -at.log_q), divides_by=(1,))
 KL = Formula("kl", _kl, divides_by=(1,))
-L1 = Formula("l1", _l1)
-SQUARED_L2 = Formula("squared_l2", _squared_l2, degree=2)
+L1 = Formula("l1", lambda at: np.abs(at.gap))
+SQUARED_L2 = Formula("squared_l2", lambda at: np.square(at.gap), degree=2)
 HELLINGER = Formula("squared_hellinger", _hellinger)
 JEFFREYS = Formula("jeffreys", _jeffreys, divides_by=(0, 1))
 JENSEN_SHANNON = Formula("jensen_shannon", _jensen_shannon)

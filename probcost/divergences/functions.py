@@ -1,9 +1,11 @@
 """The divergences, as users call them."""
 
+import inspect
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, TypedDict, TypeVar, Unpack
 
 from .._data.checks import Seed
 from .._data.probabilities import Axis
@@ -11,6 +13,20 @@ from ..integration.runs import Method
 from ..sampling.estimate import Estimate
 from . import formulas
 from .dispatch import divergence
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `kl`, which every divergence takes."""
+
+    axis: Axis
+    logits: bool
+    normalize: bool
+    domain: Any
+    n: int
+    rng: Seed
+    method: Method
 
 
 def kl(
@@ -66,20 +82,18 @@ def kl(
     >>> round(divergences.kl(stats.norm(), stats.laplace()), 9)
     0.072093208
     """
-    return divergence(formulas.KL, (p, q), axis, logits, normalize, domain, (n, rng, method))
+    return divergence(formulas.KL, (p, q), axis, logits, normalize, domain, n, rng, method)
 
 
-def entropy(
-    p: Any,
-    *,
-    axis: Axis = None,
-    logits: bool = False,
-    normalize: bool = False,
-    domain: Any = None,
-    n: int = 65536,
-    rng: Seed = 0,
-    method: Method = "auto",
-) -> Any:
+def _with_options(function: Function) -> Function:
+    """Spell out the keywords of `kl` in the signature that `help` shows."""
+    own, shared = (list(inspect.signature(f).parameters.values()) for f in (function, kl))
+    vars(function)["__signature__"] = inspect.Signature(own[:-1] + shared[2:])
+    return function
+
+
+@_with_options
+def entropy(p: Any, **options: Unpack[Options]) -> Any:
     """The entropy, ``-E_p[log p]``, in nats. That of a density can be negative.
 
     The arguments and the result are as for `kl`.
@@ -92,21 +106,11 @@ def entropy(
     >>> round(divergences.entropy(lambda x: 2 * x, domain=(0, 1)), 6)
     -0.193147
     """
-    return divergence(formulas.ENTROPY, (p,), axis, logits, normalize, domain, (n, rng, method))
+    return divergence(formulas.ENTROPY, (p,), **options)
 
 
-def cross_entropy(
-    p: Any,
-    q: Any,
-    *,
-    axis: Axis = None,
-    logits: bool = False,
-    normalize: bool = False,
-    domain: Any = None,
-    n: int = 65536,
-    rng: Seed = 0,
-    method: Method = "auto",
-) -> Any:
+@_with_options
+def cross_entropy(p: Any, q: Any, **options: Unpack[Options]) -> Any:
     """The cross entropy, ``-E_p[log q]``, in nats: the entropy of p plus ``kl(p, q)``.
 
     The arguments and the result are as for `kl`. For samples in place of p, see
@@ -118,23 +122,11 @@ def cross_entropy(
     >>> round(divergences.cross_entropy([1, 0], [0.25, 0.75]), 6)
     1.386294
     """
-    return divergence(
-        formulas.CROSS_ENTROPY, (p, q), axis, logits, normalize, domain, (n, rng, method)
-    )
+    return divergence(formulas.CROSS_ENTROPY, (p, q), **options)
 
 
-def l1(
-    p: Any,
-    q: Any,
-    *,
-    axis: Axis = None,
-    logits: bool = False,
-    normalize: bool = False,
-    domain: Any = None,
-    n: int = 65536,
-    rng: Seed = 0,
-    method: Method = "auto",
-) -> Any:
+@_with_options
+def l1(p: Any, q: Any, **options: Unpack[Options]) -> Any:
     """The sum or integral of ``|p - q|``, in [0, 2]: twice the total variation distance.
 
     The arguments and the result are as for `kl`.
@@ -145,21 +137,11 @@ def l1(
     >>> divergences.l1([0.5, 0.5], [0.25, 0.75])
     0.5
     """
-    return divergence(formulas.L1, (p, q), axis, logits, normalize, domain, (n, rng, method))
+    return divergence(formulas.L1, (p, q), **options)
 
 
-def squared_l2(
-    p: Any,
-    q: Any,
-    *,
-    axis: Axis = None,
-    logits: bool = False,
-    normalize: bool = False,
-    domain: Any = None,
-    n: int = 65536,
-    rng: Seed = 0,
-    method: Method = "auto",
-) -> Any:
+@_with_options
+def squared_l2(p: Any, q: Any, **options: Unpack[Options]) -> Any:
     """The sum or integral of ``(p - q)^2``. Between densities it has the units of a density.
 
     The arguments and the result are as for `kl`.
@@ -170,24 +152,11 @@ def squared_l2(
     >>> divergences.squared_l2([0.5, 0.5], [0.25, 0.75])
     0.125
     """
-    return divergence(
-        formulas.SQUARED_L2, (p, q), axis, logits, normalize, domain, (n, rng, method)
-    )
+    return divergence(formulas.SQUARED_L2, (p, q), **options)
 
 
-def squared_hellinger(
-    p: Any,
-    q: Any,
-    factor: float = 2.0,
-    *,
-    axis: Axis = None,
-    logits: bool = False,
-    normalize: bool = False,
-    domain: Any = None,
-    n: int = 65536,
-    rng: Seed = 0,
-    method: Method = "auto",
-) -> Any:
+@_with_options
+def squared_hellinger(p: Any, q: Any, factor: float = 2.0, **options: Unpack[Options]) -> Any:
     """`factor` times the sum or integral of ``(sqrt p - sqrt q)^2``.
 
     The default lies in [0, 4] and approaches `kl` as q nears p. Many texts use ``factor=0.5``,
@@ -199,25 +168,12 @@ def squared_hellinger(
     >>> divergences.squared_hellinger([1, 0], [0, 1], factor=0.5)
     1.0
     """
-    value = divergence(
-        formulas.HELLINGER, (p, q), axis, logits, normalize, domain, (n, rng, method)
-    )
+    value = divergence(formulas.HELLINGER, (p, q), **options)
     return _scaled(value, factor)
 
 
-def jeffreys(
-    p: Any,
-    q: Any,
-    factor: float = 0.5,
-    *,
-    axis: Axis = None,
-    logits: bool = False,
-    normalize: bool = False,
-    domain: Any = None,
-    n: int = 65536,
-    rng: Seed = 0,
-    method: Method = "auto",
-) -> Any:
+@_with_options
+def jeffreys(p: Any, q: Any, factor: float = 0.5, **options: Unpack[Options]) -> Any:
     """`factor` times the sum or integral of ``(p - q) (log p - log q)``.
 
     The default is the mean of ``kl(p, q)`` and ``kl(q, p)``. Many texts use ``factor=1``, their
@@ -230,22 +186,12 @@ def jeffreys(
     >>> divergences.jeffreys(pc.Gaussian(0, 1), pc.Gaussian(1, 1))
     0.5
     """
-    value = divergence(formulas.JEFFREYS, (p, q), axis, logits, normalize, domain, (n, rng, method))
+    value = divergence(formulas.JEFFREYS, (p, q), **options)
     return _scaled(value, factor)
 
 
-def jensen_shannon(
-    p: Any,
-    q: Any,
-    *,
-    axis: Axis = None,
-    logits: bool = False,
-    normalize: bool = False,
-    domain: Any = None,
-    n: int = 65536,
-    rng: Seed = 0,
-    method: Method = "auto",
-) -> Any:
+@_with_options
+def jensen_shannon(p: Any, q: Any, **options: Unpack[Options]) -> Any:
     """The mean of ``kl(p, m)`` and ``kl(q, m)``, with ``m = (p + q) / 2``, in [0, log 2].
 
     SciPy's ``jensenshannon`` is the square root of this. The arguments and the result are as for
@@ -257,13 +203,11 @@ def jensen_shannon(
     >>> round(divergences.jensen_shannon([1, 0], [0, 1]), 6)
     0.693147
     """
-    return divergence(
-        formulas.JENSEN_SHANNON, (p, q), axis, logits, normalize, domain, (n, rng, method)
-    )
+    return divergence(formulas.JENSEN_SHANNON, (p, q), **options)
 
 
 def _scaled(value: Any, factor: float) -> Any:
-    if not (isinstance(factor, (float, Real)) and 0 < factor < math.inf):
+    if not (isinstance(factor, Real) and 0 < factor < math.inf):
         raise ValueError(f"factor must be a positive number, not {factor!r}.")
     if isinstance(value, Estimate):
         return replace(value, value=factor * value.value, stderr=factor * value.stderr)

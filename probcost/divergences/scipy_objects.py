@@ -8,7 +8,7 @@ import scipy  # its submodules load on first use
 from .._data.checks import Array
 from .._numerics.constants import SMALLEST
 from ..gaussian import Gaussian
-from ..integration.scipy_families import family_of, is_discrete, is_univariate
+from ..integration.scipy_families import family_name, family_of, is_discrete, is_univariate
 
 # The attributes in which multivariate families keep their parameters.
 _ATTRIBUTES = {
@@ -17,17 +17,6 @@ _ATTRIBUTES = {
     "wishart": ["df", "scale"],
     "invwishart": ["df", "scale"],
 }
-
-
-def family_name(dist: Any) -> str:
-    """The name in `scipy.stats` of the distribution's family. Empty for a user's own class."""
-    kind = type(family_of(dist))
-    if not kind.__module__.startswith("scipy.stats."):
-        return ""
-    if not is_univariate(dist):
-        return kind.__name__.removesuffix("_frozen")
-    name = getattr(family_of(dist), "name", "")
-    return name if type(getattr(scipy.stats, name, None)) is kind else ""
 
 
 def parameters(dist: Any) -> list[Array] | None:

@@ -9,10 +9,10 @@ import numpy as np
 
 from .._data.checks import Array
 from ..integration.distributions import Distribution, as_distribution
-from ..integration.scipy_families import family_of, is_univariate
+from ..integration.scipy_families import family_name, family_of, is_univariate
 from .lattice import Discrete
 from .operands import as_domain, is_function, log_of_function
-from .scipy_objects import family_name, independent_parts, parameters
+from .scipy_objects import independent_parts, parameters
 from .survey import Univariate
 from .zeros import LogDensity
 

@@ -60,10 +60,6 @@ def _entropy(p: Array) -> Any:
     return 0.0 - _dot(p, np.log(logs, logs))
 
 
-def _cross_entropy(p: Array, q: Array) -> Any:
-    return 0.0 - _dot(p, np.log(q))
-
-
 def _l1(p: Array, q: Array) -> Any:
     gap = p - q
     return total(np.abs(gap, gap))
@@ -100,7 +96,7 @@ class Shortcut(NamedTuple):
 
 SHORTCUTS = {
     formulas.ENTROPY: Shortcut(_entropy, 0.0),
-    formulas.CROSS_ENTROPY: Shortcut(_cross_entropy, 0.0),
+    formulas.CROSS_ENTROPY: Shortcut(lambda p, q: 0.0 - _dot(p, np.log(q)), 0.0),
     formulas.KL: Shortcut(_kl, 1e-10),
     formulas.L1: Shortcut(_l1, 0.0),
     formulas.SQUARED_L2: Shortcut(_squared_l2, 0.0),

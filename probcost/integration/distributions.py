@@ -24,9 +24,9 @@ from .quantiles import (
 )
 from .scipy_families import (
     as_gaussian,
+    family_name,
     is_circular,
     is_discrete,
-    is_frozen,
     is_univariate,
     searches_for_quantiles,
 )
@@ -93,9 +93,9 @@ def as_distribution(dist: Any, name: str = "dist") -> Distribution:
         return _univariate(dist, name)
     if gaussian := as_gaussian(dist, name):
         return _gaussian(gaussian)
-    if is_frozen(dist, "multivariate_t"):
+    if family_name(dist) == "multivariate_t":
         return _student(dist)
-    if is_frozen(dist, "dirichlet"):
+    if family_name(dist) == "dirichlet":
         return _dirichlet(dist)
     if hasattr(dist, "rvs") and not callable(dist):
         return _by_sampling(dist, name)
@@ -189,8 +189,8 @@ def _dirichlet(dist: Any) -> Distribution:
 
 
 def _by_sampling(dist: Any, name: str) -> Distribution:
-    in_parts = is_frozen(dist, "normal_inverse_gamma")  # its points are a tuple of two arrays
-    batch_last = is_frozen(dist, "wishart", "invwishart")  # for their density, not their draws
+    in_parts = family_name(dist) == "normal_inverse_gamma"  # its points are a tuple of two arrays
+    batch_last = family_name(dist) in ("wishart", "invwishart")  # in the density, not the draws
 
     def draw(n: int, rng: np.random.Generator) -> Any:
         x = dist.rvs(size=n, random_state=rng)

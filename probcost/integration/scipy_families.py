@@ -5,7 +5,6 @@ There are three kinds: classic univariate ones, frozen or not; the newer univari
 """
 
 import math
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,30 +12,21 @@ import scipy
 
 from ..gaussian import Gaussian
 
-# The classes of frozen multivariate distributions have no public names, so examples supply them.
-_EXAMPLES: dict[str, tuple] = {
-    "dirichlet": ([1, 1],),
-    "invwishart": (1, 1),
-    "multivariate_normal": (),
-    "multivariate_t": (),
-    "normal_inverse_gamma": (),
-    "wishart": (1, 1),
-}
-
-
-def is_frozen(dist: Any, *families: str) -> bool:
-    """Whether `dist` belongs to one of these multivariate families."""
-    return isinstance(dist, tuple(map(_frozen_class, families)))
-
-
-@cache
-def _frozen_class(family: str) -> type:
-    return type(getattr(scipy.stats, family)(*_EXAMPLES[family]))
-
 
 def family_of(dist: Any) -> Any:
     """What a frozen classic distribution was made from. Any other is its own family."""
     return getattr(dist, "dist", dist)
+
+
+def family_name(dist: Any) -> str:
+    """The name in `scipy.stats` of the distribution's family. Empty for a user's own class."""
+    kind = type(family_of(dist))
+    if not kind.__module__.startswith("scipy.stats."):
+        return ""
+    if not is_univariate(dist):
+        return kind.__name__.removesuffix("_frozen")
+    name = getattr(family_of(dist), "name", "")
+    return name if type(getattr(scipy.stats, name, None)) is kind else ""
 
 
 def is_univariate(dist: Any) -> bool:
@@ -76,12 +66,12 @@ def as_gaussian(dist: Any, name: str) -> Gaussian | None:
         if np.isnan(mean).any():
             raise ValueError(f"{name} has parameters outside their range: its mean is NaN.")
         return Gaussian(mean, dist.variance() if newer else dist.var())
-    return Gaussian(dist.mean, dist.cov) if is_frozen(dist, "multivariate_normal") else None
+    return Gaussian(dist.mean, dist.cov) if family_name(dist) == "multivariate_normal" else None
 
 
 def exact_entropy(dist: Any) -> float | None:
     """The closed form of a multivariate family. SciPy's univariate entropies may be rough."""
-    if is_frozen(dist, "invwishart"):  # SciPy's is too large in more than one dimension
+    if family_name(dist) == "invwishart":  # SciPy's is too large in more than one dimension
         dim, half = len(dist.scale), dist.df / 2
         digammas = scipy.special.digamma(half - np.arange(dim) / 2).sum()
         log_det = np.linalg.slogdet(dist.scale).logabsdet - dim * math.log(2)

@@ -1,5 +1,6 @@
 """Divergences of tables and logits, against mpmath and SciPy."""
 
+import inspect
 import math
 import tracemalloc
 
@@ -14,6 +15,7 @@ from scipy import special, stats
 from scipy.spatial import distance
 
 from probcost import divergences as div
+from probcost.divergences.dispatch import divergence
 
 
 def kl_term(p, q):
@@ -237,3 +239,10 @@ def test_cross_entropy_exceeds_entropy_unless_the_tables_are_equal(counts):
     assert_allclose(excess, div.kl(p, q), atol=1e-14)
     assert (div.kl(p, q) > 0) == (a * b.sum() != b * a.sum()).any()
     assert div.cross_entropy(p, p) == div.entropy(p)
+
+
+@pytest.mark.parametrize("name", ["entropy", "cross_entropy", "squared_hellinger"])
+def test_signatures_spell_out_the_shared_keywords_and_their_defaults(name):
+    shown = inspect.signature(getattr(div, name)).parameters
+    used = list(inspect.signature(divergence).parameters.values())[2:]
+    assert [shown[each.name].default for each in used] == [each.default for each in used]
