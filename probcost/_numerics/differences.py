@@ -1,11 +1,11 @@
 """Derivatives by finite differences (Nocedal and Wright 2006, section 8.1).
 
-`derivative`, `jacobian` and `hessian` take central differences over steps that the caller chooses.
+`derivative`, `jacobian` and `quadratic` take central differences over the caller's steps.
 `AdaptiveJacobian` finds its own steps, for parameters of which not even the units are known.
 """
 
 from collections.abc import Callable
-from itertools import combinations_with_replacement, product
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -58,14 +58,15 @@ def either_side(
     return ahead, behind, ahead[index] - behind[index]
 
 
-def hessian(f: Callable[[Array], float], x: Array, steps: Array) -> Array:
-    """The second derivatives (d, d) of a scalar function at the point x."""
-    moves, result = np.diag(steps), np.empty((len(x), len(x)))
-    for i, j in combinations_with_replacement(range(len(x)), 2):
-        corners = product((1, -1), repeat=2)
-        twist = sum(a * b * f(x + a * moves[i] + b * moves[j]) for a, b in corners)
-        result[i, j] = result[j, i] = twist / (4 * steps[i] * steps[j])
-    return result
+def quadratic(f: Callable[[Array], float], x: Array, steps: Array) -> tuple[float, Array, Array]:
+    """The value, the gradient (d,) and the Hessian (d, d) of a scalar function at the point x."""
+    value, moves = f(x), np.diag(steps)
+    ahead, behind = np.array([[f(x + move), f(x - move)] for move in moves]).T - value
+    bends = np.diag(ahead + behind)
+    for i, j in combinations(range(len(x)), 2):
+        across = (f(x + moves[i] + moves[j]) - value) + (f(x - moves[i] - moves[j]) - value)
+        bends[i, j] = bends[j, i] = (across - bends[i, i] - bends[j, j]) / 2
+    return value, (ahead - behind) / (2 * steps), bends / steps / steps[:, None]
 
 
 class AdaptiveJacobian:

@@ -19,7 +19,7 @@ def least_squares(model: Model, z: Array, weights: Array) -> Solution:
     if model.design is not None:
         return _judge(model, projection(model, z, root), z, root)
     quick = _judge(model, _gauss_newton(model, z, root), z, root, tolerance=1e-7)
-    if not quick.problem and quick.rank == len(quick.w):
+    if not quick.problem and quick.rank == len(quick.w):  # A lower rank may be a plateau.
         return quick
     attempts = []
     for cautious in (True, False):
@@ -43,7 +43,8 @@ def projection(model: Model, z: Array, root: Array) -> Array:
 
 def _gauss_newton(model: Model, z: Array, root: Array) -> Array:
     """A cautious search on forward differences, which suit most parameters."""
-    sizes, rows = np.abs(model.start), np.empty((len(model.start) + 1, len(z)))
+    sizes, even = np.abs(model.start), root.min() == 1
+    rows = np.empty((len(sizes) + 1, len(z)))  # what each step changes, and then the residual
 
     def cost(w: Array) -> float:
         return float(np.square(norm(root * (model(w) - z)))) / 2
@@ -53,7 +54,7 @@ def _gauss_newton(model: Model, z: Array, root: Array) -> Array:
         np.subtract(values, z, out=rows[-1])
         for row, move in zip(rows, np.diag(steps), strict=False):
             np.subtract(model(w + move), values, out=row)
-        products = gram(np.multiply(rows, root, out=rows))[:-1] / steps[:, None]
+        products = gram(rows if even else rows * root)[:-1] / steps[:, None]
         return products[:, -1], products[:, :-1] / steps
 
     reach = np.where(sizes == 0, np.inf, sizes)

@@ -11,12 +11,7 @@ from .._data.checks import Array
 from .least_squares import least_squares, projection
 from .model import STALLED, Model, Solution, idle_parameters, tangent
 
-# So small and dense a program leaves presolving nothing to remove.
-_HIGHS = {
-    "primal_feasibility_tolerance": 1e-9,
-    "dual_feasibility_tolerance": 1e-9,
-    "presolve": False,
-}
+_TOLERANCES = {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
 
 
 def minimax(model: Model, z: Array) -> Solution:
@@ -101,7 +96,7 @@ def _chebyshev_step(basis: Array, errors: Array, limits: Array) -> tuple[Array, 
             A_ub=np.column_stack([np.vstack([basis[rows], -basis[rows]]), -np.ones(2 * len(rows))]),
             b_ub=np.concatenate([-errors[rows], errors[rows]]),
             bounds=[*zip(-limits, limits, strict=True), (0, None)],
-            options=_HIGHS,
+            options=_TOLERANCES | {"presolve": False},  # It would find nothing to remove.
         )
         if not result.success:
             raise RuntimeError(f"The linear program of a minimax fit failed: {result.message}")

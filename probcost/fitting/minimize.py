@@ -7,13 +7,12 @@ evolution at a wall.
 """
 
 from collections.abc import Callable
-from itertools import combinations
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from .._data.checks import Array
-from .._numerics.differences import hessian
+from .._numerics.differences import quadratic
 from .newton import newton
 
 Cost: TypeAlias = Callable[[Array], float]  # infinite wherever it is not defined
@@ -75,27 +74,16 @@ def _by_newton(cost: Cost, start: Array, least_unit: float) -> Minimum | None:
     def derivatives(theta: Array) -> tuple[Array, Array]:
         nonlocal scales, bowl
         steps = theta + _STEP * scales - theta
-        value, gradient, matrix = _differences(record, theta, steps)
+        value, gradient, matrix = quadratic(record, theta, steps)
         sizes = np.sqrt(np.abs(matrix.diagonal()))
         scales = np.sqrt(max(abs(value), least_unit)) / sizes
         # Steps that the curvature does not bear out have met a kink, or only rounding.
         bowl = all(np.abs(np.log(_STEP * scales / steps)) < 0.5) and all(np.isfinite(matrix.flat))
-        bowl = bowl and np.linalg.eigvalsh(matrix / sizes / sizes[:, None])[0] > 10 * _STEP
+        bowl = bowl and np.linalg.eigvalsh(matrix / sizes / sizes[:, None])[0] > 1e-5
         return gradient, matrix if sizes.all() else matrix * np.nan  # which ends the search
 
     end = newton(record, derivatives, start, tolerance=1e-8, least_unit=least_unit, max_steps=20)
     return Minimum(record.theta, record.value, scales) if end.settled and bowl else None
-
-
-def _differences(cost: Cost, theta: Array, steps: Array) -> tuple[float, Array, Array]:
-    """The cost, its gradient and its Hessian, from the fewest points that determine a quadratic."""
-    value, moves = cost(theta), np.diag(steps)
-    ahead, behind = np.array([[cost(theta + move), cost(theta - move)] for move in moves]).T - value
-    matrix = np.diag(ahead + behind)
-    for i, j in combinations(range(len(theta)), 2):
-        corner = cost(theta + moves[i] + moves[j]) - value
-        matrix[i, j] = matrix[j, i] = corner - ahead[i] - ahead[j]
-    return value, (ahead - behind) / (2 * steps), matrix / steps / steps[:, None]
 
 
 def _by_rounds(cost: Cost, start: Array, least_unit: float) -> Minimum:
@@ -123,7 +111,7 @@ def _along_valleys(cost: Cost, best: Minimum, unit: float) -> Minimum:
     An intercept beside the slope on a timestamp makes one.
     """
     origin = np.zeros(len(best.theta))
-    matrix = hessian(lambda z: cost(best.theta + best.scales * z), origin, origin + 1e-3)
+    matrix = quadratic(lambda z: cost(best.theta + best.scales * z), origin, origin + 1e-3)[2]
     if not np.isfinite(matrix).all():
         return best
     curvatures, axes = np.linalg.eigh(matrix)

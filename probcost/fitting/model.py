@@ -80,9 +80,8 @@ class Model:
             self._x = _as_inputs(x, np.int64)
             first = f(w0.copy(), self._x)
         self.first = as_finite(first, "f(w0, x)")
-        self._repeats = 1
         if self.first.shape in {(), (1,)} and math.prod(z_shape) > 1:  # one constant for all rows
-            self._repeats, self.first = math.prod(z_shape), np.full(z_shape, self.first.item())
+            self.first = np.full(z_shape, self.first.item())
         self.start = w0.ravel()
         self._last = self.start.tobytes(), self.first.flatten()
         self._differences = AdaptiveJacobian(self, self.start)
@@ -98,9 +97,8 @@ class Model:
 
     def _evaluate(self, w: Array) -> Array:
         try:
-            values = self._f(w.reshape(self._w_shape).copy(), self._x)
-            values = as_real(values, "f(w, x)")
-            return values.repeat(self._repeats) if self._repeats > 1 else values.flatten()
+            values = as_real(self._f(w.reshape(self._w_shape).copy(), self._x), "f(w, x)")
+            return values.repeat(self.first.size) if values.size == 1 else values.flatten()
         except (ArithmeticError, ValueError):
             return np.full(self.first.size, np.nan)
 

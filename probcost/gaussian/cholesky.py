@@ -94,6 +94,13 @@ def _transpose(upper: Array) -> Array:
     return np.asfortranarray(upper.T * np.where(upper.diagonal() < 0, -1.0, 1.0))
 
 
+def multiply_rows(lower: Array, rows: Array) -> Array:
+    """``lower @ row`` for each row, in the rows' own memory order."""
+    if rows.flags.f_contiguous:
+        return blas.dtrmm(1.0, lower, rows, side=1, lower=True, trans_a=True)
+    return blas.dtrmm(1.0, lower, rows.T, lower=True).T
+
+
 def solve_rows(lower: Array, rows: Array) -> Array:
     """``inv(lower) @ row`` for each row."""
     return blas.dtrsm(1.0, lower, rows.T, lower=True).T if rows.size else rows

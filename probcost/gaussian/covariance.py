@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 from .._data.checks import Array
 from .._numerics.constants import EPSILON, LOG_2PI
@@ -15,6 +15,7 @@ from .._numerics.norms import gram
 from .._util.chunks import CHUNK_SIZE, row_chunks
 from .cholesky import (
     Root,
+    multiply_rows,
     regression,
     root_of_factor,
     root_of_matrix,
@@ -262,7 +263,7 @@ class Dense(Covariance):
 
     def unwhiten(self, z: Array) -> Array:
         if self.root.order is None and z.size:
-            return blas.dtrmm(1.0, self.root.lower, z.T, lower=True).T
+            return multiply_rows(self.root.lower, z)
         return z @ self.factor().T
 
     def whiten(self, residuals: Array) -> Array:
@@ -271,9 +272,7 @@ class Dense(Covariance):
             return solve_rows(lower[: self.rank], residuals[:, order[: self.rank]])
         if len(residuals) < _MANY_POINTS:
             return solve_rows(lower, residuals)
-        if residuals.flags.f_contiguous:
-            return blas.dtrmm(1.0, self._inverse, residuals, side=1, lower=True, trans_a=True)
-        return blas.dtrmm(1.0, self._inverse, residuals.T, lower=True).T
+        return multiply_rows(self._inverse, residuals)
 
     @cached_property
     def _inverse(self) -> Array:
@@ -281,7 +280,8 @@ class Dense(Covariance):
         return lapack.dtrtri(self.root.lower, lower=True)[0]
 
     def chunks(self, n_points: int) -> list[slice]:
-        return row_chunks(n_points, self.dim, max(CHUNK_SIZE, _MANY_POINTS * self.dim))
+        # Each call of BLAS may have to wake its threads, so the pieces are long.
+        return row_chunks(n_points, self.dim, max(8 * CHUNK_SIZE, _MANY_POINTS * self.dim))
 
     def take(self, indices: Indices) -> Covariance:
         factor = self.factor()[indices]

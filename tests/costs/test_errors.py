@@ -132,6 +132,11 @@ def test_the_sup_error_of_distribution_functions_is_the_kolmogorov_distance():
     assert distance == pytest.approx(2 * stats.norm.cdf(0.5) - 1)
 
 
+def test_an_error_that_vanishes_on_an_even_grid_is_not_taken_for_zero():
+    error = costs.l2_error(lambda x: np.sin(2**16 * np.pi * x), lambda x: 1, domain=(0, 1))
+    assert error == pytest.approx(1.5)
+
+
 def test_a_removable_singularity_is_no_obstacle():
     assert costs.sup_error(lambda x: np.sin(x) / x, zero, domain=(-1, 1)) == pytest.approx(1)
 

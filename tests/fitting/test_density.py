@@ -28,9 +28,21 @@ def test_the_minimiser_is_the_maximum_likelihood_estimate_in_any_units(cost, cen
 @pytest.mark.parametrize("family", [stats.norm, stats.laplace, stats.uniform, stats.expon])
 def test_kinks_walls_and_parameters_with_limits(family):
     y = 5 + NOISE[:51]
-    fit = pc.fit_density(lambda theta: family(*theta), y, [0, 10])
+    fit = pc.fit_density(lambda theta: lambda y: family.logpdf(y, *theta), y, [0, 10], logits=True)
     assert fit.converged
     assert_allclose(fit.params, family.fit(y), rtol=1e-6)
+
+
+def test_a_smooth_cost_takes_few_evaluations():
+    def family(theta):
+        tried.append(theta)
+        return stats.weibull_min(theta[0], scale=theta[1])
+
+    y, tried = 3 * np.abs(NOISE), []
+    shape, scale = pc.fit_density(family, y, [1, 1]).params
+    assert_allclose(np.mean((y / scale) ** shape), 1, rtol=1e-7)
+    assert_allclose(np.mean(np.log(y / scale) * ((y / scale) ** shape - 1)), 1 / shape, rtol=1e-7)
+    assert len(tried) < 60
 
 
 @pytest.mark.parametrize("offset", [0, 2000, 1.7e9])

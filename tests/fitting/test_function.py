@@ -80,6 +80,12 @@ def test_nonlinear_least_squares_in_any_units(time, height, w0):
     assert_allclose(fit.params / units, expected, rtol=1e-6)
 
 
+def test_an_easy_fit_takes_few_evaluations():
+    tried, z = [], decay([2, 4, 1], X) + 0.05 * NOISE
+    assert pc.fit_function(lambda w, x: tried.append(w) or decay(w, x), X, z, [1, 1, 1]).converged
+    assert len(tried) < 60
+
+
 def test_a_narrow_peak_far_from_zero():
     z = peak([3, 40, 9], 100 * X) + 0.05 * NOISE
     near = pc.fit_function(peak, 100 * X, z, [1, 50, 20])
@@ -167,6 +173,16 @@ def test_a_minimax_fit_in_a_curved_valley():
     assert fit.cost == pytest.approx(1, rel=1e-9)
 
 
+def test_a_minimax_fit_on_which_linear_programs_crawl():
+    def model(w, x):
+        return w[0] * np.exp(w[1] / (x + w[2]))
+
+    x, truth = np.linspace(50, 125, 8), [5.6e-3, 6181, 345]
+    z = model(truth, x) + 100 * NOISE[:8]
+    fit = pc.fit_function(model, x, z, truth, "sup")
+    assert alternations(model(fit.params, x) - z) == 4
+
+
 def test_a_redundant_nonlinear_parameter_shows_in_the_rank():
     fit = pc.fit_function(lambda w, x: w[0] * np.exp(w[1] - w[2] * x), X, 1 / (1 + X), [1, 1, 1])
     assert fit.rank == 2
@@ -209,6 +225,15 @@ def test_separable_classes_are_flagged(labels):
     assert not fit.converged
     assert caught[0].filename == __file__
     assert (logits(fit.params, X[:, None]).argmax(axis=1) == labels)[X > 0.7].all()
+
+
+def test_a_softmax_loss_that_falls_along_an_endless_valley_is_flagged():
+    def model(w, x):  # It is linear in x only in the limit of a huge w[0].
+        return np.column_stack([0 * x, w[0] * np.tanh(w[1] * x)])
+
+    targets = special.softmax(np.column_stack([0 * X, X + X**3]), axis=1)
+    with pytest.warns(pc.AccuracyWarning, match="still falling"):
+        assert not pc.fit_function(model, X, targets, [1, 1], "softmax").converged
 
 
 @pytest.mark.parametrize("cost", ["l2", "sup"])

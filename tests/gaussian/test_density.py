@@ -245,3 +245,11 @@ def test_a_singular_precision_is_refused(precision):
 def test_points_are_not_broadcast(x):
     with pytest.raises(ValueError, match="must have shape"):
         Gaussian(0, COV).logpdf(x)
+
+
+@pytest.mark.parametrize("lengths", [[1, 2], [1e3, 2e3], [1e-3, 1e3], [1, 0], [1e-170, 1e-170]])
+def test_loadings_of_any_condition(lengths):
+    rng = np.random.default_rng(0)
+    loadings, x = rng.normal(size=(9, 2)) * lengths, rng.normal(size=(4, 9))
+    dense = Gaussian.from_factor(0, np.hstack([loadings, np.eye(9)]))
+    assert_allclose(Gaussian.from_factor(0, loadings, 1).logpdf(x), dense.logpdf(x), rtol=1e-11)

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from probcost._numerics.differences import AdaptiveJacobian, derivative, hessian, jacobian
+from probcost._numerics.differences import AdaptiveJacobian, derivative, jacobian, quadratic
 
 
 def test_derivative_broadcasts():
@@ -26,8 +26,9 @@ def test_jacobian_keeps_above_a_bound_and_survives_a_huge_offset():
 
 def test_hessian_of_a_quadratic():
     matrix = np.array([[2.0, -1.0], [-1.0, 5.0]])
-    found = hessian(lambda x: x @ matrix @ x / 2, np.ones(2), np.array([1e-2, 1e-3]))
+    _, slope, found = quadratic(lambda x: x @ matrix @ x / 2, np.ones(2), np.array([1e-2, 1e-3]))
     assert_allclose(found, matrix, rtol=1e-8)
+    assert_allclose(slope, matrix.sum(axis=1), rtol=1e-8)
 
 
 def test_adaptive_steps_find_a_narrow_peak_far_from_zero():
