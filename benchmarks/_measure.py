@@ -45,6 +45,14 @@ def verdict(claim, met):
 geometric_mean = statistics.geometric_mean
 
 
+def speed_verdicts(timings):
+    """On pairs of our seconds and our speed-up. A loss on a call under a millisecond is allowed."""
+    if long := [speedup for seconds, speedup in timings if seconds > 1e-3]:
+        verdict(f"no call over 1 ms is slower (least {min(long):.2f}x)", min(long) >= 1)
+    mean = geometric_mean(speedup for _, speedup in timings)
+    verdict(f"at least 2x in geometric mean ({mean:.2f}x)", mean >= 2)
+
+
 def time_per_call(function, budget):
     """The best time of one call, in seconds, measured in batches of about a millisecond."""
     function()

@@ -9,7 +9,7 @@ import argparse
 
 import numpy as np
 import torch
-from _measure import duration, geometric_mean, header, row, time_per_call, verdict
+from _measure import duration, header, row, speed_verdicts, time_per_call
 from scipy import special, stats
 from scipy.spatial import distance
 from sklearn import metrics
@@ -92,14 +92,14 @@ def classification_cases(size, rng):
 
 
 def compare(name, size, ours, peers, budget):
-    """Print a row, and return the speed-up over the fastest peer."""
+    """Print a row, and return our time and the speed-up over the fastest peer."""
     for peer in peers.values():
         np.testing.assert_allclose(ours(), peer(), rtol=1e-9)
     our_time = time_per_call(ours, budget)
     peer_time, peer = min((time_per_call(call, budget), peer) for peer, call in peers.items())
     speedup = peer_time / our_time
     row(name, f"{size:,}", duration(our_time), peer, duration(peer_time), f"{speedup:.2f}x")
-    return speedup
+    return our_time, speedup
 
 
 def main():
@@ -108,15 +108,13 @@ def main():
     parser.add_argument("--budget", type=float, default=0.5, help="seconds for each timing")
     options = parser.parse_args()
     header("Cost", "Elements", "probcost", "Fastest peer", "Its time", "Speed-up")
-    speedups = [
+    timings = [
         compare(name, size, ours, peers, options.budget)
         for size in options.sizes
         for cases in (regression_cases, classification_cases)
         for name, ours, peers in cases(size, np.random.default_rng(0))
     ]
-    mean = geometric_mean(speedups)
-    verdict(f"never slower (least {min(speedups):.2f}x)", min(speedups) >= 1)
-    verdict(f"at least 2x in geometric mean ({mean:.2f}x)", mean >= 2)
+    speed_verdicts(timings)
 
 
 if __name__ == "__main__":

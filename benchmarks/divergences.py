@@ -9,7 +9,7 @@ nothing; the last column is the shortest unchecked expression, for reference.
 import argparse
 
 import numpy as np
-from _measure import duration, geometric_mean, header, row, time_per_call, verdict
+from _measure import duration, header, row, speed_verdicts, time_per_call
 from scipy import special, stats
 from scipy.spatial import distance
 from sklearn import metrics
@@ -101,17 +101,17 @@ def cases(size):
 
 
 def compare(size, budget):
-    """Print a table, and return the speed-ups."""
+    """Print a table, and return our times and the speed-ups."""
     header(f"{size:,} elements", "probcost", "fastest peer", "its time", "speed-up", "unchecked")
-    speedups = []
+    timings = []
     for name, ours, peers, unchecked in cases(size):
         for other in (*peers.values(), unchecked):
             np.testing.assert_allclose(ours(), other(), rtol=1e-6)
         mine, bare = time_per_call(ours, budget), time_per_call(unchecked, budget)
         theirs, peer = min((time_per_call(call, budget), label) for label, call in peers.items())
-        speedups.append(theirs / mine)
+        timings.append((mine, theirs / mine))
         row(name, duration(mine), peer, duration(theirs), f"{theirs / mine:.2f}x", duration(bare))
-    return speedups
+    return timings
 
 
 def main():
@@ -120,10 +120,7 @@ def main():
     parser.add_argument("--budget", type=float, default=1.0, help="seconds for each timing")
     arguments = parser.parse_args()
     for size in arguments.sizes:
-        speedups = compare(size, arguments.budget)
-        mean = geometric_mean(speedups)
-        verdict(f"never slower (the least is {min(speedups):.2f}x)", min(speedups) >= 1)
-        verdict(f"at least 2x in geometric mean ({mean:.2f}x)", mean >= 2)
+        speed_verdicts(compare(size, arguments.budget))
 
 
 if __name__ == "__main__":

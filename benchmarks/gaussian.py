@@ -6,7 +6,7 @@ Run: python benchmarks/gaussian.py [--dims 3 50 1000]
 import argparse
 
 import numpy as np
-from _measure import duration, geometric_mean, header, row, time_per_call, verdict
+from _measure import duration, header, row, speed_verdicts, time_per_call
 from scipy.stats import multivariate_normal
 
 from probcost import Gaussian
@@ -37,15 +37,13 @@ def main():
     parser.add_argument("--budget", type=float, default=0.5, help="seconds for each timing")
     options = parser.parse_args()
     header("Task", "Dimensions", "probcost", "SciPy", "Speed-up")
-    speedups = []
+    timings = []
     for dim in options.dims:
         for name, *calls in cases(dim, options.points, np.random.default_rng(0)):
             ours, theirs = (time_per_call(call, options.budget) for call in calls)
-            speedups.append(theirs / ours)
-            row(name, f"{dim:,}", duration(ours), duration(theirs), f"{speedups[-1]:.2f}x")
-    mean = geometric_mean(speedups)
-    verdict(f"never slower (least {min(speedups):.2f}x)", min(speedups) >= 1)
-    verdict(f"at least 2x in geometric mean ({mean:.2f}x)", mean >= 2)
+            timings.append((ours, theirs / ours))
+            row(name, f"{dim:,}", duration(ours), duration(theirs), f"{theirs / ours:.2f}x")
+    speed_verdicts(timings)
 
 
 if __name__ == "__main__":

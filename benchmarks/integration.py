@@ -22,8 +22,8 @@ DIMS = (2, 5, 10, 20)
 SEEDS = 10
 
 
-def ours(f, dim, seed):
-    return pc.integrate(f, [(0, 1)] * dim, n=N, rng=seed).value
+def ours(f, dim, seed, n=N):
+    return pc.integrate(f, [(0, 1)] * dim, n=n, rng=seed).value
 
 
 def qmc_quad(engine):

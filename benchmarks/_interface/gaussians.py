@@ -47,6 +47,13 @@ def _(n, form):
     return lambda: g.pdf(points), {"SciPy": lambda: theirs.pdf(points)}
 
 
+@area.case("logpdf of n points in 20 dimensions", (1500, 150_000), atol=1e-9)
+def _(n):
+    mean, cov, g, _ = parts(20)
+    points, theirs = g.sample(n), stats.multivariate_normal(mean, cov)
+    return lambda: g.logpdf(points), {"SciPy": lambda: theirs.logpdf(points)}
+
+
 @area.case("build, then entropy", SIZES, 3, atol=1e-9)
 def _(n):
     mean, cov, *_ = parts(n)

@@ -17,11 +17,19 @@ from .case import Area, seeded
 area = Area("Integration")
 
 
-@area.case("integrate in n dimensions, adapting", (2, 20))
+@area.case("integrate in n dimensions, adapting, to the error of vegas", (2, 20))
 def _(n):
-    f = random_problem(product_peak, n, 0).f
-    peers = {"vegas": partial(integration.PEERS["vegas"][-1], f, n, 0)}
-    return partial(integration.ours, f, n, 0), peers
+    """Ours gets the first budget, of 1,024, 2,048 and so on, with which it errs no more."""
+    problem, theirs = random_problem(product_peak, n, 0), integration.PEERS["vegas"][-1]
+
+    def error(method):
+        return integration.relative_rmse(method, [problem] * integration.SEEDS, n)
+
+    budget, wanted = 1024, error(theirs)
+    while error(partial(integration.ours, n=budget)) > wanted:
+        budget *= 2
+    peers = {"vegas": partial(theirs, problem.f, n, 0)}
+    return partial(integration.ours, problem.f, n, 0, budget), peers
 
 
 @area.case('integrate in n dimensions, method="sobol"', (2, 20))
@@ -36,17 +44,28 @@ def _(n):
     return partial(pc.integrate, quartic, [(-np.inf, np.inf)] * 5, n, log=True)
 
 
+MEAN, COV = np.zeros(5), np.eye(5) + 0.5
+
+
+def cosines(x):
+    return np.cos(x).prod(axis=1)
+
+
+def scipy_mean(n, seed=0):
+    return cosines(stats.qmc.MultivariateNormalQMC(MEAN, COV, rng=seed).random(n)).mean()
+
+
 @area.case("expectation under a Gaussian, with n evaluations", (4096, 327_680), atol=0.02)
 def _(n):
-    mean, cov = np.zeros(5), np.eye(5) + 0.5
+    peers = {"SciPy qmc": partial(scipy_mean, n)}
+    return lambda: pc.expectation(cosines, pc.Gaussian(MEAN, COV), n).value, peers
 
-    def f(x):
-        return np.cos(x).prod(axis=1)
 
-    def theirs():
-        return f(stats.qmc.MultivariateNormalQMC(mean, cov, rng=0).random(n)).mean()
-
-    return lambda: pc.expectation(f, pc.Gaussian(mean, cov), n).value, {"SciPy qmc": theirs}
+@area.case('expectation under a Gaussian, method="sobol"', (4096, 327_680), atol=0.02)
+def _(n):
+    """The same job as SciPy's: no search for hidden mass, and replicates for an error bar."""
+    peers = {"SciPy qmc": lambda: np.mean([scipy_mean(n // 8, seed) for seed in range(8)])}
+    return lambda: pc.expectation(cosines, pc.Gaussian(MEAN, COV), n, method="sobol").value, peers
 
 
 @area.case("expectation under a SciPy distribution, with n evaluations", (4096, 81_920))

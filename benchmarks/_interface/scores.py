@@ -112,12 +112,13 @@ def _(n):
     return lambda: fit().cost, {"SciPy linprog": lambda: solve().fun}
 
 
-@area.case("fit_function, softmax", (200, 20_000), atol=1e-3)
+@area.case("fit_function, softmax", (200, 20_000), atol=1e-7)
 def _(n):
     X = seeded().normal(size=(n, 5))
     labels = (X[:, :3] + seeded(1).gumbel(size=(n, 3))).argmax(axis=1)
     fit = partial(pc.fit_function, lambda w, x: x @ w, X, labels, np.zeros((5, 3)), "softmax")
-    theirs = LogisticRegression(C=np.inf, fit_intercept=False, solver="newton-cholesky")
+    # At its default tolerance, the probabilities have only four digits.
+    theirs = LogisticRegression(C=np.inf, fit_intercept=False, solver="newton-cholesky", tol=1e-8)
     peers = {"scikit-learn": lambda: special.softmax(X[:9] @ theirs.fit(X, labels).coef_.T, axis=1)}
     return lambda: special.softmax(X[:9] @ fit().params, axis=1), peers
 
@@ -187,8 +188,23 @@ def _(n):
     return lambda: divergences.kl(p, q), peers
 
 
-@area.tables("fit_density to n samples", (100, 20_000), atol=1e-3)
+def weibull_fit(x):
+    """SciPy's, to the seven digits that ours has. By default it stops at four."""
+    return stats.weibull_min.fit(x, floc=0, optimizer=partial(optimize.fmin, xtol=1e-7))[::2]
+
+
+@area.tables("fit_density to n samples", (100, 20_000), atol=1e-6)
 def _(n, form):
     x = form(3 * seeded().weibull(2, n))
     fit = partial(pc.fit_density, lambda t: stats.weibull_min(t[0], scale=t[1]), x, [1.0, 1.0])
-    return lambda: fit().params, {"SciPy fit": lambda: stats.weibull_min.fit(x, floc=0)[::2]}
+    return lambda: fit().params, {"SciPy fit": partial(weibull_fit, x)}
+
+
+@area.case("fit_density to n samples, of a log density", (100, 20_000), atol=1e-6)
+def _(n):
+    def family(t):
+        return lambda x: stats.weibull_min.logpdf(x, t[0], scale=t[1])
+
+    x = 3 * seeded().weibull(2, n)
+    fit = partial(pc.fit_density, family, x, [1.0, 1.0], logits=True)
+    return lambda: fit().params, {"SciPy fit": partial(weibull_fit, x)}
