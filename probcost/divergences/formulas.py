@@ -24,6 +24,7 @@ class FromProbabilities:
 
     def __init__(self, p: Array, q: Array | None = None) -> None:
         self.p, self.q = p, p if q is None else q
+        self.gap = p - self.q
 
     @cached_property
     def log_p(self) -> Array:
@@ -32,10 +33,6 @@ class FromProbabilities:
     @cached_property
     def log_q(self) -> Array:
         return np.log(self.q)
-
-    @cached_property
-    def gap(self) -> Array:
-        return self.p - self.q
 
     @cached_property
     def log_ratio(self) -> Array:
@@ -116,11 +113,7 @@ def exp_remainder(r: Array) -> Array:
 
 
 def _series(r: Array) -> Array:
-    total = _SERIES[0] * r
-    for coefficient in _SERIES[1:]:
-        total += coefficient
-        total *= r
-    return total * r
+    return np.polyval(_SERIES, r) * r * r
 
 
 def _kl(at: Points) -> Array:

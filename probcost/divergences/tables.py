@@ -6,7 +6,7 @@ would lose digits, or meets an infinity, does a second pass add up the exact ter
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -87,22 +87,16 @@ def _jensen_shannon(p: Array, q: Array) -> Any:
     return 0.5 * (_log_ratio_sum(p, middle) + _log_ratio_sum(q, middle))
 
 
-class Shortcut(NamedTuple):
-    """A textbook sum along the last axis. A finite one of `floor` or more has ten good digits."""
-
-    add_up: Callable[..., Any]
-    floor: float
-
-
-SHORTCUTS = {
-    formulas.ENTROPY: Shortcut(_entropy, 0.0),
-    formulas.CROSS_ENTROPY: Shortcut(lambda p, q: 0.0 - _dot(p, np.log(q)), 0.0),
-    formulas.KL: Shortcut(_kl, 1e-10),
-    formulas.L1: Shortcut(_l1, 0.0),
-    formulas.SQUARED_L2: Shortcut(_squared_l2, 0.0),
-    formulas.HELLINGER: Shortcut(_hellinger, 1e-9),
-    formulas.JEFFREYS: Shortcut(_jeffreys, 1e-9),
-    formulas.JENSEN_SHANNON: Shortcut(_jensen_shannon, 1e-5),
+# Each textbook sum along the last axis, and the least finite value at which it has ten good digits.
+SHORTCUTS: dict[Formula, tuple[Callable[..., Any], float]] = {
+    formulas.ENTROPY: (_entropy, 0.0),
+    formulas.CROSS_ENTROPY: (lambda p, q: 0.0 - _dot(p, np.log(q)), 0.0),
+    formulas.KL: (_kl, 1e-10),
+    formulas.L1: (_l1, 0.0),
+    formulas.SQUARED_L2: (_squared_l2, 0.0),
+    formulas.HELLINGER: (_hellinger, 1e-9),
+    formulas.JEFFREYS: (_jeffreys, 1e-9),
+    formulas.JENSEN_SHANNON: (_jensen_shannon, 1e-5),
 }
 
 
@@ -138,22 +132,18 @@ def add_up(
 ) -> Array:
     """The (k, n_rows) totals of `function`, which gives k row sums of matching float64 blocks."""
     warm_allocator()
-    with blas_threads(1 if rows[0].size > _LONG else None):
-        return _add_up(function, rows, divisors)
-
-
-def _add_up(function: Callable[..., Any], rows: list[Numbers], divisors: Array | None) -> Array:
     n_rows, n_columns = rows[0].shape
     by_column = n_rows > 1 and abs(rows[0].strides[0]) < abs(rows[0].strides[1])
     results = []
-    for band in row_chunks(n_rows, min(n_columns, 16) if by_column else n_columns, _BLOCK):
-        height = len(range(n_rows)[band])
-        index = band if height > 1 else band.start  # vectors take a faster route than rows
-        bands, sums = [table[index] for table in rows], []
-        for columns in row_chunks(n_columns, height, _BLOCK):
-            blocks = [part[..., columns].astype(np.float64, copy=False) for part in bands]
-            if divisors is not None:
-                blocks = [b / d[index, None] for b, d in zip(blocks, divisors, strict=True)]
-            sums.append(function(*blocks))
-        results.append(np.add.reduce(sums).reshape(-1, height))
+    with blas_threads(1 if rows[0].size > _LONG else None):
+        for band in row_chunks(n_rows, min(n_columns, 16) if by_column else n_columns, _BLOCK):
+            height = len(range(n_rows)[band])
+            index = band if height > 1 else band.start  # vectors take a faster route than rows
+            bands, sums = [table[index] for table in rows], []
+            for columns in row_chunks(n_columns, height, _BLOCK):
+                blocks = [part[..., columns].astype(np.float64, copy=False) for part in bands]
+                if divisors is not None:
+                    blocks = [b / d[index, None] for b, d in zip(blocks, divisors, strict=True)]
+                sums.append(function(*blocks))
+            results.append(np.add.reduce(sums).reshape(-1, height))
     return np.concatenate(results, axis=1)

@@ -37,21 +37,19 @@ class Covariance(ABC):
 
     dim: int
 
-    @property
-    @abstractmethod
-    def variances(self) -> Array: ...
+    @cached_property
+    def variances(self) -> Array:
+        factor = self.factor()
+        return np.vecdot(factor, factor)
 
     @property
-    @abstractmethod
-    def rank(self) -> int: ...
+    def rank(self) -> int:
+        return self.dim
 
     @property
     @abstractmethod
     def log_det(self) -> float:
         """The log of the product of the non-zero eigenvalues."""
-
-    @abstractmethod
-    def matrix(self) -> Array: ...
 
     @abstractmethod
     def unwhiten(self, z: Array) -> Array:
@@ -67,6 +65,10 @@ class Covariance(ABC):
 
     def factor(self) -> Array:
         return self.unwhiten(np.eye(self.rank)).T
+
+    def matrix(self) -> Array:
+        factor = self.factor()
+        return factor @ factor.T
 
     def project(self, A: Array) -> Array:
         """A F."""
@@ -120,13 +122,9 @@ class Diagonal(Covariance):
 
     def __init__(self, variances: Array) -> None:
         self.dim = len(variances)
-        self._variances = variances
+        self.variances = variances
         self._free = slice(None) if variances.all() else np.flatnonzero(variances)
         self._std = np.sqrt(variances[self._free])
-
-    @property
-    def variances(self) -> Array:
-        return self._variances
 
     @property
     def rank(self) -> int:
@@ -195,10 +193,6 @@ class LowRank(Covariance):
     def variances(self) -> Array:
         return self.diagonal + np.vecdot(self.loadings, self.loadings)
 
-    @property
-    def rank(self) -> int:
-        return self.dim
-
     @cached_property
     def log_det(self) -> float:
         return 2 * float(np.log(self._std).sum() + np.log(self._axes[2]).sum())
@@ -233,11 +227,6 @@ class Dense(Covariance):
         self.root = root
 
     @cached_property
-    def variances(self) -> Array:
-        factor = self.factor()
-        return np.vecdot(factor, factor)
-
-    @cached_property
     def rank(self) -> int:
         return self.root.lower.shape[1]
 
@@ -253,10 +242,6 @@ class Dense(Covariance):
     def factor(self) -> Array:
         lower, order, _ = self.root
         return lower if order is None else lower[np.argsort(order)]
-
-    def matrix(self) -> Array:
-        factor = self.factor()
-        return factor @ factor.T
 
     def blur(self) -> Array:
         return super().blur() if self.root.blur is None else self.root.blur
@@ -317,17 +302,13 @@ class Matrix(Dense):
 
     def __init__(self, matrix: Array, scale: Array, root: Root | None = None) -> None:
         self.dim = len(matrix)
-        self._matrix, self._scale = matrix, scale
+        self._matrix, self._scale, self.variances = matrix, scale, matrix.diagonal()
         if root is not None:
             self.root = root
 
     @cached_property
     def root(self) -> Root:  # type: ignore[override]
         return root_of_matrix(self._matrix, self._scale, allowance=np.inf)
-
-    @cached_property
-    def variances(self) -> Array:
-        return self._matrix.diagonal()
 
     def matrix(self) -> Array:
         return self._matrix

@@ -16,6 +16,7 @@ _MOST_ROUNDS = 8
 _LEAST_RISE = 1.0  # nats in one round; a point that gains less is near enough to its top
 _OVERSHOOT = 1.7  # times the width of a hill: a climb narrows a Gaussian fast, but widens it slowly
 _DIRECTIONS = 2  # pairs of opposite directions, in which a hill's width is measured
+ENCLOSING_COST = 2 * _DIRECTIONS * len(_LENGTHS)  # evaluations for one call of `enclosed`
 
 
 def ascent_cost(dim: int) -> int:
@@ -51,11 +52,6 @@ def _line_search(log_target: LogDensity, y: Array, frames: Array) -> tuple[Array
     heights = heights_at(moves)
     best = np.arange(len(y)), _first_maximum(heights)
     return y + moves[best], heights[best] - heights[:, 0]
-
-
-def enclosing_cost() -> int:
-    """Evaluations for one call of `enclosed`."""
-    return 2 * _DIRECTIONS * len(_LENGTHS)
 
 
 def enclosed(

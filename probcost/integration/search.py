@@ -21,7 +21,7 @@ from ..sampling.component import Component, Ellipsoid, log_height, squared_dista
 from ..sampling.mixture import Mixture, Normal
 from ..sampling.points import power_of_two
 from ..sampling.weights import effective_size
-from .ascent import ascend, ascent_cost, enclosed, enclosing_cost
+from .ascent import ENCLOSING_COST, ascend, ascent_cost, enclosed
 from .climb import batch_size, climb, denoised
 from .integrand import EVEN, Integrand
 from .proposal import empty_mixture
@@ -112,7 +112,7 @@ class PeakSearch:
     def follow(self, y: Array, least_mass: float) -> Ellipsoid | None:
         """A Gaussian on the hill above one point, if that towers and holds this share of mass."""
         top = self._ascend(y[None], self._towering)
-        if self.left <= enclosing_cost() or self._uncovered_heights(top, self._towering) == -np.inf:
+        if self.left <= ENCLOSING_COST or self._uncovered_heights(top, self._towering) == -np.inf:
             return None
         start, log_mass = self._enclosed(top[0], self._towering)
         return start if log_mass > math.log(least_mass) else None
@@ -162,7 +162,7 @@ class PeakSearch:
 
     @property
     def _can_add(self) -> bool:
-        cost = 2 * enclosing_cost() + 4 * batch_size(self._space.dim, self.left)
+        cost = 2 * ENCLOSING_COST + 4 * batch_size(self._space.dim, self.left)
         return self.left >= cost and len(self.mixture.components) < _MOST_COMPONENTS
 
     def _starts(self) -> tuple[Array, float]:

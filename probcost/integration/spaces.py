@@ -34,8 +34,7 @@ class Draws(NamedTuple):
 class Proposal(Protocol):
     """A way to turn uniform points of shape (n, dim) into weighted draws."""
 
-    @property
-    def dim(self) -> int: ...
+    dim: int
 
     def draw(self, u: Array) -> Draws: ...
 
@@ -71,7 +70,7 @@ class Axes:
         return self.log_base(y)
 
     def to_x(self, y: Array) -> Array:
-        raise NotImplementedError
+        return y
 
     def straighten(self, y: Array, centre: Array) -> Array:
         """Where the points would be if the chart were linear in x, as it is around `centre`."""
@@ -173,9 +172,6 @@ class _Lines(Axes):
 
     def log_measure(self, y: Array) -> Array:
         return np.zeros(len(y))
-
-    def to_x(self, y: Array) -> Array:
-        return y
 
 
 def _tail(z: Array) -> Array:

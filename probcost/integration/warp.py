@@ -115,10 +115,6 @@ class Bend(NamedTuple):
     inner: Proposal
     amount: float
 
-    @property
-    def dim(self) -> int:
-        return 1
-
     def draw(self, u: Array) -> Draws:
         draws = self.inner.draw(self._bent(u))
         log_slope = np.log1p(self.amount * (1 - 2 * u[:, 0]))
