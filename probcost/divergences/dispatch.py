@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from .._data.checks import Seed
 from .._data.probabilities import Axis
 from ..integration.distributions import as_distribution
+from ..integration.runs import Method
 from ..integration.scipy_families import as_gaussian, exact_entropy
 from . import formulas
 from .families import family_divergence
@@ -18,7 +20,7 @@ from .operands import check_domain_applies, is_function, is_table
 from .scipy_objects import independent_parts
 from .sides import as_sides, check_dimensions, on_line
 from .table_arguments import as_tables
-from .tables import plain_divergence, table_divergence
+from .tables import table_divergence
 
 # Between products of independent parts, these are the sums over the parts.
 _ADDITIVE = {formulas.ENTROPY, formulas.CROSS_ENTROPY, formulas.KL, formulas.JEFFREYS}
@@ -27,18 +29,16 @@ _ADDITIVE = {formulas.ENTROPY, formulas.CROSS_ENTROPY, formulas.KL, formulas.JEF
 def divergence(
     formula: Formula,
     operands: Sequence[Any],
-    axis: Axis,
-    logits: bool,
-    normalize: bool,
-    domain: Any,
-    sampling: Sampling,
+    axis: Axis = None,
+    logits: bool = False,
+    normalize: bool = False,
+    domain: Any = None,
+    n: int = 65536,
+    rng: Seed = 0,
+    method: Method = "auto",
 ) -> Any:
     """Add up `formula` over p, or over p and q."""
-    if axis is None and domain is None and not logits:
-        value = plain_divergence(formula, operands)
-        if value is not None:
-            return value
-    functions = any(map(is_function, operands))
+    functions, sampling = any(map(is_function, operands)), (n, rng, method)
     check_domain_applies(domain, functions)
     if all(map(is_table, operands)):
         tables = as_tables(operands)

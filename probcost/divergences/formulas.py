@@ -24,6 +24,7 @@ class FromProbabilities:
 
     def __init__(self, p: Array, q: Array | None = None) -> None:
         self.p, self.q = p, p if q is None else q
+        self.gap = p - self.q
 
     @cached_property
     def log_p(self) -> Array:
@@ -32,10 +33,6 @@ class FromProbabilities:
     @cached_property
     def log_q(self) -> Array:
         return np.log(self.q)
-
-    @cached_property
-    def gap(self) -> Array:
-        return self.p - self.q
 
     @cached_property
     def log_ratio(self) -> Array:
@@ -116,19 +113,7 @@ def exp_remainder(r: Array) -> Array:
 
 
 def _series(r: Array) -> Array:
-    total = _SERIES[0] * r
-    for coefficient in _SERIES[1:]:
-        total += coefficient
-        total *= r
-    return total * r
-
-
-def _entropy(at: Points) -> Array:
-    return _times_p(at, -at.log_p)
-
-
-def _cross_entropy(at: Points) -> Array:
-    return _times_p(at, -at.log_q)
+    return np.polyval(_SERIES, r) * r * r
 
 
 def _kl(at: Points) -> Array:
@@ -140,14 +125,6 @@ def _kl(at: Points) -> Array:
     terms = _times_p(at, r) - at.gap
     terms[close] = at.p[close] * _series(r[close])
     return terms
-
-
-def _l1(at: Points) -> Array:
-    return np.abs(at.gap)
-
-
-def _squared_l2(at: Points) -> Array:
-    return np.square(at.gap)
 
 
 def _hellinger(at: Points) -> Array:
@@ -170,11 +147,11 @@ def _jensen_shannon(at: Points) -> Array:
     return (at.p + at.q) * shape / 4
 
 
-ENTROPY = Formula("entropy", _entropy)
-CROSS_ENTROPY = Formula("cross_entropy", _cross_entropy, divides_by=(1,))
+ENTROPY = Formula("entropy", lambda at: _times_p(at, -at.log_p))
+CROSS_ENTROPY = Formula("cross_entropy", lambda at: _times_p(at, -at.log_q), divides_by=(1,))
 KL = Formula("kl", _kl, divides_by=(1,))
-L1 = Formula("l1", _l1)
-SQUARED_L2 = Formula("squared_l2", _squared_l2, degree=2)
+L1 = Formula("l1", lambda at: np.abs(at.gap))
+SQUARED_L2 = Formula("squared_l2", lambda at: np.square(at.gap), degree=2)
 HELLINGER = Formula("squared_hellinger", _hellinger)
 JEFFREYS = Formula("jeffreys", _jeffreys, divides_by=(0, 1))
 JENSEN_SHANNON = Formula("jensen_shannon", _jensen_shannon)

@@ -7,13 +7,15 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 from .._data.checks import Array
 from .._numerics.constants import EPSILON, LOG_2PI
+from .._numerics.norms import gram
 from .._util.chunks import CHUNK_SIZE, row_chunks
 from .cholesky import (
     Root,
+    multiply_rows,
     regression,
     root_of_factor,
     root_of_matrix,
@@ -35,21 +37,19 @@ class Covariance(ABC):
 
     dim: int
 
-    @property
-    @abstractmethod
-    def variances(self) -> Array: ...
+    @cached_property
+    def variances(self) -> Array:
+        factor = self.factor()
+        return np.vecdot(factor, factor)
 
     @property
-    @abstractmethod
-    def rank(self) -> int: ...
+    def rank(self) -> int:
+        return self.dim
 
     @property
     @abstractmethod
     def log_det(self) -> float:
         """The log of the product of the non-zero eigenvalues."""
-
-    @abstractmethod
-    def matrix(self) -> Array: ...
 
     @abstractmethod
     def unwhiten(self, z: Array) -> Array:
@@ -65,6 +65,10 @@ class Covariance(ABC):
 
     def factor(self) -> Array:
         return self.unwhiten(np.eye(self.rank)).T
+
+    def matrix(self) -> Array:
+        factor = self.factor()
+        return factor @ factor.T
 
     def project(self, A: Array) -> Array:
         """A F."""
@@ -105,10 +109,6 @@ class Covariance(ABC):
                 values[rows][~np.isfinite(residuals).all(axis=1)] = np.nan
         return values
 
-    def log_density_at(self, point: Array, mean: Array) -> float:
-        """The same at one point, where the overhead of calls is most of the cost."""
-        return self.log_densities(point[None], mean).item()
-
     def chunks(self, n_points: int) -> list[slice]:
         return row_chunks(n_points, self.dim)
 
@@ -122,13 +122,9 @@ class Diagonal(Covariance):
 
     def __init__(self, variances: Array) -> None:
         self.dim = len(variances)
-        self._variances = variances
+        self.variances = variances
         self._free = slice(None) if variances.all() else np.flatnonzero(variances)
         self._std = np.sqrt(variances[self._free])
-
-    @property
-    def variances(self) -> Array:
-        return self._variances
 
     @property
     def rank(self) -> int:
@@ -183,22 +179,23 @@ class LowRank(Covariance):
         self._std = np.sqrt(diagonal)
 
     @cached_property
-    def _axes(self) -> tuple[Array, Array]:
-        """U, and the factor by which the loadings stretch each of its columns."""
-        axes, lengths, _ = np.linalg.svd(self.loadings / self._std[:, None], full_matrices=False)
-        return axes, np.hypot(1, lengths)
+    def _axes(self) -> tuple[Array, Array, Array]:
+        """U as a product of two matrices, and the factor by which each column is stretched."""
+        scaled = self.loadings / self._std[:, None]
+        # Far from singular, the Gram matrix gives the SVD several times as fast.
+        squares, rotation = np.linalg.eigh(np.nan_to_num(gram(scaled.T)))
+        if 1e-2 * squares[-1] < squares[0] and 1e-200 < squares[-1] < 1e200:
+            return scaled, rotation / np.sqrt(squares), np.sqrt(1 + squares)
+        axes, lengths, _ = np.linalg.svd(scaled, full_matrices=False)
+        return axes, np.eye(len(lengths)), np.hypot(1, lengths)
 
     @cached_property
     def variances(self) -> Array:
         return self.diagonal + np.vecdot(self.loadings, self.loadings)
 
-    @property
-    def rank(self) -> int:
-        return self.dim
-
     @cached_property
     def log_det(self) -> float:
-        return 2 * float(np.log(self._std).sum() + np.log(self._axes[1]).sum())
+        return 2 * float(np.log(self._std).sum() + np.log(self._axes[2]).sum())
 
     def matrix(self) -> Array:
         matrix = self.loadings @ self.loadings.T
@@ -206,8 +203,8 @@ class LowRank(Covariance):
         return matrix
 
     def _stretch(self, z: Array, power: int) -> Array:
-        axes, stretches = self._axes
-        return z + (z @ axes * (stretches**power - 1)) @ axes.T
+        basis, mix, stretches = self._axes
+        return z + z @ basis @ (mix * (stretches**power - 1) @ mix.T) @ basis.T
 
     def unwhiten(self, z: Array) -> Array:
         return self._stretch(z, 1) * self._std
@@ -230,11 +227,6 @@ class Dense(Covariance):
         self.root = root
 
     @cached_property
-    def variances(self) -> Array:
-        factor = self.factor()
-        return np.vecdot(factor, factor)
-
-    @cached_property
     def rank(self) -> int:
         return self.root.lower.shape[1]
 
@@ -251,16 +243,12 @@ class Dense(Covariance):
         lower, order, _ = self.root
         return lower if order is None else lower[np.argsort(order)]
 
-    def matrix(self) -> Array:
-        factor = self.factor()
-        return factor @ factor.T
-
     def blur(self) -> Array:
         return super().blur() if self.root.blur is None else self.root.blur
 
     def unwhiten(self, z: Array) -> Array:
         if self.root.order is None and z.size:
-            return blas.dtrmm(1.0, self.root.lower, z.T, lower=True).T
+            return multiply_rows(self.root.lower, z)
         return z @ self.factor().T
 
     def whiten(self, residuals: Array) -> Array:
@@ -269,23 +257,16 @@ class Dense(Covariance):
             return solve_rows(lower[: self.rank], residuals[:, order[: self.rank]])
         if len(residuals) < _MANY_POINTS:
             return solve_rows(lower, residuals)
-        if residuals.flags.f_contiguous:
-            return blas.dtrmm(1.0, self._inverse, residuals, side=1, lower=True, trans_a=True)
-        return blas.dtrmm(1.0, self._inverse, residuals.T, lower=True).T
+        return multiply_rows(self._inverse, residuals)
 
     @cached_property
     def _inverse(self) -> Array:
         """Multiplying by a triangle is quicker than solving with one."""
         return lapack.dtrtri(self.root.lower, lower=True)[0]
 
-    def log_density_at(self, point: Array, mean: Array) -> float:
-        if self.root.order is not None:
-            return super().log_density_at(point, mean)
-        z = blas.dtrsv(self.root.lower, point - mean, lower=True)
-        return self.log_peak - 0.5 * blas.ddot(z, z)
-
     def chunks(self, n_points: int) -> list[slice]:
-        return row_chunks(n_points, self.dim, max(CHUNK_SIZE, _MANY_POINTS * self.dim))
+        # Each call of BLAS may have to wake its threads, so the pieces are long.
+        return row_chunks(n_points, self.dim, max(8 * CHUNK_SIZE, _MANY_POINTS * self.dim))
 
     def take(self, indices: Indices) -> Covariance:
         factor = self.factor()[indices]
@@ -321,17 +302,13 @@ class Matrix(Dense):
 
     def __init__(self, matrix: Array, scale: Array, root: Root | None = None) -> None:
         self.dim = len(matrix)
-        self._matrix, self._scale = matrix, scale
+        self._matrix, self._scale, self.variances = matrix, scale, matrix.diagonal()
         if root is not None:
             self.root = root
 
     @cached_property
     def root(self) -> Root:  # type: ignore[override]
         return root_of_matrix(self._matrix, self._scale, allowance=np.inf)
-
-    @cached_property
-    def variances(self) -> Array:
-        return self._matrix.diagonal()
 
     def matrix(self) -> Array:
         return self._matrix
