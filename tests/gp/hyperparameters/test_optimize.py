@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from sklearn.model_selection import KFold
 
 import probcost as pc
+from probcost.gp.hyperparameters.starts import subset_order
 from probcost.kernels import RBF, Linear, Matern, Periodic, RationalQuadratic
 from tests.gp.problems import FIVE_X, GRID, KERNELS, central_differences, plain, rmse, sine, table
 
@@ -259,3 +260,13 @@ def test_a_period_is_not_mistaken_for_its_strongest_overtone():
     orders = elec_equip.load_pandas().data.iloc[:-36, 0]
     gp = pc.GPRegressor(pc.kernels.Matern() + pc.kernels.Periodic()).fit(orders.index, orders)
     assert gp.kernel_.right.period == pytest.approx(365.25, rel=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_column_that_seldom_varies_is_constant_in_no_subset(seed):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.random(900), np.arange(900) == 7, np.arange(900) % 200 == 3])
+    fit = plain(optimize=False).fit(X, rng.normal(size=900))._fits[0]
+    order = subset_order(fit.space(), 90, rng)
+    assert np.ptp(X[order[:10]], axis=0).all()
+    assert sorted(order) == list(range(900))
