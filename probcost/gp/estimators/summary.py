@@ -13,6 +13,7 @@ from ..inference.fit import Fit
 from ..model.means import spread
 from ..model.transform import Transform
 from ..outputs.correlated import Correlated
+from ..prediction.components import named_parts
 from ..prediction.output import OutputFit
 from ..prediction.sensitivity import empirical, explained_shares, sobol_indices
 
@@ -46,9 +47,7 @@ def summarise(fit: Fit) -> str:
 def summarise_joint(correlated: Correlated, names: list, log_jacobian: float) -> str:
     """What correlated outputs share, and their correlations."""
     joint, matrix = correlated.joint, correlated.correlation(len(names))
-    facts = {"values": f"{len(joint.data):,}", "kernel": _kernel(joint)} | _outcome(
-        joint, log_jacobian
-    )
+    facts = {"values": f"{len(joint.data):,}"} | _outcome(joint, log_jacobian)
     rows = {}
     for i in correlated.outputs:
         others = (j for j in np.argsort(-np.abs(matrix[i]), kind="stable") if j != i)
@@ -96,7 +95,9 @@ def _names(schema: Schema) -> list[str]:
 def _kernel(fit: Fit) -> str:
     if not fit.is_automatic:
         return repr(fit.kernel)
-    return f"automatic: {', '.join(fit.hyperparameters.kernel.leaf_names())}; see kernel_"
+    parts = named_parts(fit, fit.optimum)
+    terms = dict.fromkeys("columns' own effects" if "effect of " in x else x for x in parts)
+    return f"automatic: {', '.join(terms)}; see kernel_"
 
 
 def _choices(fit: Fit) -> dict[str, str]:
@@ -118,7 +119,7 @@ def _ranking(fit: Fit, names: list[str]) -> dict[str, str]:
     """The columns by their total Sobol indices, as `sensitivity` gives them."""
     quantiles, matters = [*map(empirical, fit.inputs.X.T)], explained_shares(fit) >= _MATTERS
     rng = np.random.default_rng(0)
-    shares = sobol_indices(fit, quantiles, rng)[1] if len(names) > 1 else np.ones(1)
+    shares = sobol_indices(fit, quantiles, rng, roughly=True)[1] if len(names) > 1 else np.ones(1)
     order = np.argsort(-shares, kind="stable")
     matter = ", ".join(f"{names[c]} ({shares[c]:.1%})" for c in order if matters[c])
     idle = ", ".join(names[c] for c in order if not matters[c])

@@ -18,7 +18,7 @@ from .rows import Rows
 Path: TypeAlias = Callable[[Array], Array]  # from the model's rows to draws of the latent function
 
 _CHUNK = 2**20  # rows times draws at once; it bounds the memory beyond that of the result
-_FEWEST_WAVES = 64
+FEWEST_WAVES = 64
 
 
 class _Share(NamedTuple):
@@ -36,7 +36,7 @@ class Functions:
         self.fit, self.count = fit, count
         owners = rng.choice(len(fit.ensemble.weights), count, p=fit.ensemble.weights)
         # Each member has waves of its own, so among many members each needs fewer.
-        waves = max(waves // len(np.unique(owners)), _FEWEST_WAVES)
+        waves = max(waves // len(np.unique(owners)), FEWEST_WAVES)
         self.shares = [
             _Share(places, member, _paths(member, len(places), rng, waves))
             for i, member in enumerate(fit.members())

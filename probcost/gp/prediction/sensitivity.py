@@ -16,8 +16,9 @@ from scipy import special
 from ..._data.checks import Array
 from ...sampling.points import sobol_points
 from ..inference.fit import Fit
-from .functions import Functions
+from .functions import FEWEST_WAVES, Functions
 from .noise_free import noise_free_rival
+from .paths import WAVES
 from .rows import Rows
 
 Quantile: TypeAlias = Callable[[Array], Array]  # a column's values at some probabilities
@@ -75,10 +76,15 @@ def _among(ordered: Array, levels: Array) -> Array:
     return ordered[(levels * len(ordered)).astype(np.intp)]
 
 
-def sobol_indices(fit: Fit, quantiles: Sequence[Quantile], rng: np.random.Generator) -> Array:
-    """The main and total indices and their sds, of shape (4, columns)."""
-    functions, replicates = Functions(fit, _DRAWS, rng), []
-    for count in range(1, _MOST_REPLICATES + 1):
+def sobol_indices(
+    fit: Fit, quantiles: Sequence[Quantile], rng: np.random.Generator, roughly: bool = False
+) -> Array:
+    """The main and total indices and their sds, of shape (4, columns).
+
+    `roughly` gives them to about 0.01, in a small part of the time.
+    """
+    functions, replicates = Functions(fit, _DRAWS, rng, FEWEST_WAVES if roughly else WAVES), []
+    for count in range(1, (2 if roughly else _MOST_REPLICATES) + 1):
         replicates.append(_variances(lambda X: _response(fit, functions(X)), quantiles, rng))
         parts, wholes = map(np.array, zip(*replicates, strict=True))
         whole = np.where(wholes.any(axis=0), wholes.mean(axis=0), 1.0)

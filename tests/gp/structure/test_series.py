@@ -194,3 +194,9 @@ def test_the_search_adds_only_what_the_calendar_lacks(seed):
 def test_degenerate_series_get_finite_forecasts(y):
     gp = pc.GPRegressor().fit(MONTHS[: len(y)], y)
     assert np.isfinite(gp.predict(MONTHS, return_std=True)).all()
+
+
+def test_the_summary_names_the_components():
+    months = np.datetime64("2015-01") + np.arange(48)
+    y = np.sin(np.arange(48) * np.pi / 6) + np.random.default_rng(0).normal(0, 0.1, 48)
+    assert "automatic: trend, short-term, yearly;" in pc.GPRegressor().fit(months, y).summary()
