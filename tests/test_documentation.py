@@ -22,7 +22,8 @@ def code_of(path):
 
 
 def case(path):
-    marks = [pytest.mark.pymc] if re.search("pymc|arviz", "".join(code_of(path))) else []
+    code, words = "".join(code_of(path)), {"pymc": "pymc|arviz", "slow": "dask"}
+    marks = [getattr(pytest.mark, mark) for mark in words if re.search(words[mark], code)]
     return pytest.param(path, id=path.relative_to(ROOT).as_posix(), marks=marks)
 
 
@@ -47,6 +48,7 @@ def test_code_blocks_run_and_links_resolve(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", cases("examples/*.py"))
 def test_examples_run(script, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [str(script)])

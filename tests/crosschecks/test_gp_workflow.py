@@ -166,12 +166,14 @@ def test_refusals_name_their_cause():
         many.to_pymc()
 
 
+@pytest.mark.slow
 def test_arviz_takes_any_column_name():
     gp = pc.GPRegressor().fit(TABLE[["when", "km/h"]], Y)
     names = az.summary(gp.hyperposterior().to_arviz(), kind="stats").index
     assert list(names) == [name.replace("km/h", "km_h") for name in gp.theta_names_]
 
 
+@pytest.mark.slow
 def test_hyperposterior_matches_nuts():
     gp = pc.GPRegressor(RBF(), mean=0.0).fit(X[:, 0], Y)
     theirs = nuts.sample(gp.to_pymc(), draws=1500, tune=400, target_accept=0.9)
@@ -204,11 +206,13 @@ def assert_near_nuts(gp, mean, std):
     assert_allclose(std, spread, rtol=0.12)
 
 
+@pytest.mark.slow
 def test_classifiers_latent_posterior_matches_nuts():
     gp = pc.GPClassifier(FIXED, mean=0.0).fit(LINE, observations("bernoulli"))
     assert_near_nuts(gp, *gp.predict_latent(LINE))
 
 
+@pytest.mark.slow
 def test_poisson_latent_posterior_matches_nuts():
     gp = pc.GPRegressor(FIXED, pc.Fixed(0), 0.5, "poisson").fit(LINE, observations("poisson"))
     assert_near_nuts(gp, *gp.predict(LINE, return_std=True, latent=True))

@@ -11,6 +11,7 @@ from tests.crosschecks import nuts
 pytestmark = pytest.mark.pymc
 
 
+@pytest.mark.slow
 def test_a_sparse_output_has_the_posterior_that_nuts_finds():
     rng, x, new = np.random.default_rng(0), np.linspace(0, 1, 16), np.array([0.15, 0.5, 0.9])
     Y = np.outer(np.sin(9 * x), [1, -40]) + rng.normal(0, [0.2, 8], (16, 2))

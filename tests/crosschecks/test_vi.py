@@ -28,6 +28,7 @@ def fit(model):
     return pc.fit_vi(model)
 
 
+@pytest.mark.slow
 def test_moments_match_nuts(model, fit):
     ours = fit.sample(100_000)  # enough that the chains' error is the only one
     for name, chains in nuts.sample(model, draws=1500, target_accept=0.95).items():
@@ -36,6 +37,7 @@ def test_moments_match_nuts(model, fit):
         nuts.assert_mean((chains - mean) ** 2, ours[name].var(axis=0))
 
 
+@pytest.mark.slow
 def test_the_evidence_matches_smc(model, fit):
     trace = pm.sample_smc(
         1000, chains=4, cores=1, model=model, random_seed=0, progressbar=False,

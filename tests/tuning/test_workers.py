@@ -94,6 +94,7 @@ def test_threads_repeat_nothing():
     assert count_distinct(study.trials) == 24
 
 
+@pytest.mark.slow
 def test_a_shared_study_survives_a_killed_worker(tmp_path):
     storage = f"sqlite:///{tmp_path}/s.db"
     study = optuna.create_study(study_name="s", storage=storage, sampler=pc.tuning.GPSampler(0))

@@ -122,6 +122,7 @@ def test_a_rare_class_keeps_its_rate():
     assert 0.005 < gp.predict_proba(problem(400, 2, seed=1)[0])[:, 1].mean() < 0.02
 
 
+@pytest.mark.slow
 def test_a_rare_class_is_modelled_to_the_end():
     rng = np.random.default_rng(1)
     X = rng.random((8000, 2))

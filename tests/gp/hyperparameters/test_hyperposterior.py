@@ -221,6 +221,7 @@ def test_average_repeats_and_ignores_units():
     assert_allclose(predict(1e9, 1e-12), predict(1, 1), atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [Matern, RBF])
 def test_average_covers_where_the_plug_in_does_not(kind):
     rng, shares = np.random.default_rng(1), []

@@ -218,6 +218,7 @@ def test_exact_repeats_count_once_only_where_the_evidence_is_unbounded():
 
 # Near twins share their rating. The default's interaction can follow that, down to the noise of
 # rounding, which is 1/12.
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "least_noise"), [(plain, 0.1), (pc.GPRegressor, 0.083)])
 def test_intervals_hold_on_wine_with_its_repeated_rows(data_folder, model, least_noise):
     wine = pd.read_csv(data_folder / "wine_red.csv").to_numpy()

@@ -107,6 +107,7 @@ def test_a_tall_narrow_peak_is_not_taken_for_outliers():
     )
 
 
+@pytest.mark.slow
 def test_a_peak_survives_among_many_outliers():
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 10, 6000)

@@ -150,6 +150,7 @@ def test_more_points_are_taken_only_where_they_help():
     assert ["Predictions use 128 points" in note for note in notes] == [True, False]
 
 
+@pytest.mark.slow
 def test_the_default_keeps_ids_when_it_tunes_on_a_subset(monkeypatch):
     monkeypatch.setattr(choice, "_TUNING_ROWS", 6500)
     rng, rows = np.random.default_rng(0), 8000

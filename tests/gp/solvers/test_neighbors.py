@@ -122,6 +122,7 @@ def test_too_many_neighbours_or_none_are_refused():
         pc.GPRegressor(solver=Neighbors(0)).fit(x[:9], x[:9])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows", "columns", "frequency", "expected"),
     [

@@ -20,6 +20,8 @@ import probcost as pc
 from probcost.gp.solvers.workers import Shared, using_jobs
 from probcost.kernels import RBF, LabelEffects, Radial
 
+pytestmark = pytest.mark.slow
+
 SOLVERS = ["inducing", "neighbors"]
 
 

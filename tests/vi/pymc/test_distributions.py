@@ -13,7 +13,7 @@ import pytest
 from probcost.vi.pymc import function
 from probcost.vi.pymc.model import ModelDensity
 
-pytestmark = [pytest.mark.pymc, pytest.mark.filterwarnings("ignore")]
+pytestmark = [pytest.mark.pymc, pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 COV = [[1.0, 0.3], [0.3, 2.0]]
 RING = 1 - np.eye(3, dtype=int)
