@@ -6,7 +6,7 @@ from .case import CASES
 
 for module in (
     "startup", "gp_fitting", "gp_prediction", "gp_solvers", "gp_likelihoods", "gp_workflow",
-    "kernel_matrices", "gaussians", "scores", "inference", "tuning",
+    "gp_default", "kernel_matrices", "gaussians", "scores", "inference", "tuning",
 ):  # fmt: skip
     import_module(f".{module}", __name__)
 

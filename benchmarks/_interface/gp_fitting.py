@@ -37,19 +37,6 @@ def _(n):
     return fit_and_predict(X, y, X[:10])
 
 
-@area.case("the default: fit n rows of dates, labels and booleans", (40, 400), 3)
-def _(n):
-    X, y = mixed_table(n)
-    return lambda: pc.GPRegressor().fit(X, y).predict(X[:10], return_std=True)
-
-
-@area.case("the default: quantiles and the cdf at n rows", (1, 400))
-def _(n):
-    X, y = mixed_table(400)
-    gp = pc.GPRegressor().fit(X, y)
-    return lambda: (gp.predict_quantiles(X[:n], [0.1, 0.5, 0.9]), gp.predict_cdf(X[:n], y[:n]))
-
-
 @area.case("fit with y_var and a linear mean", (40, 400), 3)
 def _(n):
     (X, y), known = data(n), seeded().uniform(0, 0.1, n)

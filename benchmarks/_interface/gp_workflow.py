@@ -120,7 +120,7 @@ area = Area("Plots, drawn to pixels")
 def drawn(picture, subject):
     def draw():
         figure = Figure()
-        picture(subject, figure.subplots())
+        picture(subject, ax=figure.subplots())
         figure.savefig(io.BytesIO(), format="raw")
 
     return draw

@@ -48,6 +48,11 @@ def _(n):
     return partial(pc.tuning.surrogate, past(network, n))
 
 
+@area.case("recommend from n trials", TRIALS, 3)
+def _(n):
+    return partial(pc.tuning.recommend, past(network, n))
+
+
 @area.case("parameter_table of n trials", TRIALS)
 def _(n):
     study = past(network, n)
