@@ -180,7 +180,7 @@ def _about_solving(fit: Fit) -> Iterator[str]:
 def _notes(fit: Fit) -> Iterator[str]:
     if copies := len(fit.places) - len(fit.data):
         yield (
-            f"{copies:,} rows repeat others exactly and were counted once: as independent "
+            f"Rows that repeat others exactly were counted once: {copies:,}. As independent "
             "measurements they would drive the noise to 0."
         )
     yield from _about_solving(fit)

@@ -206,7 +206,7 @@ def test_exact_repeats_count_once_only_where_the_evidence_is_unbounded():
     gp, once = pc.GPRegressor().fit(X[twice], y[twice]), pc.GPRegressor().fit(X, y)
     assert_allclose(gp.noise_, once.noise_)
     assert_allclose(gp.loo()[0], once.loo()[0][twice])
-    assert "15 rows repeat" in gp.summary()
+    assert "counted once: 15." in gp.summary()
 
     rng = np.random.default_rng(0)
     x = np.repeat(np.arange(10.0), 40)

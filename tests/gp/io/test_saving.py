@@ -138,7 +138,7 @@ def test_a_table_of_the_first_format_still_opens():
     assert gp.kernel.left.lengthscale == pc.Fixed(datetime.timedelta(300))
     assert isinstance(gp.random_state, np.random.Generator)
     assert "Output 'down'" in gp.summary()
-    assert "2 rows repeat" in gp.summary()
+    assert "counted once: 2." in gp.summary()
 
 
 def test_a_file_grows_linearly_and_loading_repeats_no_choice(path, monkeypatch):
@@ -171,7 +171,7 @@ def test_a_table_with_dates_labels_and_repeats(reloaded):
     line = Linear(center=datetime.date(2020, 1, 9))
     kernel = week + line + Matern(nu=1.5, lengthscale=[datetime.timedelta(30)], columns="day")
     gp = pc.GPRegressor(kernel).fit(pd.concat([X, X[:3]]), pd.concat([y, y[:3]]))
-    assert "3 rows repeat" in gp.summary()
+    assert "counted once: 3." in gp.summary()
     loaded = reloaded(gp.update(X[:1].assign(site="new"), y[:1]))
     assert loaded.feature_names_in_.tolist() == [*X.columns]
     assert loaded.summary() == gp.summary()

@@ -168,7 +168,7 @@ def test_rounded_and_edited_copies_count_once(rng, rounded):
     y = rng.normal(np.sin(5 * X[:, 0]), 0.3)
     again = rounded(y + (np.arange(80) == 7))
     gp = pc.GPRegressor().fit(np.r_[X, rounded(X)], np.r_[y, again])
-    assert "79 rows repeat" in gp.summary()
+    assert "counted once: 79." in gp.summary()
     assert 0.2 < gp.noise_**0.5 < 0.4
 
 
