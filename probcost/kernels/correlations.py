@@ -26,7 +26,7 @@ def factor(odds: Array, size: int) -> Array:
 def odds_of(matrix: Array) -> Array:
     """The odds that give a correlation matrix."""
     lower, (first, second) = np.linalg.cholesky(matrix), np.triu_indices(len(matrix), 1)
-    left = np.sqrt(1 - np.cumsum(lower**2, axis=1) + lower**2)
+    left = np.sqrt(np.cumsum(lower[:, ::-1] ** 2, axis=1))[:, ::-1]  # of each row, from there on
     return (left + lower)[second, first] / (left - lower)[second, first]
 
 

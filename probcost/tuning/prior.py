@@ -25,7 +25,7 @@ _POLYNOMIAL_SD = 2.0  # of the logs of their detail and of their shared curvatur
 # The log noise rises along a smooth step in the normal score of a trial's value. These are the
 # score at its middle, and the prior sd of its weight; a weight of 1 is a factor of 17 in all.
 _WILD_SCORE, _WILD_SD = 0.5, 1.5
-_WILD = 2.0  # the weight from which bad values contradict their neighbours, and are not just steep
+_WILD = 1.5  # the weight from which bad values contradict their neighbours, and are not just steep
 _RELEVANCE = -0.7  # correlates a column's length scale with the size of its main effect
 
 
