@@ -98,7 +98,7 @@ class MainEffects(Leaf):
             )
             values = np.concatenate([[], *(sizes @ self.features(x) ** 2 for x in chunks)])
         else:
-            values = pairs.dot(*sides(), sizes)
+            values = pairs.dot(sides()[0], sides()[1], sizes)
 
         def by_feature(weights: Weights, over: Contraction, left: Array) -> Array:
             totals = (over.products(weights, left, sides()[1]).T * sizes).T

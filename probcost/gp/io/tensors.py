@@ -108,7 +108,7 @@ class _Pullback(_OfFits):
         X, weights = (np.broadcast_to(each, (count, *each.shape[1:])) for each in inputs)
         is_exact = all(fit.is_plain for fit in self.fits) and np.abs(X).max() <= LARGEST
         pull_back = self._exactly if is_exact else self._by_differences
-        return pull_back(np.vstack(X), np.hstack(weights)).reshape(X.shape)
+        return pull_back(np.vstack([*X]), np.hstack([*weights])).reshape(X.shape)
 
     def _exactly(self, X: Array, weights: Array) -> Array:
         gradient, stds = np.zeros(X.shape), self.moments(X)[1]

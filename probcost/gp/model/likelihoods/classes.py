@@ -41,7 +41,8 @@ class Classes(Likelihood):
         return np.log(np.maximum(each[:, np.arange(len(y)), y.astype(int)], 1e-300))
 
     def informative_share(self, y: Array) -> float:
-        return min(2 * max(len(y) - np.bincount(y.astype(int)).max(), 1) / len(y), 1.0)
+        others = len(y) - int(np.bincount(y.astype(int)).max())  # than the commonest class
+        return min(2 * max(others, 1) / len(y), 1.0)
 
     def null_evidence(self, y: Array, y_var: Array) -> float:
         return -len(y) * entr(np.bincount(y.astype(int)) / len(y)).sum()
