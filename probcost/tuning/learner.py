@@ -82,7 +82,7 @@ class Learner:
         """The model of the warped values, and those values."""
         (warped,) = warp(values, self.power)
         objective = self.objective(X, warped.values)
-        point, data = self.prior.for_prediction(objective.hyperparameters), objective.data
+        point, data = objective.hyperparameters, objective.data
         noise = point.row_noise(data, _SOLVER).variance
         plan = _SOLVER.prepare(X, data.targets, point.kernel, noise)
         return Process(_constant_mean(X), plan.posterior(point.kernel, noise)), warped

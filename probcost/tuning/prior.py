@@ -25,7 +25,6 @@ _POLYNOMIAL_SD = 2.0  # of the logs of their detail and of their shared curvatur
 # The log noise rises along a smooth step in the normal score of a trial's value. These are the
 # score at its middle, and the prior sd of its weight; a weight of 1 is a factor of 17 in all.
 _WILD_SCORE, _WILD_SD = 0.5, 1.5
-_WILD = 1.5  # the weight from which bad values contradict their neighbours, and are not just steep
 _RELEVANCE = -0.7  # correlates a column's length scale with the size of its main effect
 
 
@@ -80,13 +79,6 @@ class Prior:
         mean, precision = template.theta, np.linalg.inv(covariance)
         bounds = np.append(mean[:-1] - 12, np.log(_LEAST_NOISE)), np.append(mean[:-1] + 9, 1.0)
         return cls(template, Hyperprior(mean, precision, may_be_noise_free=True), bounds)
-
-    @staticmethod
-    def for_prediction(values: Hyperparameters) -> Hyperparameters:
-        """With one noise for all, unless some values are wild: merely bad ones show the way."""
-        if (values.noise.pattern.weights > _WILD).any():
-            return values
-        return replace(values, noise=replace(values.noise, pattern=Pattern(), tunes_pattern=False))
 
     def log_posterior(self, objective: Objective, theta: Array) -> Point:
         evidence = objective(theta, order=2)

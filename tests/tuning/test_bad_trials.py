@@ -6,7 +6,6 @@ import pytest
 
 import probcost as pc
 from probcost.tuning.history import History
-from probcost.tuning.learner import fit_once
 from probcost.tuning.space import Space
 from tests.tuning.studies import bowl, count_distinct, points, run
 
@@ -139,14 +138,3 @@ def test_an_enqueued_value_that_is_never_asked_for_may_be_anything(unused):
         study.enqueue_trial(setting)
     study.optimize(objective, 2)
     assert study.trials[-1].params.keys() == {"kind", "x"}
-
-
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("are_wild", [False, True])
-def test_bad_values_are_discounted_only_if_their_neighbours_contradict_them(seed, are_wild):
-    rng = np.random.default_rng(seed)
-    X = rng.random((50, 2))
-    is_bad = rng.random(50) < 0.2 if are_wild else X[:, 0] > 0.8
-    values = np.where(is_bad, 1 if are_wild else 4 * X[:, 0] - 3.2, 0) + X[:, 1] / 5
-    model, _ = fit_once(np.zeros(2, bool), X, values + rng.normal(0, 0.005, 50))
-    assert (np.ptp(model.posterior.noise) > 0) == are_wild
