@@ -183,3 +183,11 @@ def test_bad_settings_are_refused():
         pc.GPRegressor(solver=FullScale(block=10**5)).fit(x, x)
     with pytest.raises(ValueError, match="points must be"):
         pc.GPRegressor(solver=FullScale(0)).fit(x[:9], x[:9])
+
+
+@pytest.mark.parametrize(("relevant", "least", "most"), [(3, 128, 128), (16, 240, 256)])
+def test_the_evidence_has_a_point_for_each_pair_of_columns_that_matter(relevant, least, most):
+    X = np.random.default_rng(0).random((900, 20))
+    kernel = Matern(lengthscale=np.where(np.arange(20) < relevant, 2.0, 500.0))
+    gp = pc.GPRegressor(kernel, noise=0.1, solver="full_scale", optimize=False).fit(X, X[:, 0])
+    assert least <= len(gp._fits[0].objective.plan.points) <= most

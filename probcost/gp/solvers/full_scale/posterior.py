@@ -48,7 +48,8 @@ class FullScalePosterior(KrigingPosterior):
     @classmethod
     def refined(cls, plan: "FullScalePlan", kernel: Kernel, noise: Array) -> Self:
         """Take more points, and then more neighbours, while left-out rows gain enough."""
-        first, *finer = plan.solver.point_counts(len(noise))
+        first = len(plan.points)
+        finer = [points for points in plan.solver.point_counts(len(noise)) if points > 1.5 * first]
         predictor, count = plan.predictor(kernel, noise, first), min(_FEWEST_NEIGHBOURS, len(noise))
         is_own = np.array_equal(kernel.tuned_values(), plan.kernel.tuned_values())
         evidence = _kriging(predictor).evidence if is_own else plan.value(kernel, noise)

@@ -29,7 +29,7 @@ from .posterior import FullScalePosterior
 from .system import Layout, Prior, System
 from .terms import Terms
 
-_POINTS = (128, 384, 1024)  # the first for the evidence; the cost grows as their square
+_POINTS = (128, 384, 1024)  # the last only for predictions; the cost grows as their square
 _BLOCK = 128  # rows; smaller blocks would save no time
 _SPARE_PAIRS = 10**6  # rows times the block; few rows can afford blocks this large
 _KEPT_NUMBERS = 10**8  # at most, in the points' features and in the blocks, to keep under 4 GB
@@ -52,7 +52,8 @@ class FullScale(Solver):
     Parameters
     ----------
     points : int, optional
-        By default 128 for the evidence, and for predictions up to 1,024, while left-out rows gain.
+        By default 128 for the evidence, or up to 384 if many columns matter; and for predictions up
+        to 1,024, while left-out rows gain.
     block : int, optional
         The most rows in a block. By default 128, and more for tables of under 8,000 rows.
 
@@ -90,11 +91,21 @@ class FullScale(Solver):
         )
 
     def point_counts(self, rows: int) -> list[int]:
-        """The number of points for the evidence, and then those that predictions may try."""
+        """The numbers of points that may be tried, from the fewest."""
         if self.points is not None:
             return [min(rows, as_count(self.points, "points"))]
         most = min(rows, max(_KEPT_NUMBERS // rows, _FEWEST))
         return sorted({min(points, most) for points in _POINTS})
+
+    def evidence_points(self, coordinates: Array) -> int:
+        """Enough for the interactions of all pairs of the coordinates that matter.
+
+        With fewer, the evidence would gain by switching columns off until the points suffice.
+        """
+        variances = coordinates.var(axis=0)
+        dimensions = variances.sum() ** 2 / (variances @ variances or 1.0)  # the effective number
+        counts = self.point_counts(len(coordinates))[:2]
+        return int(np.clip(round(dimensions**2), counts[0], counts[-1]))
 
     def block_rows(self, rows: int) -> int:
         if self.block is not None:
@@ -121,8 +132,9 @@ class FullScalePlan(Plan):
     def of(
         cls, solver: FullScale, X: Array, targets: Array, kernel: Kernel, points: int = 0
     ) -> "FullScalePlan":
-        terms, points = Terms(kernel), points or solver.point_counts(len(X))[0]
+        terms = Terms(kernel)
         coordinates = Embedding.of(terms.rest, X)(X)
+        points = points or solver.evidence_points(coordinates)
         layout = Layout(X, _cells(coordinates, -(-len(X) // solver.block_rows(len(X)))), terms)
         return cls(solver, Shared(layout), X[_central_rows(coordinates, points)], targets, kernel)
 
