@@ -97,13 +97,14 @@ class FullScale(Solver):
         most = min(rows, max(_KEPT_NUMBERS // rows, _FEWEST))
         return sorted({min(points, most) for points in _POINTS})
 
-    def evidence_points(self, coordinates: Array) -> int:
-        """Enough for the interactions of all pairs of the coordinates that matter.
+    def evidence_points(self, coordinates: Array, columns: int) -> int:
+        """Enough for the interactions of all pairs of the columns that matter.
 
         With fewer, the evidence would gain by switching columns off until the points suffice.
         """
         variances = coordinates.var(axis=0)
-        dimensions = variances.sum() ** 2 / (variances @ variances or 1.0)  # the effective number
+        effective = variances.sum() ** 2 / (variances @ variances or 1.0)
+        dimensions = min(effective, columns)  # a column of labels has several coordinates
         counts = self.point_counts(len(coordinates))[:2]
         return int(np.clip(round(dimensions**2), counts[0], counts[-1]))
 
@@ -134,7 +135,7 @@ class FullScalePlan(Plan):
     ) -> "FullScalePlan":
         terms = Terms(kernel)
         coordinates = Embedding.of(terms.rest, X)(X)
-        points = points or solver.evidence_points(coordinates)
+        points = points or solver.evidence_points(coordinates, X.shape[1])
         layout = Layout(X, _cells(coordinates, -(-len(X) // solver.block_rows(len(X)))), terms)
         return cls(solver, Shared(layout), X[_central_rows(coordinates, points)], targets, kernel)
 
