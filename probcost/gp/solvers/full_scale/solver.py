@@ -103,7 +103,7 @@ class FullScale(Solver):
         With fewer, the evidence would gain by switching columns off until the points suffice.
         """
         variances = coordinates.var(axis=0)
-        effective = variances.sum() ** 2 / (variances @ variances or 1.0)
+        effective = float(variances.sum() ** 2 / (variances @ variances or 1.0))
         dimensions = min(effective, columns)  # a column of labels has several coordinates
         counts = self.point_counts(len(coordinates))[:2]
         return int(np.clip(round(dimensions**2), counts[0], counts[-1]))
