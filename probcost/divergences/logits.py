@@ -35,7 +35,8 @@ def _of_rows(formula: Formula, logits: list[Array]) -> Array:
         return add_up(lambda log_p: [total(formula.terms(FromLogs(log_p)))], logs)[0]
     if formula is KL:  # the commonest use, so it tries the textbook sum first
         values = add_up(lambda log_p, log_q: [total(np.exp(log_p) * (log_p - log_q))], logs)[0]
-        if SHORTCUTS[KL][1] <= values.min() and values.max() < np.inf:
+        _, floor = SHORTCUTS[KL]
+        if floor <= values.min() and values.max() < np.inf:
             return values
 
     def sums(log_p: Array, log_q: Array, log_ratio: Array) -> list[Array]:

@@ -26,9 +26,13 @@ def test_the_minimiser_is_the_maximum_likelihood_estimate_in_any_units(cost, cen
 
 
 @pytest.mark.parametrize("family", [stats.norm, stats.laplace, stats.uniform, stats.expon])
-def test_kinks_walls_and_parameters_with_limits(family):
+@pytest.mark.parametrize("is_frozen", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_kinks_walls_and_parameters_with_limits(family, is_frozen):
+    def model(theta):
+        return family(*theta) if is_frozen else lambda y: family.logpdf(y, *theta)
+
     y = 5 + NOISE[:51]
-    fit = pc.fit_density(lambda theta: lambda y: family.logpdf(y, *theta), y, [0, 10], logits=True)
+    fit = pc.fit_density(model, y, [0, 10], logits=not is_frozen)
     assert fit.converged
     assert_allclose(fit.params, family.fit(y), rtol=1e-6)
 
