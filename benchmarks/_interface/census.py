@@ -53,7 +53,7 @@ def _is_ours(frame):
 
 def _members(cls, module):
     if cls is pc.kernels.Kernel:
-        return {name: vars(cls)[name] for name in _OF_KERNELS}
+        return {name: getattr(cls, name) for name in _OF_KERNELS}
     if module in (pc.kernels, pc.solvers):
         return {}
     bases = [base for base in reversed(cls.__mro__) if base.__module__.startswith("probcost")]

@@ -23,7 +23,7 @@ def past(objective, n):
 
 
 def go_on(n, objective):
-    earlier = past(objective, n).trials
+    earlier = past(objective, n)
     calls = {
         name: partial(seconds, sampler, objective, earlier, 3) for name, sampler in SAMPLERS.items()
     }

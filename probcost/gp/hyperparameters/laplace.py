@@ -14,7 +14,6 @@ from ..._numerics.multistart import multistart
 from ..._numerics.trust_region import Point
 from ..inference.fit import Ensemble, Fit
 from ..model.hyperprior import Hyperprior
-from ..model.likelihoods.warped import MOST_HEAVINESS, Tails
 from .surface import ROUGH, Surface, Tick
 
 _MOST_ROWS = 3000  # with more, it changes little and would need a dense factor
@@ -45,9 +44,7 @@ def linearised(fit: Fit, mode: Point | None, fixed: float, tick: Tick) -> Fit:
     # Of the parameters of the mean and the kernel, one is the overall scale, which costs nothing.
     rows, coefficients = len(fit.data), fit.data.targets.shape[1] - 1
     lost = coefficients - 1 + fixed + effective_parameters(mode, surface.prior)
-    freedom = np.clip(rows - lost, rows / 3, rows)
-    heaviness = min(1 / fit.tails.degrees + 1 / freedom + fixed / rows, MOST_HEAVINESS)
-    tails = Tails(float(fit.tails.scale * (rows / freedom) ** 0.5), float(1 / heaviness))
+    tails = fit.tails.with_fewer_degrees(rows, lost, heavier=fixed / rows)
     return replace(fit, ensemble=ensemble, tails=tails)
 
 

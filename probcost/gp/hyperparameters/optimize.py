@@ -14,6 +14,7 @@ from ..._numerics.multistart import multistart
 from ..._numerics.trust_region import Climb
 from ..._util.threads import blas_threads
 from ..inference.choice import QUICK_ROWS, Chooser
+from ..inference.objective import Objective
 from ..model.data import Data
 from ..model.hyperprior import AUTOMATIC, SUBSETS, Hyperprior, Preset
 from ..model.space import Space
@@ -35,6 +36,7 @@ class Optimiser:
     preset: Preset
     rng: np.random.Generator
     tick: Tick
+    tolerance: float = ROUGH  # in nats, of all climbs but a last one that must be exact
 
     def __call__(
         self, space: Space, choose: Chooser, start: Array | None = None, seen: int = 0
@@ -70,7 +72,7 @@ class Optimiser:
             # too faint for more rows to bring it back.
             is_guided = is_small_subset and data.likelihood.is_additive and not self._is_tame
             guide = Hyperprior.of(space, SUBSETS) if is_guided else prior
-            surface = Surface(space, choose.objective(values, data), self.tick, guide)
+            surface = self._surface(space, choose.objective(values, data), guide)
             # Threads gain little on subsets this small, and would make rounding depend on n_jobs.
             with blas_threads(1 if size < rows and size <= QUICK_ROWS else None):
                 best, *others = (
@@ -82,11 +84,14 @@ class Optimiser:
             if is_small_subset and best.here.value < _CLEAR + data.null_evidence():
                 leaders = []  # these rows showed only noise, so the next subset starts afresh
         if type(choose(rows, values)) is not type(surface.objective.solver):
-            surface = Surface(space, choose.objective(values, data), self.tick, prior)
+            surface = self._surface(space, choose.objective(values, data), prior)
             (best,) = _follow(surface, [best.here.theta])
         if sizes[1:] and space.given and not seen:  # a subset may have led the user's start astray
             best = _best(surface, best, [space.start.theta])
         return surface.finish(best, is_rough=self._is_tame)
+
+    def _surface(self, space: Space, objective: Objective, prior: Hyperprior) -> Surface:
+        return Surface(space, objective, self.tick, prior, self.tolerance)
 
     @property
     def _is_tame(self) -> bool:
@@ -104,7 +109,7 @@ class Optimiser:
         count = min(max(len(space.ranges) - 1, 2), 6)
         candidates = [*starts.scattered(space, self.rng), *starts.one_short_column(space, first)]
         thetas = [first, *surface.ranked(candidates)[:count]]
-        return multistart(map(surface.climb, thetas), ROUGH, within=_CLEAR)[: count - 1]
+        return multistart(map(surface.climb, thetas), self.tolerance, within=_CLEAR)[: count - 1]
 
     def _subset_sizes(self, data: Data, parameters: int) -> list[int]:
         least = max(_SMALLEST_SUBSET, (2 if self._is_tame else 8) * parameters)
@@ -116,7 +121,7 @@ class Optimiser:
 
 def _follow(surface: Surface, leaders: list[Array]) -> list[Climb]:
     """The best optimum from those of a smaller subset."""
-    return multistart(map(surface.climb, leaders), ROUGH)
+    return multistart(map(surface.climb, leaders), surface.tolerance)
 
 
 def _challenge(surface: Surface, best: Climb, explores: bool) -> Climb:
@@ -131,4 +136,4 @@ def _challenge(surface: Surface, best: Climb, explores: bool) -> Climb:
 
 
 def _best(surface: Surface, best: Climb, thetas: list[Array]) -> Climb:
-    return multistart([best, *map(surface.climb, thetas)], ROUGH)[0]
+    return multistart([best, *map(surface.climb, thetas)], surface.tolerance)[0]

@@ -31,8 +31,15 @@ class Optimum(NamedTuple):
 class Surface:
     """The evidence of some rows, plus the log of a hyperprior."""
 
-    def __init__(self, space: Space, objective: Objective, tick: Tick, prior: Hyperprior) -> None:
-        self.space, self.objective, self.tick = space, objective, tick
+    def __init__(
+        self,
+        space: Space,
+        objective: Objective,
+        tick: Tick,
+        prior: Hyperprior,
+        tolerance: float = ROUGH,
+    ) -> None:
+        self.space, self.objective, self.tick, self.tolerance = space, objective, tick, tolerance
         # The data alone set a scale that is profiled out, so the prior is then on ratios only.
         self.prior = prior.flat_along(space.scaling)
         self._has_prior = prior.precision.any()
@@ -60,7 +67,7 @@ class Surface:
         """Climb to the top, renewing the solver's plan until it suits the result."""
         rows = len(self.objective.data)
         tolerance = min(1e-6 * (rows / 40) ** 3, 1e-9 * rows**2, ROUGH)  # more digits where cheap
-        tolerance = ROUGH if is_rough else max(tolerance, self.objective.resolution)
+        tolerance = self.tolerance if is_rough else max(tolerance, self.objective.resolution)
         for _ in range(_MOST_PLANS):
             self.objective = self.objective.moved(best.run(tolerance).here.theta)
             if not (replanned := self.objective.replanned()):

@@ -16,7 +16,7 @@ from ..inference.choice import Chooser
 from ..inference.fit import Ensemble, Fit, Member
 from ..model.hyperprior import AUTOMATIC
 from ..model.inputs import InputTransform
-from ..model.likelihoods.warped import MOST_HEAVINESS, Tails
+from ..model.likelihoods.warped import Tails
 from ..model.means import reads_columns
 from ..model.settings import Settings
 from ..model.space import Space
@@ -137,11 +137,7 @@ def _tails(stack: Stack, joint: Fit, place: Place, lost: float) -> Tails:
     if stack.alone[place.position].is_automatic:
         some = rows[:: len(rows) // _TAIL_ROWS + 1]
         tails = tails_of(Residuals.of(joint.optimum, some).standardised)  # type: ignore[arg-type]
-    if stack.settings.average != "auto":
-        return tails
-    freedom = max(len(rows) - lost, len(rows) / 3)
-    heaviness = min(1 / tails.degrees + 1 / freedom, MOST_HEAVINESS)
-    return Tails(float(tails.scale * (len(rows) / freedom) ** 0.5), float(1 / heaviness))
+    return tails.with_fewer_degrees(len(rows), lost) if stack.settings.average == "auto" else tails
 
 
 def _averaged(

@@ -50,6 +50,6 @@ class _Pathwise(Query):
             values = likelihood.draw(latent, noise, rng)
             if isinstance(likelihood, Warped):
                 mean, variance = rows.predict(process)
-                values = likelihood.reshaped(values, mean[:, None], variance[:, None] + noise)
+                values = likelihood.reshaped(values, mean[:, None], variance[:, None], noise)
             draws[:, places] = values
         return draws

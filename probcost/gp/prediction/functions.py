@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ..._data.checks import Array
+from ..._numerics.constants import SMALLEST
 from ..._util.chunks import row_chunks
 from ..inference.fit import Fit, Member
 from ..inference.process import Process
@@ -63,8 +64,11 @@ class Functions:
             draws += shift[:, None] + np.outer(np.sqrt(spread), self._normals[places])
         if not isinstance(likelihood := self.fit.latent_likelihood, Warped):
             return draws
-        mean = rows.predict(process, False)[0][:, None]
-        return likelihood.transform.inverse(mean + (draws - mean) * self._stretches[places])
+        mean, variance = rows.predict(process, self.fit.tails.reach < np.inf)
+        errors = (draws - mean[:, None]) * self._stretches[places]
+        if variance.size:
+            errors *= np.sqrt(self.fit.tails.allowed(variance) / (variance + SMALLEST))[:, None]
+        return likelihood.transform.inverse(mean[:, None] + errors)
 
 
 def _paths(member: Member, count: int, rng: np.random.Generator, waves: int) -> list[Path]:
@@ -90,7 +94,7 @@ def draw_functions(
 
 def _stretches(fit: Fit, count: int, rng: np.random.Generator) -> Array:
     """A factor for each draw, which gives every row the fit's Student-t tails."""
-    scale, degrees = fit.tails
+    scale, degrees, _ = fit.tails
     if np.isinf(degrees):
         return np.full(count, scale)
     return scale * np.sqrt(degrees / rng.chisquare(degrees, count))

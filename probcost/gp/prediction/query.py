@@ -91,7 +91,7 @@ class Query:
         if not isinstance(self._likelihood, Warped):
             return draws
         mean, variance = self._rows.predict(process)
-        return self._likelihood.reshaped(draws, mean[:, None], (variance + noise)[:, None])
+        return self._likelihood.reshaped(draws, mean[:, None], variance[:, None], noise[:, None])
 
     def _noise(self, member: Member) -> Array:
         """Of the new rows, on the transformed scale."""

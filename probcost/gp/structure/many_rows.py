@@ -1,12 +1,14 @@
 """Tuning on a large table, which need not be seen in full, and can show more than one scale."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ..._data.checks import Array
 from ..._numerics.trust_region import Climb
-from ...kernels import Kernel, Matern
+from ...kernels import Fixed, Kernel, Matern
+from ...kernels.base import Leaf
 from ..hyperparameters.optimize import Optimiser
 from ..hyperparameters.starts import subset_order
 from ..hyperparameters.surface import Optimum, Surface
@@ -46,14 +48,22 @@ def tune(
         order = subset_order(space, clustered, optimise.rng)
         space = Space(kernel, shape.noise, data.subset(order[:first]))
     optimum = tune_shaped(kernel, space, shape, choose, optimise)
-    if is_brisk and (rougher := _with_rough_term(optimum, optimise)):
-        columns = template.leaves()[0].get_params()["columns"]
+    has_scales = (
+        is_brisk and data.likelihood.is_conjugate and isinstance(kernel.leaves()[0], Matern)
+    )
+    columns = template.leaves()[0].get_params()["columns"] if has_scales else None
+    if has_scales and (rougher := _with_rough_term(optimum, optimise)):
         template, optimum = template + Matern(nu=0.5, columns=columns), rougher
     if first < rows:
         subset = data if rows == len(data) else data.subset(order[:rows])
         values = _borne_out(optimum.objective.hyperparameters, subset, choose)
         optimum = optimise(Space(values.kernel, values.noise, subset), choose, values.theta, first)
-    return template, optimum if rows == len(data) else _on_all_rows(optimum, choose)
+    values = optimum.objective.hyperparameters
+    if has_scales and (broad := _broad_term(values.kernel, space.robust_spreads)):
+        held = {"lengthscale": Fixed(broad.lengthscale.tolist()), "variance": Fixed(broad.variance)}
+        values = replace(values, kernel=values.kernel + broad)
+        return template + Matern(columns=columns, **held), _on_all_rows(optimum, values, choose)
+    return template, optimum if rows == len(data) else _on_all_rows(optimum, values, choose)
 
 
 def _borne_out(values: Hyperparameters, data: Data, choose: Chooser) -> Hyperparameters:
@@ -66,8 +76,8 @@ def _borne_out(values: Hyperparameters, data: Data, choose: Chooser) -> Hyperpar
     return max(values, constant, key=lambda x: replace(objective, hyperparameters=x)(x.theta).value)
 
 
-def _on_all_rows(optimum: Optimum, choose: Chooser) -> Optimum:
-    values = optimum.objective.hyperparameters.with_headroom()
+def _on_all_rows(optimum: Optimum, values: Hyperparameters, choose: Chooser) -> Optimum:
+    values = values.with_headroom()
     objective = choose.objective(values, choose.data)
     values = values.without_headroom(choose.data, objective.solver)  # more rows raise the floor
     return optimum._replace(objective=replace(objective, hyperparameters=values).untuned())
@@ -118,8 +128,6 @@ def _with_rough_term(smooth: Optimum, optimise: Optimiser) -> Optimum | None:
     """
     objective, found = smooth.objective, smooth.objective.hyperparameters
     interaction, data = found.kernel.leaves()[0], objective.data
-    if not (isinstance(interaction, Matern) and data.likelihood.is_conjugate):
-        return None
     lengths = Space(found.kernel, found.noise, data).robust_spreads[interaction.positions]
     rough = interaction.replacing(nu=0.5, lengthscale=lengths)
     starts = [
@@ -132,3 +140,19 @@ def _with_rough_term(smooth: Optimum, optimise: Optimiser) -> Optimum | None:
     climb = surface.climb(surface.ranked(start.theta for start in starts)[0])
     climb.run(_TOLERANCE * len(data), target)
     return _optimum(surface, climb) if climb.here.value > target else None
+
+
+def _broad_term(kernel: Kernel, spreads: Array) -> Leaf | None:
+    """A Matern as long as the table is wide, if the interaction is short in two columns or more.
+
+    Slopes and curves would otherwise be the whole long range, and be trusted far into a gap. The
+    table holds about one draw of this term, so it is not tuned.
+    """
+    scales: list[Any] = [leaf for leaf in kernel.leaves() if isinstance(leaf, Matern)]
+    lengths, spreads = scales[0].lengthscale, spreads[scales[0].positions]
+    if np.count_nonzero(lengths < spreads / 2) < 2:
+        return None
+    variance = float(sum(leaf.variance for leaf in scales)) / 2
+    return scales[0].replacing(
+        lengthscale=np.maximum(lengths, spreads), variance=variance, tuned=()
+    )

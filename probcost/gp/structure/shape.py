@@ -28,6 +28,7 @@ from .residuals import Residuals
 
 _ROUNDS = 6  # of discounting outliers, each of which brings smaller ones into view
 _SETTLED = 0.7  # the ratio of noise levels from which a round has changed little
+_ON_A_SUBSET = 1.0  # nats that a climb may leave; another subset would differ by more
 _BOLD = 1.0  # the sd of the log noise over the rows, from which a wrong pattern does real harm
 
 
@@ -70,7 +71,7 @@ def learn_shape(
     """Tune the data's transform if it is tunable, and the noise's pattern if that is."""
     data, noise = given.data, given.noise
     if len(rows := optimise.subset(Space(kernel, noise, data))) < len(data):
-        data = data.subset(rows)
+        data, optimise = data.subset(rows), replace(optimise, tolerance=_ON_A_SUBSET)
 
     def tuned(noise: NoiseModel, data: Data, earlier: Optimum | None = None) -> Optimum:
         space = Space(kernel, noise, data)

@@ -20,10 +20,33 @@ _WEIGHTS = special.softmax(-0.5 * _SCORES**2)
 
 
 class Tails(NamedTuple):
-    """The distribution of a prediction's error over its Gaussian sd: `scale` times Student's t."""
+    """The distribution of a prediction's error over its Gaussian sd: `scale` times Student's t.
+
+    Tails that narrow intervals were only seen to do so up to some variance of the function, their
+    `reach`. Left-out rows lie beside others, and vouch for nothing in a wide gap.
+    """
 
     scale: Any = 1.0
     degrees: Any = np.inf
+    reach: float = np.inf
+
+    @property
+    def width(self) -> float:
+        """Of the 95% interval, over that of a Gaussian."""
+        return float(self.quantile(0.975) / special.ndtri(0.975))
+
+    def allowed(self, variance: Array) -> Array:
+        """The function's variance, raised so that the part beyond reach is not narrowed."""
+        if self.reach == np.inf:
+            return variance
+        return variance + max(self.width**-2 - 1, 0) * np.maximum(variance - self.reach, 0)
+
+    def with_fewer_degrees(self, rows: int, lost: float, heavier: float = 0.0) -> "Tails":
+        """Allowing for a tuning that used up `lost` degrees of freedom, as in least squares."""
+        freedom = np.clip(rows - lost, rows / 3, rows)
+        heaviness = min(1 / self.degrees + 1 / freedom + heavier, MOST_HEAVINESS)
+        scale = self.scale * (rows / freedom) ** 0.5
+        return self._replace(scale=float(scale), degrees=float(1 / heaviness))
 
     @property
     def variance(self) -> float:
@@ -64,7 +87,7 @@ class Warped(Normal):
 
         Cutting its distribution off at a pile would push the mean away from the pile once more.
         """
-        transform = self.transform.without_piles
+        transform, variance = self.transform.without_piles, self.tails.allowed(variance)
 
         def both(mean: Array, std: Array) -> Array:
             y = transform.inverse(mean + std * self._nodes)
@@ -90,32 +113,36 @@ class Warped(Normal):
         return mean, covariance
 
     def log_density(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array:
-        errors, std = self._errors(y, mean, variance + noise)
+        errors, std = self._errors(y, mean, variance, noise)
         return self.tails.log_density(errors) - np.log(std) + self.transform.log_slope(y)
 
     def cdf(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array:
-        inside = self.tails.cdf(self._errors(y, mean, variance + noise)[0])
+        inside = self.tails.cdf(self._errors(y, mean, variance, noise)[0])
         floor = self.transform.floor
         is_below = (y < floor) | ((y == floor) & (floor < self.transform.knots[0]))
         return np.where(is_below, 0.0, np.where(y >= self.transform.ceiling, 1.0, inside))
 
     def mass(self, y: Array, mean: Array, variance: Array, noise: Array) -> Array:
-        below = self.tails.cdf(self._errors(y, mean, variance + noise)[0])
+        below = self.tails.cdf(self._errors(y, mean, variance, noise)[0])
         at_floor = (y == self.transform.floor) & (y == self.transform.knots[0])
         return at_floor * below + (y == self.transform.ceiling) * (1 - below)
 
     def quantile(self, p: float, cdf: Cdf, mean: Array, variance: Array, noise: Array) -> Array:
-        z = mean + self.tails.quantile(p) * np.sqrt(variance + noise)
+        z = mean + self.tails.quantile(p) * self._std(variance, noise)
         return self._crossing(p, cdf, self.transform.inverse(z))
 
-    def reshaped(self, draws: Array, mean: Array, variance: Array) -> Array:
+    def reshaped(self, draws: Array, mean: Array, variance: Array, noise: Array) -> Array:
         """Draws of y from Gaussian ones with these moments, whose dependence they keep."""
-        std = np.maximum(np.sqrt(variance), SMALLEST)
+        std = np.maximum(np.sqrt(variance + noise), SMALLEST)
         scores = np.clip((draws - mean) / std, -8, 8)  # where the sd is 0, rounding could be vast
-        return self.transform.inverse(mean + std * self.tails.at_scores(scores))
+        errors = self._std(variance, noise) * self.tails.at_scores(scores)
+        return self.transform.inverse(mean + errors)
 
-    def _errors(self, y: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
-        std = np.maximum(np.sqrt(variance), SMALLEST)
+    def _std(self, variance: Array, noise: Array) -> Array:
+        return np.sqrt(self.tails.allowed(variance) + noise)
+
+    def _errors(self, y: Array, mean: Array, variance: Array, noise: Array) -> tuple[Array, Array]:
+        std = np.maximum(self._std(variance, noise), SMALLEST)
         with np.errstate(over="ignore"):  # a miss where there is no doubt has density 0
             return (self.transform(y) - mean) / std, std
 
