@@ -101,30 +101,50 @@ def our_loss(X, y, new, truth):
 
 
 def gpboost_loss(X, y, new, truth):
+    has_ids = "label0" in X
+    mean, variance = (boosted_counts if has_ids else vecchia_classes)(X, y.astype(float), new)
+    nodes, weights = special.roots_hermitenorm(40)
+    f = mean + np.sqrt(variance) * nodes[:, None]
+    chances = stats.poisson.pmf(truth, np.exp(f)) if has_ids else special.expit((2 * truth - 1) * f)
+    return -np.log(weights @ chances / weights.sum()).mean()
+
+
+def vecchia_classes(X, y, new):
     """Vecchia-Laplace with its default 20 neighbours and iterative methods, and an intercept."""
     import gpboost
 
-    has_ids = "label0" in X
-    model = gpboost.GPModel(
-        gp_coords=X.filter(like="x").to_numpy(),
-        group_data=X["label0"].to_numpy(str) if has_ids else None,
-        cov_function="matern_ard",
-        cov_fct_shape=2.5,
-        gp_approx="vecchia",
-        likelihood="poisson" if has_ids else "bernoulli_logit",
-    )
-    model.fit(y=y.astype(float), X=np.ones((len(y), 1)))
-    latent = model.predict(
-        gp_coords_pred=new.filter(like="x").to_numpy(),
-        group_data_pred=new["label0"].to_numpy(str) if has_ids else None,
-        X_pred=np.ones((len(new), 1)),
-        predict_var=True,
-        predict_response=False,
-    )
-    nodes, weights = special.roots_hermitenorm(40)
-    f = latent["mu"] + np.sqrt(latent["var"]) * nodes[:, None]
-    chances = stats.poisson.pmf(truth, np.exp(f)) if has_ids else special.expit((2 * truth - 1) * f)
-    return -np.log(weights @ chances / weights.sum()).mean()
+    options = {"cov_function": "matern_ard", "cov_fct_shape": 2.5, "gp_approx": "vecchia"}
+    model = gpboost.GPModel(gp_coords=X.to_numpy(), likelihood="bernoulli_logit", **options)
+    model.fit(y=y, X=np.ones((len(y), 1)))
+    rows = {"gp_coords_pred": new.to_numpy(), "X_pred": np.ones((len(new), 1))}
+    latent = model.predict(**rows, predict_var=True, predict_response=False)
+    return latent["mu"], latent["var"]
+
+
+def boosted_counts(X, y, new):
+    """Trees on the numbers and a random effect for the ids, with early stopping and a refit.
+
+    A Vecchia process beside the ids would not finish: each evaluation takes 6 s on 4,000 rows.
+    """
+    import gpboost
+
+    ids, numbers = X["label0"].to_numpy(str), X.filter(like="x").to_numpy()
+    settings = {"learning_rate": 0.1, "num_leaves": 31, "verbose": -1}
+
+    def trained(rows, rounds, held=None):
+        model = gpboost.GPModel(group_data=ids[rows], likelihood="poisson")
+        data, stopping = gpboost.Dataset(numbers[rows], y[rows]), {}
+        if held:
+            model.set_prediction_data(group_data_pred=ids[held])
+            check = gpboost.Dataset(numbers[held], y[held], reference=data)
+            stopping = {"valid_sets": check, "early_stopping_rounds": 20, "verbose_eval": False}
+        return gpboost.train(settings, data, rounds, gp_model=model, **stopping)
+
+    cut = len(y) * 4 // 5
+    booster = trained(slice(None), trained(slice(cut), 1000, slice(cut, None)).best_iteration)
+    rows = {"data": new.filter(like="x").to_numpy(), "group_data_pred": new["label0"].to_numpy(str)}
+    latent = booster.predict(**rows, predict_var=True, pred_latent=True)
+    return latent["fixed_effect"] + latent["random_effect_mean"], latent["random_effect_cov"]
 
 
 def gpboost(folder, *names):
