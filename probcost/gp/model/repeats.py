@@ -8,9 +8,12 @@ from numpy.typing import NDArray
 from ..._data.checks import Array
 from ...kernels import Kernel
 from .data import Data
+from .hyperprior import is_series
 from .noise import NoiseModel
+from .ties import is_coarse
 
 _RARE = 0.1  # of the disagreements that chance would give; groups with no more are unanimous
+_FEWEST_DISTINCT = 10  # rows; fewer may be the levels of a factor that alone decides y
 _TWIN = 1e-3  # sds; rows that differ by more in any column are no copies
 _MOST_ROWS = 5000  # with more, smooth data have near twins of their own
 _FINE = 1e-5  # sds; single precision is only used where it rounds by less than this
@@ -21,9 +24,11 @@ def without_copies(kernel: Kernel, data: Data) -> tuple[Data, NDArray[np.intp]]:
 
     As independent measurements, copies would drive the noise to 0. Replicates differ, or agree no
     more often than chance has it, as ratings do; they tell the noise, and are all kept. A file may
-    have rounded a copy, to single precision or to some decimals.
+    have rounded a copy, or given it a row number of its own.
     """
-    rows, (inputs, y) = np.arange(len(data)), _joined(_inputs(kernel, data), data.y)
+    inputs = _inputs(kernel, data)
+    inputs, y = _joined(inputs if is_series(kernel) else _unnumbered(inputs, data.y), data.y)
+    rows = np.arange(len(data))
     first, y = first_equal(_single(inputs)), _single(y)
     if data.y_var[first != rows].all() or not are_unanimous(first, y, least=0):
         return data, rows
@@ -63,6 +68,15 @@ def refuse_contradictions(kernel: Kernel, noise: NoiseModel, data: Data) -> None
 def _inputs(kernel: Kernel, data: Data) -> Array:
     """All that the model sees of each row."""
     return np.column_stack([data.X[:, kernel.read_columns()], data.targets[:, :-1], data.offset])
+
+
+def _unnumbered(X: Array, y: Array) -> Array:
+    """Without row numbers and ids, if the other columns still tell many rows apart."""
+    is_serial = np.array([not (x % 1).any() and np.diff(np.sort(x)).all() for x in X.T])
+    if not is_serial.any() or is_coarse(y):
+        return X
+    rest = X[:, ~is_serial]
+    return rest if len(np.unique(first_equal(rest))) >= _FEWEST_DISTINCT else X
 
 
 def _joined(X: Array, y: Array) -> tuple[Array, Array]:

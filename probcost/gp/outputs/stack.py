@@ -106,8 +106,10 @@ class Stack:
             return [leader.kernel.map(_fixed)]
 
         def opened(leaf: Leaf) -> Leaf:
-            is_factor = leader.is_automatic and isinstance(leaf.variance, Fixed)
-            return leaf if is_factor else leaf.replacing(variance=None, **self._columns(leaf))
+            is_factor = isinstance(leaf, Categorical) and isinstance(leaf.variance, Fixed)
+            if is_factor and leader.is_automatic:
+                return leaf
+            return leaf.replacing(variance=None, **self._columns(leaf))
 
         kernel = leader.kernel.map(opened)
         return [kernel.left, kernel.right] if isinstance(kernel, Sum) else [kernel]

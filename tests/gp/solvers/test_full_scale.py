@@ -177,6 +177,24 @@ def test_a_rough_term_is_added_where_the_data_show_one(is_rough):
         assert 0.92 < pc.costs.coverage(f, *gp.predict_interval(x, latent=True)) < 0.98
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(2))
+def test_a_broad_hill_under_fine_detail_is_followed_into_a_gap(seed, tmp_path):
+    """No sum of one curve for each column makes a hill on the diagonal."""
+    rng = np.random.default_rng(seed)
+    X = rng.random((2800, 2))
+    hill = 2 * np.exp(-8 * ((X - 0.75) ** 2).sum(axis=1))
+    y = rng.normal(hill + np.sin(40 * X[:, 0] + 25 * X[:, 1]) * np.cos(35 * X[:, 1]), 0.1)
+    is_gap = (np.abs(X - 0.75) < 0.2).all(axis=1)
+    gp = pc.GPRegressor().fit(X[~is_gap], y[~is_gap])
+    assert "lengthscale=Fixed" in repr(gp.kernel_)
+    assert pc.costs.coverage(y[is_gap], *gp.predict_interval(X[is_gap])) > 0.9
+    assert rmse(gp.predict(X[is_gap]), y[is_gap]) < 0.74  # the detail alone has 0.5
+    assert len(gp.predict_components(X[:3])) == 3
+    gp.save(tmp_path / "gp")
+    assert_array_equal(pc.load(tmp_path / "gp").predict(X[:9]), gp.predict(X[:9]))
+
+
 def test_bad_settings_are_refused():
     x = np.arange(1e6)
     with pytest.raises(MemoryError, match="smaller blocks"):

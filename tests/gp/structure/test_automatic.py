@@ -172,6 +172,37 @@ def test_rounded_and_edited_copies_count_once(rng, rounded):
     assert 0.2 < gp.noise_**0.5 < 0.4
 
 
+@seeds
+@pytest.mark.parametrize("as_text", [False, True])
+def test_copies_with_their_own_row_numbers_count_once(rng, as_text):
+    X = rng.random((80, 2))
+    y, rows = rng.normal(np.sin(5 * X[:, 0]), 0.3), rng.permutation(np.arange(160) % 80)
+    table = pd.DataFrame(X[rows]).add_prefix("x")
+    table["id"] = pd.Categorical(range(160)) if as_text else range(160)
+    gp = pc.GPRegressor().fit(table.round(6), y[rows])
+    assert "counted once: 80." in gp.summary()
+    assert 0.15 < gp.noise_**0.5 < 0.4
+    replicates = pc.GPRegressor().fit(table, rng.normal(y[rows], 0.1))
+    assert "counted once" not in replicates.summary()
+
+
+@seeds
+def test_narrow_tails_do_not_reach_into_a_gap(rng, tmp_path):
+    """A smooth function's left-out errors are far smaller than its fit expects."""
+    x = np.linspace(0, 1, 60)
+    gp = pc.GPRegressor(transform=None).fit(x, np.sin(25 * x + rng.uniform(0, 6)) * np.exp(x))
+    fit, far = gp._fits[0], np.array([[1.3]])
+    assert fit.tails.width < 0.85
+    sd = next(fit.members()).processes[0].predict(far)[1] ** 0.5
+    lower, upper = gp.predict_interval(far, latent=True)
+    assert_allclose(upper - lower, 2 * 1.96 * sd, rtol=1e-3)
+    assert_allclose(gp.predict_cdf(far, upper, latent=True), 0.975)
+    for draws in gp.sample_y(far, 4000, latent=True), gp.sample_functions(4000)(far):
+        assert np.mean((lower < draws) & (draws < upper)) == pytest.approx(0.95, abs=0.025)
+    gp.save(tmp_path / "gp")
+    assert_allclose(pc.load(tmp_path / "gp").predict_interval(far, latent=True)[1], upper)
+
+
 def test_rows_from_a_few_sites_do_not_vouch_for_new_sites():
     shares = []
     for rng in map(np.random.default_rng, range(6)):
