@@ -77,7 +77,8 @@ class Surface:
         top = self.objective.moved(best.run(tolerance).here.theta)
         values = top.hyperparameters.without_headroom(top.data, top.solver)
         point = best.here._replace(theta=values.theta)
-        return Optimum(replace(top, hyperparameters=values), best.converged, point, self.prior)
+        converged = best.converged or best.predicted_increase < tolerance
+        return Optimum(replace(top, hyperparameters=values), converged, point, self.prior)
 
     def _rescaled(self, theta: Array, evidence: Evidence, direction: Array) -> Point:
         """The point at the best overall scale of the covariance, which needs no new evaluation."""

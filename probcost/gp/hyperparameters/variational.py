@@ -24,6 +24,9 @@ class _Target(LogDensity):
         prior = self._density.prior
         return dict(zip(prior.variable_names, np.exp(prior.theta(x)).T, strict=True))
 
+    def coordinate_names(self) -> list[str]:
+        return self._density.prior.names
+
     @property
     def guides(self) -> list[Gaussian]:
         """Few rows leave the evidence level in places, and there the prior rules."""

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._data.checks import Array
-from ..._numerics.trust_region import Climb
 from ...kernels import Fixed, Kernel, Matern
-from ...kernels.base import Leaf
 from ..hyperparameters.optimize import Optimiser
 from ..hyperparameters.starts import subset_order
 from ..hyperparameters.surface import Optimum, Surface
@@ -37,7 +35,7 @@ def tune(
     choose: Chooser,
     optimise: Optimiser,
 ) -> tuple[Kernel, Optimum]:
-    """The template of a bound `kernel`, perhaps with a rough term, and its optimum for all rows."""
+    """The template of a bound `kernel`, perhaps with further scales, and its optimum for all rows."""
     data, rows = space.data, choose.tuning_rows(space.start)
     is_brisk = optimise.preset == AUTOMATIC and rows > EXACT_ROWS
     first = rows_worth(data, _TRIAL_ROWS) if is_brisk else rows
@@ -48,22 +46,24 @@ def tune(
         order = subset_order(space, clustered, optimise.rng)
         space = Space(kernel, shape.noise, data.subset(order[:first]))
     optimum = tune_shaped(kernel, space, shape, choose, optimise)
-    has_scales = (
-        is_brisk and data.likelihood.is_conjugate and isinstance(kernel.leaves()[0], Matern)
-    )
-    columns = template.leaves()[0].get_params()["columns"] if has_scales else None
+    has_scales = is_brisk and data.likelihood.is_conjugate and type(kernel.leaves()[0]) is Matern
     if has_scales and (rougher := _with_rough_term(optimum, optimise)):
-        template, optimum = template + Matern(nu=0.5, columns=columns), rougher
+        template, optimum = _plus_matern(template, nu=0.5), rougher
     if first < rows:
         subset = data if rows == len(data) else data.subset(order[:rows])
         values = _borne_out(optimum.objective.hyperparameters, subset, choose)
         optimum = optimise(Space(values.kernel, values.noise, subset), choose, values.theta, first)
     values = optimum.objective.hyperparameters
-    if has_scales and (broad := _broad_term(values.kernel, space.robust_spreads)):
-        held = {"lengthscale": Fixed(broad.lengthscale.tolist()), "variance": Fixed(broad.variance)}
+    if broad := has_scales and _broad_term(values.kernel, space.robust_spreads):
+        lengths, variance = Fixed(broad.lengthscale.tolist()), Fixed(broad.variance)
+        template = _plus_matern(template, lengthscale=lengths, variance=variance)
         values = replace(values, kernel=values.kernel + broad)
-        return template + Matern(columns=columns, **held), _on_all_rows(optimum, values, choose)
-    return template, optimum if rows == len(data) else _on_all_rows(optimum, values, choose)
+    return template, _on_all_rows(optimum, values, choose) if broad or rows < len(data) else optimum
+
+
+def _plus_matern(template: Kernel, **arguments: Any) -> Kernel:
+    """With one more, over the columns of the interaction."""
+    return template + Matern(columns=template.leaves()[0].get_params()["columns"], **arguments)
 
 
 def _borne_out(values: Hyperparameters, data: Data, choose: Chooser) -> Hyperparameters:
@@ -99,24 +99,14 @@ class _Brisk(Optimiser):
             start = pilot.point.theta
         values = space.start.at(start)
         surface = _surface(values, choose.objective(values, space.data), self)
-        return _optimum(surface, surface.climb(start))
+        return surface.finish(surface.climb(start), is_rough=True)
 
 
 def _surface(values: Hyperparameters, objective: Objective, optimise: Optimiser) -> Surface:
     space = Space(values.kernel, values.noise, objective.data)
     objective = replace(objective, hyperparameters=values.with_headroom())
-    return Surface(space, objective, optimise.tick, Hyperprior.of(space, optimise.preset))
-
-
-def _optimum(surface: Surface, climb: Climb) -> Optimum:
-    tolerance = _TOLERANCE * len(surface.objective.data)
-    top = surface.objective.moved(climb.run(tolerance).here.theta)
-    if replanned := top.replanned():  # as inducing points are, when they have become too few
-        surface.objective = replanned
-        return _optimum(surface, surface.climb(climb.here.theta))
-    values = top.hyperparameters.without_headroom(top.data, top.solver)
-    point, converged = climb.here._replace(theta=values.theta), climb.predicted_increase < tolerance
-    return Optimum(replace(top, hyperparameters=values), converged, point, surface.prior)
+    prior, tolerance = Hyperprior.of(space, optimise.preset), _TOLERANCE * len(objective.data)
+    return Surface(space, objective, optimise.tick, prior, tolerance)
 
 
 def _with_rough_term(smooth: Optimum, optimise: Optimiser) -> Optimum | None:
@@ -138,11 +128,11 @@ def _with_rough_term(smooth: Optimum, optimise: Optimiser) -> Optimum | None:
         objective = objective.prepare(starts[0], data, objective.solver)
     surface, target = _surface(starts[0], objective, optimise), smooth.point.value - _REFUTED
     climb = surface.climb(surface.ranked(start.theta for start in starts)[0])
-    climb.run(_TOLERANCE * len(data), target)
-    return _optimum(surface, climb) if climb.here.value > target else None
+    climb.run(surface.tolerance, target)
+    return surface.finish(climb, is_rough=True) if climb.here.value > target else None
 
 
-def _broad_term(kernel: Kernel, spreads: Array) -> Leaf | None:
+def _broad_term(kernel: Kernel, spreads: Array) -> Any:
     """A Matern as long as the table is wide, if the interaction is short in two columns or more.
 
     Slopes and curves would otherwise be the whole long range, and be trusted far into a gap. The
