@@ -35,7 +35,7 @@ def tune(
     choose: Chooser,
     optimise: Optimiser,
 ) -> tuple[Kernel, Optimum]:
-    """The template of a bound `kernel`, perhaps with further scales, and its optimum for all rows."""
+    """The template of a bound `kernel`, perhaps with more scales, and its optimum for all rows."""
     data, rows = space.data, choose.tuning_rows(space.start)
     is_brisk = optimise.preset == AUTOMATIC and rows > EXACT_ROWS
     first = rows_worth(data, _TRIAL_ROWS) if is_brisk else rows
