@@ -23,7 +23,16 @@ from probcost.gp.solvers.exact import ExactPosterior
 from probcost.kernels import RBF, Linear, Matern, Periodic, Radial
 from probcost.kernels.log_matern import LogMatern
 from probcost.solvers import Inducing, Neighbors
-from tests.gp.io.saved.samples import CASES, NEW, answers, baseline, fitted, frame, observations
+from tests.gp.io.saved.samples import (
+    CASES,
+    NEW,
+    answers,
+    baseline,
+    fitted,
+    frame,
+    observations,
+    of_version_2,
+)
 from tests.gp.problems import Cauchy, sine, table
 
 SAVED = Path(__file__).parent / "saved"
@@ -131,9 +140,10 @@ def test_files_of_every_format_open(solver, likelihood, version):
         assert_allclose(found, stored, rtol=1e-5, atol=1e-6)
 
 
-def test_a_table_of_the_first_format_still_opens():
-    gp = pc.load(SAVED / "v1" / "table.gp", [Cauchy], mean=baseline)
-    expected = json.loads((SAVED / "v1" / "expected.json").read_text())["table"]
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_table_of_every_format_opens(version):
+    gp = pc.load(SAVED / version / "table.gp", [Cauchy], mean=baseline)
+    expected = json.loads((SAVED / version / "expected.json").read_text())["table"]
     assert_allclose(gp.predict(frame(NEW), return_std=True), expected, rtol=1e-5, atol=1e-6)
     assert gp.kernel.left.lengthscale == pc.Fixed(datetime.timedelta(300))
     assert isinstance(gp.random_state, np.random.Generator)
@@ -332,3 +342,10 @@ def test_what_cannot_be_saved_is_refused(path):
     with pytest.raises(TypeError, match=r"Colour\.RED"):
         pc.GPRegressor().fit([*colour] * 10, sine(20)[1]).save(path)
     assert not any(path.parent.iterdir())
+
+
+@pytest.mark.parametrize("name", of_version_2())
+def test_what_version_2_added_opens_from_its_files(name):
+    expected = json.loads((SAVED / "v2" / "expected.json").read_text())[name]
+    gp, new = pc.load(SAVED / "v2" / f"{name}.gp"), of_version_2()[name][1]
+    assert_allclose(gp.predict_quantiles(new, [0.05, 0.5, 0.95]), expected, rtol=1e-5, atol=1e-6)

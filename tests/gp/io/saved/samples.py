@@ -65,6 +65,37 @@ def fitted_to_a_table():
     return gp.fit(frame(x), pd.DataFrame({"up": y, "down": 1 - y**2}))
 
 
+def mixed(rows, seed):
+    """A skewed column, gaps, labels, and hours on a local clock; and a positive y."""
+    rng = np.random.default_rng(seed)
+    hours = pd.date_range("2024-03-29", periods=rows, freq="3h", tz="Europe/Paris")
+    X = pd.DataFrame({"size": rng.lognormal(0, 1, rows), "age": rng.random(rows), "at": hours})
+    X["shop"] = np.resize(["a", "b", "c"], rows)
+    y = rng.lognormal(np.log1p(X["size"]) + (X.shop == "a"), 0.1 + X.age / 3)
+    X.loc[::7, "age"] = np.nan
+    return X, y
+
+
+def of_version_2():
+    """For each model that needs what version 2 added: how to fit it, and new rows."""
+    (X, y), new = mixed(45, 0), mixed(4, 1)[0]
+    columns, x = ["size", "age", "shop"], np.linspace(0, 1, 45)
+    sparse = np.column_stack([np.sin(9 * x), np.where(X.index % 4, np.nan, 5 - np.sin(9 * x))])
+    sparse += np.random.default_rng(0).normal(0, 0.05, sparse.shape)
+
+    def fit(*data, trials=None, **settings):
+        return lambda: pc.GPRegressor(**settings).fit(*data, trials=trials)
+
+    return {
+        "automatic": (fit(X[columns], y), new[columns]),
+        "full_scale": (fit(X[columns], y, solver=pc.solvers.FullScale(8, 15)), new[columns]),
+        "panel": (fit(X[["at", "shop"]], y), new[["at", "shop"]]),
+        "correlated": (fit(x, sparse), NEW),
+        "binomial": (fit(x, np.rint(8 * x), trials=9, likelihood="binomial"), NEW),
+        "narrow-tails": (fit(x, np.abs(x - 0.4) ** 1.5), NEW),
+    }
+
+
 def write_samples(folder):
     folder.mkdir()
     season = pc.kernels.Periodic(period=pc.Fixed(0.9), lengthscale=pc.Fixed(2.0))
@@ -83,6 +114,9 @@ def write_samples(folder):
         expected[f"{solver}-{likelihood}"] = [answer.tolist() for answer in answers(gp)]
     (gp := fitted_to_a_table()).save(folder / "table.gp")
     expected["table"] = np.array(gp.predict(frame(NEW), return_std=True)).tolist()
+    for name, (fit, new) in of_version_2().items():
+        (gp := fit()).save(folder / f"{name}.gp")
+        expected[name] = gp.predict_quantiles(new, [0.05, 0.5, 0.95]).tolist()
     lines = (f"{json.dumps(name)}: {json.dumps(values)}" for name, values in expected.items())
     (folder / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
