@@ -62,12 +62,12 @@ class Space:
         # A y that the mean explains in full has no scale but its own size.
         sizes = np.mean(data.residual**2), data.y_var.mean(), data.offset[0] ** 2, 1.0
         self.y_variance = float(next(filter(None, sizes)))
-        self.given: set[str] = set()  # the tuned blocks whose start is the user's
+        self.given: set[str] = set()  # the hyperparameters to which the user gave a value
         for leaf, owner in zip(kernel.leaves(), kernel.leaf_names(), strict=True):
             self.given |= {f"{owner}.{x}" for x in leaf.tuned if getattr(leaf, x) is not None}
         if np.isnan(noise.level):
             noise = replace(noise, level=_NOISE_START * self._noise_unit)
-        elif noise.is_tuned:
+        elif data.likelihood.takes_noise:
             self.given.add("noise")
         if noise.least:
             noise = replace(noise, level=max(noise.level, noise.least))
