@@ -62,7 +62,8 @@ def sampled_divergence(
         return replace(infinite, reliable=False, reason=UNDERFLOW).warn_if_unreliable()
     if not estimate.reliable:
         return estimate
-    if shares.largest_probed > _RUNAWAY * max(1, abs(estimate.value)):
+    # The estimate may have followed the runaway itself, so a vast one is no yardstick.
+    if shares.largest_probed > _RUNAWAY * np.clip(abs(estimate.value), 1, _RUNAWAY):
         reason = "The terms grow without bound where nothing was drawn. It is probably infinite."
     elif sum(mass_at_ends(side.operand) for side in sides[:sampled]) > estimate.stderr + 1e-9:
         reason = (

@@ -43,9 +43,11 @@ def test_a_light_enough_power_law_stays_finite():
     assert div.kl(stats.t(60), stats.gennorm(40)) == pytest.approx(expected, rel=1e-6)
 
 
-def test_runaway_terms_in_the_plane_are_reported():
+@pytest.mark.parametrize("seed", range(4))
+def test_runaway_terms_in_the_plane_are_reported(seed):
+    p, q = stats.multivariate_t([0, 0], df=20), [stats.gumbel_r(), stats.norm()]
     with pytest.warns(pc.AccuracyWarning):
-        estimate = div.kl(stats.multivariate_t([0, 0], df=20), [stats.gumbel_r(), stats.norm()])
+        estimate = div.kl(p, q, rng=seed)
     assert not estimate.reliable
 
 
