@@ -21,7 +21,7 @@ from ..model.means import reads_columns
 from ..model.settings import Settings
 from ..model.space import Space
 from ..prediction.output import Place
-from ..structure.residuals import Residuals, tails_of
+from ..structure.residuals import Residuals, tails_of, with_reach
 from .correlated import Correlated, about
 from .stack import Stack
 
@@ -136,7 +136,8 @@ def _tails(stack: Stack, joint: Fit, place: Place, lost: float) -> Tails:
         return tails
     if stack.alone[place.position].is_automatic:
         some = rows[:: len(rows) // _TAIL_ROWS + 1]
-        tails = tails_of(Residuals.of(joint.optimum, some).standardised)  # type: ignore[arg-type]
+        residuals = Residuals.of(joint.optimum, some)  # type: ignore[arg-type]
+        tails = with_reach(tails_of(residuals.standardised), place.scale**2 * residuals.variance)
     return tails.with_fewer_degrees(len(rows), lost) if stack.settings.average == "auto" else tails
 
 

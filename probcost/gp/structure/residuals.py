@@ -21,7 +21,7 @@ _USUAL_HEAVINESS, _HEAVINESS_SD = 0.05, 0.12  # its prior
 _PRIOR_ROWS = 22  # the weight of the belief that the errors are as large as the fit says
 _EM_STEPS = 12
 _OUTLIERS = 10  # degrees of freedom; with more, no row is worth discounting
-_NARROW = 0.95  # of a Gaussian interval's width; narrower tails hold only near the rows
+_NARROW = 0.95  # of a Gaussian interval's width
 _DEGREES_A_DAMPING = 9  # of freedom in a trend's size, from a record as long as its slope lasts
 _NEAR_ZERO = 0.07  # the share of rows within three sds of zero, from which it is taken for a floor
 _NEARLY_LOG = 0.5  # a power below this shows the same
@@ -79,10 +79,14 @@ def with_tails(fit: Fit, finds_bounds: bool) -> Fit:
         is_inside = (transform.floor < mean - std) & (mean + std < transform.ceiling)
     tails = tails_of(residuals.standardised[is_inside])
     if is_series(fit.template):
-        tails = _for_forecasts(tails, fit)
-    elif tails.width < _NARROW:
-        tails = tails._replace(reach=float(np.quantile(residuals.variance, 0.95, method="lower")))
-    return replace(fit, tails=tails)
+        return replace(fit, tails=_for_forecasts(tails, fit))
+    return replace(fit, tails=with_reach(tails, residuals.variance))
+
+
+def with_reach(tails: Tails, variances: Array) -> Tails:
+    """Narrow tails hold only up to about the function's largest `variances` at left-out rows."""
+    reach = float(np.quantile(variances, 0.95, method="lower"))
+    return tails._replace(reach=reach) if tails.width < _NARROW else tails
 
 
 def _for_forecasts(tails: Tails, fit: Fit) -> Tails:
