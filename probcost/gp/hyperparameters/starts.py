@@ -20,7 +20,6 @@ _EXCHANGES = 4  # that are ranked at a time
 _PATCH = 500  # rows, which tell the correlation of neighbours to within 0.06
 _SWITCHED_OFF = 1.5  # a log length scale this far above its likely range has little effect
 _SELDOM = 0.05  # of the rows; a small subset may hold none of so few
-_CLUSTER = 3  # rows that enter a subset together
 
 
 def scattered(space: Space, rng: np.random.Generator) -> Array:
@@ -163,10 +162,12 @@ def exchanges(space: Space, point: Point) -> list[Array]:
     return [theta for _, theta in sorted(scored, key=lambda entry: entry[0])[:_EXCHANGES]]
 
 
-def subset_order(space: Space, size: int, rng: np.random.Generator) -> NDArray[np.intp]:
+def subset_order(
+    space: Space, size: int, rng: np.random.Generator, cluster: int = 3
+) -> NDArray[np.intp]:
     """All rows, in an order whose first `size` or fewer make good subsets.
 
-    They come in small clusters of neighbours. A plain random subset has no close pairs, and so
+    They come a `cluster` of neighbours at a time. A plain random subset has no close pairs, and so
     takes fast variation for noise. A column that seldom varies does so in the very first rows: a
     subset would switch off a constant one, and it is a long climb back.
     """
@@ -177,8 +178,11 @@ def subset_order(space: Space, size: int, rng: np.random.Generator) -> NDArray[n
     X = space.data.X[:, columns]
     # Rounding breaks ties between neighbours in the same way whatever the units.
     standard = ((X - np.median(X, axis=0)) / space.robust_spreads[columns]).astype(np.float32)
-    clusters = KDTree(standard).query(standard[shuffled[: size // _CLUSTER]], _CLUSTER)[1]
+    clusters = KDTree(standard).query(standard[shuffled[: size // cluster]], cluster)[1]
     is_unusual = standard[shuffled] != 0
     rare = shuffled[is_unusual.argmax(axis=0)[is_unusual.mean(axis=0) < _SELDOM]]
-    order = np.concatenate([rare, clusters.ravel(), shuffled])
+    return without_repeats(np.concatenate([rare, clusters.ravel(), shuffled]))
+
+
+def without_repeats(order: NDArray[np.intp]) -> NDArray[np.intp]:
     return order[np.sort(np.unique(order, return_index=True)[1])]

@@ -8,7 +8,7 @@ import numpy as np
 from ..._data.checks import Array
 from ...kernels import Fixed, Kernel, Matern
 from ..hyperparameters.optimize import Optimiser
-from ..hyperparameters.starts import subset_order
+from ..hyperparameters.starts import subset_order, without_repeats
 from ..hyperparameters.surface import Optimum, Surface
 from ..inference.choice import EXACT_ROWS, Chooser, rows_worth
 from ..inference.objective import Objective
@@ -23,7 +23,7 @@ _PILOT_ROWS, _TRIAL_ROWS = 1500, 6000  # on which optima are sought; and a rough
 _TRIAL_VARIANCES = np.array([0.5, 5.0, 50.0])  # of that term, in variances of the noise
 _CLEAR = 10.0  # nats that a signal must gain over noise alone
 _REFUTED = 3.0  # nats that a rough term must lose to be left out
-_CLUSTERED_SHARE = 25  # one row in so many comes with its neighbours, which show the finest detail
+_PATCH = 64  # neighbouring rows, about as many as a prediction draws on
 _TOLERANCE = 5e-4  # nats a row; what a climb gains below that does not show in predictions
 
 
@@ -42,8 +42,7 @@ def tune(
     if is_brisk:
         optimise = _Brisk(optimise.preset, optimise.rng, optimise.tick)
     if first < len(data):
-        clustered = max(_TRIAL_ROWS // 2, len(data) // _CLUSTERED_SHARE)
-        order = subset_order(space, clustered, optimise.rng)
+        order = _order(space, rows, optimise.rng)
         space = Space(kernel, shape.noise, data.subset(order[:first]))
     optimum = tune_shaped(kernel, space, shape, choose, optimise)
     has_scales = is_brisk and data.likelihood.is_conjugate and type(kernel.leaves()[0]) is Matern
@@ -59,6 +58,18 @@ def tune(
         template = _plus_matern(template, lengthscale=lengths, variance=variance)
         values = replace(values, kernel=values.kernel + broad)
     return template, _on_all_rows(optimum, values, choose) if broad or rows < len(data) else optimum
+
+
+def _order(space: Space, rows: int, rng: np.random.Generator) -> np.ndarray:
+    """First rows from all over the table; then whole patches, up to so many `rows`.
+
+    Patches are as dense as the table is, and so show detail that a thinner sample takes for noise.
+    """
+    order = subset_order(space, _TRIAL_ROWS // 2, rng)
+    if rows == len(space.data):
+        return order
+    spread_out = order[: rows_worth(space.data, _TRIAL_ROWS)]
+    return without_repeats(np.r_[spread_out, subset_order(space, rows, rng, _PATCH)])
 
 
 def _plus_matern(template: Kernel, **arguments: Any) -> Kernel:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ..._util.threads import blas_threads
 from ...kernels import RBF, Kernel
 from ..hyperparameters.optimize import Optimiser
-from ..hyperparameters.starts import subset_order
+from ..hyperparameters.starts import subset_order, without_repeats
 from ..hyperparameters.surface import Optimum
 from ..inference.choice import QUICK_ROWS, Chooser
 from ..model.data import Data
@@ -208,6 +208,5 @@ class _KernelSearch:
         steps = rng.choice(distances, (size, 8))  # a short walk through the sorted rows
         steps[::3] = 1  # unbroken runs show how smooth the function is
         steps[:, 0] = rng.integers(rows, size=size)
-        ranks = np.r_[steps.cumsum(axis=1).ravel() % rows, rng.permutation(rows)]
-        ranks = ranks[np.sort(np.unique(ranks, return_index=True)[1])]
+        ranks = without_repeats(np.r_[steps.cumsum(axis=1).ravel() % rows, rng.permutation(rows)])
         return np.argsort(self.data.X[:, self.table.varying[0]], kind="stable")[ranks]
