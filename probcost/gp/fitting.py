@@ -44,6 +44,7 @@ from .structure.shape import Shape, given_shape, learn_shape
 from .structure.wording import TOO_LITTLE, UNBEATEN
 
 _CLEAR = 3.0  # nats by which a smoother kernel must win, since it is the bolder one
+_FEW_COLUMNS = 12  # too few for any to fit by luck
 _PILOT_ROWS = 600  # of the back-test that decides whether a long table is a series
 _TABLE_MARGIN = 0.1  # nats a row by which it must do better as none; so few rows show no trend
 
@@ -63,6 +64,8 @@ def fit_output(settings: Settings, observed: Observed, tick: Tick) -> Fit:
     # their mean out of all proportion.
     if settings.transform_form == "auto" and observed.weights.mean() > 2:
         settings = settings._replace(transform_form=None)
+    if settings.average == "auto" and _is_too_wide_for_laplace(settings, observed.X):
+        settings = settings._replace(average=True)
     likelihood, rng = settings.likelihood, as_rng(settings.random_state)
     y = likelihood.read(observed.y, observed.y_var)
     if settings.transform == "auto":
@@ -102,6 +105,12 @@ def extend_fit(fit: Fit, observed: Observed) -> Fit:
     places = np.append(fit.places, rows + np.arange(len(X)))
     fit = replace(fit, optimum=optimum, inputs=fit.inputs.extended(X), places=places)
     return _flagged(fit, diagnostics.about_posterior(fit))
+
+
+def _is_too_wide_for_laplace(settings: Settings, X: Array) -> bool:
+    """With more columns than rows, a named kernel's mode is a lucky fit by a few of them."""
+    is_named = settings.kernel and settings.optimize and not settings.searches
+    return bool(is_named) and X.shape[1] > max(len(X), _FEW_COLUMNS)
 
 
 def _table_model(settings: Settings, observed: Observed) -> Model:
