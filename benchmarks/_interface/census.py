@@ -62,6 +62,7 @@ def _members(cls, module):
         for base in bases
         for name, member in vars(base).items()
         if not name.startswith("_")
+        and name != "transform"  # an argument of the regressor, which cannot be read
         and (
             inspect.isfunction(member)
             or isinstance(member, property | cached_property | classmethod)

@@ -85,5 +85,10 @@ def _(n):
     return partial(pm.compile([X], pytensor.grad(total, X), mode="FAST_COMPILE"), inputs(n))
 
 
+@area.case("predict_tensor: building its graph")
+def _(n):
+    return partial(default(100).predict_tensor, pytensor.tensor.matrix(shape=(1, COLUMNS)))
+
+
 for method in ("sensitivity", "summary", "loo"):
     area.case(f"{method}, from n rows", (30, 300), 3)(lambda n, m=method: getattr(default(n), m))

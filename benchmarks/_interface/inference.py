@@ -138,7 +138,17 @@ def _(n):
     def use():
         facts = [getattr(target, name) for name in properties], target.data_and_labels()
         faults = target.describe_nonfinite(x[0]), target.log_likelihood(x), target.revise(x)
-        return facts, faults, target.logp(x), target.value_and_grad(x), target.to_variables(x)
+        naming = target.coordinate_names(), target.name_worst(x[0])
+        variables = target.select(x, None), target.transformed(x)
+        return (
+            facts,
+            faults,
+            naming,
+            variables,
+            target.logp(x),
+            target.value_and_grad(x),
+            target.to_variables(x),
+        )
 
     return use
 
@@ -171,4 +181,4 @@ def _(n):
 def _(n):
     ours = both_fits()[0]
     peers = {"ArviZ": partial(az.summary, ours.to_arviz(n, log_likelihood=False), kind="stats")}
-    return partial(ours.summary, n), peers
+    return lambda: (ours.method, ours.summary(n)), peers

@@ -242,12 +242,13 @@ def test_average_covers_where_the_plug_in_does_not(kind):
     assert plugged.max() < 0.91
 
 
+@pytest.mark.parametrize("average", [True, "auto"])
 @pytest.mark.parametrize("active", [1, 100])
-def test_average_covers_with_more_columns_than_rows(active):
+def test_average_covers_with_more_columns_than_rows(active, average):
     rng = np.random.default_rng(0)
     inputs = rng.normal(size=(330, 100))
     y = np.sin(inputs[:, :active].sum(axis=1) / active**0.5) + rng.normal(0, 0.1, 330)
-    low, high = plain(average=True).fit(inputs[:30], y[:30]).predict_interval(inputs[30:])
+    low, high = plain(average=average).fit(inputs[:30], y[:30]).predict_interval(inputs[30:])
     assert np.mean((low < y[30:]) & (y[30:] < high)) > 0.88
     assert np.mean(high - low) < (2.5 if active == 1 else 5) * y.std()
 
