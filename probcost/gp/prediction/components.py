@@ -59,10 +59,8 @@ def components(fit: Fit, X: Array) -> dict[str, Array]:
     # Terms add up on the transformed scale. A chord of the transform takes them to y's units.
     place, transform = names.index(host), fit.hyperparameters.transform
     slopes = _chord_slopes(transform, means[place], means.sum(axis=0), fit.data.residual.std())
-    means, stds = (
-        means * slopes,
-        np.sqrt(fit.tails.allowed(variances) * fit.tails.variance) * slopes,
-    )
+    variances = fit.tails.allowed(variances) * fit.tails.variance
+    means, stds = means * slopes, np.sqrt(variances) * slopes
     means[place] += total.mean() - means.sum(axis=0)
     return dict(zip(names, np.stack([means, stds], axis=1), strict=True))
 
