@@ -23,7 +23,7 @@ from threadpoolctl import ThreadpoolController
 
 COLUMNS = "n", "probcost", "peak memory", "fastest peer", "its time", "speed-up", "growth", "needed"
 SLOW, BRIEF = 1.0, 0.01  # seconds; a slow call is timed once, and brief ones in batches
-NOTICED = 1e-3  # seconds; a quicker call is no fault, whatever its peer takes
+NOTICED = 1e-3  # seconds; a quicker call is no fault, unless it has a target of its own
 ALLOWANCE = 1.5  # on the growth that a job needs, for caches and logarithms
 
 THREADS = ThreadpoolController()
@@ -71,7 +71,7 @@ def comparison(case, n, own, peers, faults):
     theirs, peer = min((peer_seconds(call), name) for name, call in peers.items())
     target = "" if case.wanted == 1 else f" (target {case.wanted:.2g}x)"
     speedup = f"{theirs / own:.2f}x{target}"
-    if theirs / own < case.wanted and own > NOTICED:
+    if theirs / own < case.wanted and (own > NOTICED or target):
         faults.slower.append((theirs / own, f"{case.title(n)}: {speedup} beside {peer}"))
     return peer, duration(theirs), speedup
 
@@ -140,7 +140,7 @@ def main():
         report("Public names that no case calls", missed)
     report("Cases that failed", faults.failed)
     if not options.quick:
-        report("Over a millisecond, and slower than the peer or the target", faults.slower)
+        report("Below a target, or over a millisecond and slower than the peer", faults.slower)
         report(f"Growing over {ALLOWANCE} times as fast as the job needs", faults.growing)
     return bool(missed or faults.failed)
 

@@ -73,7 +73,7 @@ def _inputs(kernel: Kernel, data: Data) -> Array:
 def _unnumbered(X: Array, y: Array) -> Array:
     """Without row numbers and ids, if the other columns still tell many rows apart."""
     is_serial = np.array([not (x % 1).any() and np.diff(np.sort(x)).all() for x in X.T])
-    if len(y) <= _FEWEST_DISTINCT or not is_serial.any() or is_coarse(y):
+    if is_serial.all() or not is_serial.any() or is_coarse(y):
         return X
     rest = X[:, ~is_serial]
     return rest if len(np.unique(first_equal(rest))) >= _FEWEST_DISTINCT else X

@@ -186,6 +186,12 @@ def test_copies_with_their_own_row_numbers_count_once(rng, as_text):
     assert "counted once" not in replicates.summary()
 
 
+def test_a_table_may_be_nothing_but_row_numbers():
+    x = np.arange(20.0)
+    gp = pc.GPRegressor(mean=lambda X: 2 * X[:, 0]).fit(x, 2 * x + np.sin(x / 2))
+    assert_allclose(gp.predict([4.5]), 9 + np.sin(2.25), atol=0.05)
+
+
 @seeds
 def test_narrow_tails_do_not_reach_into_a_gap(rng, tmp_path):
     """A smooth function's left-out errors are far smaller than its fit expects."""
